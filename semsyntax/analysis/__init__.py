@@ -1,0 +1,1 @@
+"""What the model's graph allows: orders, covariance blocks and shortcuts."""

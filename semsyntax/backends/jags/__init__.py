@@ -1,0 +1,1 @@
+"""JAGS: the program, and a process for each chain."""

@@ -1,0 +1,1 @@
+"""Stan: the programs, the toolchain that builds them, and the sampler."""

@@ -1,0 +1,1 @@
+"""Data frames to checked columns and their sufficient statistics."""

@@ -1,0 +1,1 @@
+"""Moments, likelihoods and the mode in NumPy, batched over draws."""

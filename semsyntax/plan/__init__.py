@@ -1,0 +1,1 @@
+"""The back-end-neutral description of a model."""

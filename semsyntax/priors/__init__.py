@@ -1,0 +1,1 @@
+"""One prior language for every back end, and the default priors."""

@@ -1,0 +1,27 @@
+"""Finds the grammar and the templates."""
+
+from functools import cache
+from pathlib import Path
+
+import jinja2
+
+
+def resource(folder: str) -> Path:
+    """A wheel holds `grammar` and `templates` inside the package; a checkout holds them beside it."""
+    package = Path(__file__).parent
+    return package / folder if (package / folder).is_dir() else package.parent / folder
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(resource("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+def render(template: str, **context: object) -> str:
+    return _environment().get_template(template).render(context)

@@ -1,0 +1,1 @@
+"""Model text to terms and definitions."""

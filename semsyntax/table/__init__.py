@@ -1,0 +1,1 @@
+"""The parameter table: the written terms and what lavaan adds to them."""
