@@ -14,7 +14,6 @@ from semsyntax.table.roles import Roles, find_roles
 from semsyntax.table.rows import ParameterTable, Row
 
 MAX_VARIABLES = 500
-KINDS = ("cfa", "sem", "growth")
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,7 @@ class TableOptions:
     fixed_x: bool = True
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS:
+        if self.kind not in ("cfa", "sem", "growth"):
             raise SemError(f"kind must be 'cfa', 'sem' or 'growth', not {self.kind!r}.")
         for option in ("std_lv", "orthogonal", "fixed_x"):
             if getattr(self, option) not in (True, False):

@@ -9,6 +9,7 @@ from semsyntax.errors import ModelSyntaxError, Place, SemError
 from semsyntax.syntax.tree import Definition
 from semsyntax.table.roles import Roles
 
+KINDS = ("loading", "regression", "variance", "covariance", "intercept")
 _COLUMNS = ("lhs", "op", "rhs", "block", "group", "level", "free", "value", "label", "tie", "prior", "exo")
 
 

@@ -1,0 +1,37 @@
+"""Orders, loops and connected sets of a model's graphs."""
+
+from collections.abc import Iterable, Sequence
+
+type Names = tuple[str, ...]
+type Edge = tuple[str, str]
+
+
+def causal_order(names: Sequence[str], arrows: Iterable[Edge]) -> tuple[Names, tuple[Names, ...]]:
+    """The names with causes before effects as far as feedback allows, and the feedback loops."""
+    position = {name: index for index, name in enumerate(names)}
+    ancestors = [1 << index for index in range(len(names))]  # bit sets, each including itself
+    for source, target in arrows:
+        ancestors[position[target]] |= 1 << position[source]
+    for middle in range(len(names)):
+        for index, known in enumerate(ancestors):
+            if known >> middle & 1:
+                ancestors[index] |= ancestors[middle]
+    # A cause has fewer ancestors than its effect, unless they share a loop; then they have the same.
+    groups: dict[int, list[str]] = {}
+    for name in sorted(names, key=lambda name: ancestors[position[name]].bit_count()):
+        groups.setdefault(ancestors[position[name]], []).append(name)
+    order = tuple(name for group in groups.values() for name in group)
+    return order, tuple(tuple(group) for group in groups.values() if len(group) > 1)
+
+
+def connected_sets(names: Sequence[str], edges: Iterable[Edge]) -> tuple[Names, ...]:
+    """The sets of two or more names that edges join, each in the order of `names`."""
+    set_of = {name: {name} for name in names}
+    for first, second in edges:
+        if second not in set_of[first]:
+            joined = set_of[first] | set_of[second]
+            set_of.update(dict.fromkeys(joined, joined))
+    members: dict[int, list[str]] = {}
+    for name in names:
+        members.setdefault(id(set_of[name]), []).append(name)
+    return tuple(tuple(found) for found in members.values() if len(found) > 1)

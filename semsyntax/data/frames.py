@@ -1,0 +1,67 @@
+"""A user's data frame or file to a checked matrix of numbers."""
+
+import os
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from semsyntax.arrays import Array
+from semsyntax.errors import Place, SemError, listing, suggestion
+
+type Data = pd.DataFrame | str | os.PathLike[str]
+
+
+def read_frame(data: Data) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
+    if not isinstance(data, str | os.PathLike):
+        raise SemError(f"data must be a pandas DataFrame or a CSV file's path, not {type(data).__name__}.")
+    try:
+        frame = pd.read_csv(data, low_memory=False)
+        # pandas renames a repeated name, which would hide that the file is ambiguous.
+        header = pd.read_csv(data, header=None, nrows=1, dtype=str, keep_default_na=False).iloc[0]
+    except (OSError, ValueError) as error:
+        raise SemError(f"Cannot read {os.fspath(data)!r} as a UTF-8 CSV file: {error}") from error
+    return frame.set_axis(header.str.strip().tolist(), axis="columns").dropna(how="all")
+
+
+def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place]) -> Array:
+    """The wanted columns, cases by variables. Each name comes with its place in the model."""
+    names = [str(column) for column in frame.columns]
+    for name, place in wanted.items():
+        if name not in names:
+            raise SemError(place.point_at(f"'{name}' is not a column of the data.{_hint(name, names, wanted)}"))
+        if names.count(name) > 1:
+            raise SemError(f"The data have {names.count(name)} columns named '{name}'.")
+    if frame.empty:
+        raise SemError("The data have no rows.")
+    return np.column_stack([_numbers(name, frame.iloc[:, names.index(name)]) for name in wanted])
+
+
+def _hint(name: str, names: list[str], wanted: Mapping[str, Place]) -> str:
+    if len(names) == 1 and any(separator in names[0] for separator in ";\t "):
+        return " The data have a single column: is the file separated by something other than commas?"
+    unused = [column for column in names if column not in wanted]
+    return suggestion(name, unused) or suggestion(name, names) or f" The columns are {listing(names, 12)}."
+
+
+def _numbers(name: str, column: pd.Series) -> Array:
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        if column.dtype.ordered:
+            raise SemError(f"Column '{name}' is ordered, and ordinal variables are not supported yet.")
+        raise SemError(f"Column '{name}' is categorical. Give it as numbers, or as 0/1 dummy columns.")
+    if column.dtype.kind in "mMc":
+        raise SemError(f"Column '{name}' holds {column.dtype} values, not real numbers.")
+    missing = column.isna().to_numpy()
+    values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
+    unusable = np.flatnonzero(~np.isfinite(values) & ~missing)
+    if unusable.size:
+        cell, row = column.iloc[unusable[0]], column.index[unusable[0]]
+        raise SemError(f"Column '{name}' holds '{cell}' at index {row}, which is not a finite number.")
+    if missing.any():
+        raise SemError(
+            f"Column '{name}' has missing values, at index {listing(column.index[missing])}. Missing data are "
+            "not supported yet; to use complete cases only, drop the others with DataFrame.dropna()."
+        )
+    return values

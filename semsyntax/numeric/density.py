@@ -1,0 +1,87 @@
+"""The log posterior density in free coordinates, with its gradient and curvature."""
+
+import math
+from collections import defaultdict
+
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.numeric.likelihood import Likelihood
+from semsyntax.numeric.moments import log_det_correlation, submatrix
+from semsyntax.plan.coordinates import Coordinates, Point
+from semsyntax.plan.parts import Plan
+from semsyntax.priors.families import FAMILIES
+from semsyntax.priors.units import row_unit
+
+_STEP = 1e-3  # for finite differences, in units of each coordinate
+
+
+class Density:
+    """Leaves out the constants of truncated priors and of priors on correlation matrices."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.coordinates = Coordinates(plan)
+        self.likelihood = Likelihood(plan.block, len(plan.parameters))
+        units = dict(zip(plan.block.names, plan.block.units, strict=True))
+        self.value_units = np.array([row_unit(parameter.cell.row, units) for parameter in plan.parameters])
+        self.units = np.where(np.isfinite(self.coordinates.lower), 1.0, self.value_units)
+        self.units[list(plan.partial)] = 1.0
+
+        members = defaultdict(list)
+        for index, parameter in enumerate(plan.parameters):
+            members[parameter.prior.family, parameter.prior.stretched].append(index)
+        self._families = [
+            (FAMILIES[family], stretched, own, np.array([plan.parameters[k].prior.arguments for k in own]).T)
+            for (family, stretched), own in members.items()
+        ]
+        self._centred = [shift.intercept for shift in plan.block.shifts if shift.intercept is not None]
+
+    def __call__(self, free: Array) -> Array:
+        """-inf outside the support."""
+        with np.errstate(all="ignore"):
+            point, log_prior = self.prior(free)
+            usable = np.isfinite(log_prior) & np.isfinite(point.values).all(axis=-1)
+            total = np.full(log_prior.shape, -np.inf)
+            total[usable] = log_prior[usable] + self.likelihood.log_density(point.values[usable])
+        return np.where(np.isfinite(total), total, -np.inf)
+
+    def prior(self, free: Array) -> tuple[Point, Array]:
+        """The point, and its log prior density with every Jacobian; NaN outside the support."""
+        sampled, total = self.coordinates.constrain(free)
+        point = self.coordinates.expand(sampled)
+        total = total + point.log_jacobian
+        for family, stretched, own, arguments in self._families:
+            stated = point.stated[..., own]
+            terms = family.log_density((stated + 1) / 2 if stretched else stated, *arguments)
+            total += terms.sum(axis=-1) - stretched * len(own) * math.log(2)
+        for found in self.plan.block.covariance_sets:
+            if found.has_joint_prior:
+                total += (found.lkj - 1) * self._log_det(point.values, list(found.members))
+        return point, total
+
+    def gradient_and_curvature(self, free: Array) -> tuple[Array, Array]:
+        """The curvature is minus the Hessian, with the likelihood's part in expectation: positive definite."""
+        size, step = len(free), _STEP * self.units
+        with np.errstate(all="ignore"):
+            point, log_prior = self.prior(free + np.vstack([np.diag(step), -np.diag(step), np.zeros(size)]))
+        # At the edge of the positive definite region, a step outside says nothing about the slope.
+        prior_change = np.nan_to_num(log_prior[:-1] - log_prior[-1], nan=0.0, posinf=0.0, neginf=0.0)
+        moves = point.values[:-1] - point.values[-1]
+        jacobian = (moves[:size] - moves[size:]).T / (2 * step)
+        score, curvature = self.likelihood.score_and_information(point.values[-1], jacobian)
+
+        change = prior_change + moves @ score
+        gradient = (change[:size] - change[size:]) / (2 * step)
+        bend = -(change[:size] + change[size:]) / step**2
+        # The prior of a centred intercept bears on several coordinates at once.
+        scales = np.array([self.plan.parameters[k].prior.arguments[-1] for k in self._centred])
+        spread = jacobian[self._centred] / scales[:, None]
+        bend = np.maximum(bend - np.square(spread).sum(axis=0), 0)
+        curvature += spread.T @ spread + np.diag(bend)
+        return gradient, curvature + np.diag(1e-13 * np.diag(curvature) + 1e-8 / self.units**2)
+
+    def _log_det(self, values: Array, members: list[int]) -> Array:
+        moments, flat = self.likelihood.moments, values.reshape(-1, values.shape[-1])
+        parts = [log_det_correlation(submatrix(moments.residual(part), members)) for part in moments.chunks(flat)]
+        return np.concatenate(parts).reshape(values.shape[:-1])

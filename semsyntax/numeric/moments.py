@@ -1,0 +1,87 @@
+"""The means and covariances that parameter values imply, for all variables of a block at once.
+
+With v = intercepts + paths v + e and Cov e = residual, the total effects are (I - paths)⁻¹.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.plan.parts import Block, Cell
+
+_CHUNK_ELEMENTS = 200_000  # small enough to stay in the processor's cache
+
+
+@dataclass(frozen=True)
+class Moments:
+    residual: Array
+    total: Array
+    mean: Array
+    cov: Array
+
+
+class MomentMap:
+    """Values, with any leading axes, to the moments that they imply."""
+
+    def __init__(self, block: Block) -> None:
+        self._size = len(block.names)
+        self._predictors = self._size - len(block.structure.indicators)
+        self._paths = _Pattern(block.paths, self._size)
+        self._residual = _Pattern(block.covariances, self._size)
+        self._intercepts = _Pattern(block.intercepts.values(), self._size)
+
+    def residual(self, values: Array) -> Array:
+        return self._residual.fill(values, symmetric=True)
+
+    def __call__(self, values: Array) -> Moments:
+        inner = self._predictors
+        paths = self._paths.fill(values)[..., :inner]
+        total = np.broadcast_to(np.eye(self._size), (*values.shape[:-1], self._size, self._size)).copy()
+        total[..., :inner] += paths @ np.linalg.inv(np.eye(inner) - paths[..., :inner, :])
+        residual = self.residual(values)
+        mean = (total @ diagonal(self._intercepts.fill(values))[..., None])[..., 0]
+        return Moments(residual, total, mean, total @ residual @ total.mT)
+
+    def chunks(self, draws: Array, per_draw: int = 0) -> Iterator[Array]:
+        """A matrix of draws in pieces whose moments, or `per_draw` numbers a draw, take little memory."""
+        step = max(1, _CHUNK_ELEMENTS // max(per_draw, self._size**2))
+        return (draws[first : first + step] for first in range(0, len(draws), step))
+
+
+class _Pattern:
+    def __init__(self, cells: Iterable[Cell], size: int) -> None:
+        self._fixed = np.zeros((size, size))
+        free = []
+        for cell in cells:
+            if cell.parameter is None:
+                self._fixed[cell.target, cell.source] = cell.value
+            else:
+                free.append((cell.target, cell.source, cell.parameter))
+        self._rows, self._columns, self._parameters = np.array(free, dtype=int).reshape(-1, 3).T
+
+    def fill(self, values: Array, symmetric: bool = False) -> Array:
+        fixed = self._fixed + np.tril(self._fixed, -1).T if symmetric else self._fixed
+        matrix = np.broadcast_to(fixed, (*values.shape[:-1], *fixed.shape)).copy()
+        matrix[..., self._rows, self._columns] = values[..., self._parameters]
+        if symmetric:
+            matrix[..., self._columns, self._rows] = values[..., self._parameters]
+        return matrix
+
+
+def diagonal(matrices: Array) -> Array:
+    return np.diagonal(matrices, axis1=-2, axis2=-1)
+
+
+def submatrix(matrices: Array, indices: list[int]) -> Array:
+    return matrices[..., indices, :][..., indices]
+
+
+def log_det_correlation(covariances: Array) -> Array:
+    """The log determinant of each matrix's correlation matrix; NaN unless it is positive definite."""
+    with np.errstate(all="ignore"):
+        sd = np.sqrt(diagonal(covariances))
+        correlations = covariances / (sd[..., :, None] * sd[..., None, :])
+        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(correlations), correlations, 0))
+        return np.log(np.where(eigenvalues > 1e-14, eigenvalues, np.nan)).sum(axis=-1)

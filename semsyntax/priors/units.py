@@ -1,0 +1,63 @@
+"""A typical size for every variable and parameter, which changes with the data's units."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from semsyntax.data.sample import Sample
+from semsyntax.table.rows import ParameterTable, Row
+
+type Units = Mapping[str, float]
+
+
+def variable_units(table: ParameterTable, sample: Sample) -> Units:
+    """An observed variable's unit is its SD. A latent one takes its unit from whatever sets its scale."""
+    units = dict(zip(sample.names, sample.sd.tolist(), strict=True))
+    rows = [row for row in table.rows if not row.is_zero and not row.exo]
+    rules = (_from_fixed_children, _from_fixed_variance, _from_ties, _from_fixed_parents)
+    while len(units) < len(sample.names) + len(table.roles.latent):
+        found: dict[str, float] = {}
+        for rule in rules:
+            for name, unit in rule(rows, units):
+                found[name] = max(unit, found.get(name, 0.0))
+            if found:
+                break
+        units |= found or {name: 1.0 for name in table.roles.latent if name not in units}
+    return units
+
+
+def row_unit(row: Row, units: Units) -> float:
+    if row.is_path:
+        return units[row.target] / units[row.source]
+    return units[row.lhs] * units[row.rhs] if row.op == "~~" else units[row.lhs]
+
+
+def _from_fixed_children(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    for row in rows:
+        if row.is_path and row.value and row.source not in units and row.target in units:
+            yield row.source, units[row.target] / abs(row.value)
+
+
+def _from_fixed_variance(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    for row in rows:
+        if row.kind == "variance" and row.value and row.lhs not in units:
+            yield row.lhs, math.sqrt(row.value)
+
+
+def _from_ties(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    known = defaultdict(list)
+    for row in rows:
+        if row.tie and row.op != "~1" and row.lhs in units and row.rhs in units:
+            known[row.tie].append(row_unit(row, units))
+    for row in rows:
+        for unit in known.get(row.tie or 0, ()):
+            if row.is_path and row.source not in units and row.target in units:
+                yield row.source, units[row.target] / unit
+            elif row.kind == "variance" and row.lhs not in units:
+                yield row.lhs, math.sqrt(unit)
+
+
+def _from_fixed_parents(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    for row in rows:
+        if row.is_path and row.value and row.target not in units and row.source in units:
+            yield row.target, units[row.source] * abs(row.value)
