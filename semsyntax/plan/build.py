@@ -111,8 +111,7 @@ def _show_joint_prior(covariances: CovarianceSet, parameters: list[Parameter]) -
     """Restates uniform priors as the lkj prior that they amount to, where they do."""
     own = _own_parameters(covariances.cells, parameters)
     flat = [k for k in own if parameters[k].prior == UNIFORM_CORRELATION and parameters[k].source != "user"]
-    size = len(covariances.members)
-    if covariances.lkj != 1 or len(flat) == size * (size - 1) // 2:
+    if covariances.lkj != 1 or (covariances.is_complete and len(flat) == len(own)):
         for k in flat:
             source = parameters[k].source if covariances.lkj == 1 else "user"
             parameters[k] = replace(parameters[k], prior=Prior("lkj", (covariances.lkj,), CORRELATION), source=source)

@@ -69,6 +69,12 @@ class CovarianceSet:
         return [cell.parameter for cell in self.cells if cell.parameter is not None]
 
     @property
+    def is_complete(self) -> bool:
+        """Whether every pair of members has a free correlation of its own, with no bounds but -1 and 1."""
+        size = len(self.members)
+        return len(self.cells) == size * (size - 1) // 2 and (self.partial or not self.can_be_indefinite)
+
+    @property
     def has_joint_prior(self) -> bool:
         """Whether the prior has a factor, det^(lkj - 1) or positive definiteness, that needs the matrix."""
         return self.lkj != 1 or (self.can_be_indefinite and not self.partial)

@@ -1,0 +1,68 @@
+"""The prior language in JAGS's terms, where a normal has a precision."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from semsyntax.backends.symbols import Symbols, number, total
+from semsyntax.priors.families import FAMILIES
+from semsyntax.priors.prior import Prior
+
+_DISTRIBUTIONS = {
+    "normal": "dnorm({0}, 1 / {1}^2)",
+    "student_t": "dt({1}, 1 / {2}^2, {0})",
+    "cauchy": "dt({0}, 1 / {1}^2, 1)",
+    "lognormal": "dlnorm({0}, 1 / {1}^2)",
+    "gamma": "dgamma({0}, {1})",
+    "exponential": "dexp({0})",
+    "beta": "dbeta({0}, {1})",
+}
+
+
+@dataclass(frozen=True)
+class Node:
+    """The stochastic node behind a parameter, and the statements that lead from it to the parameter."""
+
+    name: str
+    statements: tuple[str, ...]
+    start: Callable[[float], float] = float  # from the parameter's starting value to the node's
+
+
+def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbols) -> Node:
+    lower, upper = prior.bounds
+    if prior.family in {"uniform", "lkj"} or (prior.stretched and prior.arguments == (1, 1)):
+        return Node(name, (f"{name} ~ dunif({number(lower)}, {number(upper)})",))
+    if prior.stretched:
+        share = symbols.fresh("share", name)
+        statements = f"{share} ~ dbeta({', '.join(arguments)})", f"{name} <- 2 * {share} - 1"
+        return Node(share, statements, lambda correlation: (correlation + 1) / 2)
+    if prior.family == "inv_gamma":
+        inverse, cut = symbols.fresh("inverse", name), "" if math.isinf(upper) else f" T({number(1 / upper)},)"
+        statements = f"{inverse} ~ dgamma({', '.join(arguments)}){cut}", f"{name} <- 1 / {inverse}"
+        return Node(inverse, statements, lambda value: 1 / value)
+    ends = zip(prior.bounds, FAMILIES[prior.family].support, strict=True)
+    limits = ["" if end == natural else number(end) for end, natural in ends]
+    cut = f" T({','.join(limits)})" if any(limits) else ""
+    return Node(name, (f"{name} ~ {_DISTRIBUTIONS[prior.family].format(*arguments)}{cut}",))
+
+
+def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
+    """A centred intercept: `level` has the intercept's prior, moved by `shift`."""
+    position = FAMILIES[prior.family].location
+    moved = [total([argument, shift]) if index == position else argument for index, argument in enumerate(arguments)]
+    return Node(level, (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", f"{name} <- {level} - ({shift})"))
+
+
+def is_half_t(prior: Prior) -> bool:
+    return prior.family == "student_t" and prior.quantity == "sd" and prior.location == 0
+
+
+def half_t_node(name: str, precision: str, rate: str, arguments: Sequence[str]) -> Node:
+    """A half-t prior on an SD as a gamma mixture of precisions, which is conjugate (Huang and Wand 2013)."""
+    df, _, scale = arguments
+    statements = (
+        f"{precision} ~ dgamma({df} / 2, {df} * {rate})",
+        f"{rate} ~ dgamma(1 / 2, 1 / {scale}^2)",
+        f"{name} <- 1 / sqrt({precision})",
+    )
+    return Node(precision, statements, lambda sd: sd**-2)

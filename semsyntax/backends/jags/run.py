@@ -1,0 +1,72 @@
+"""Runs the chains until the diagnostics pass, or up to a cap."""
+
+import math
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.backends.jags.chains import Chains, open_chains
+from semsyntax.backends.jags.emit import Program
+from semsyntax.backends.request import Draws, Request
+from semsyntax.diagnostics import diagnose
+from semsyntax.errors import SemError
+from semsyntax.progress import watch
+
+WARMUP = 1_000
+MAX_ITERATIONS = 200_000
+_GROWTH = 1.4  # of the run, after each check that fails
+
+
+def sample(request: Request) -> Draws:
+    if find_spec("pyjags") is None:
+        raise SemError('JAGS needs PyJAGS, which is not installed; it has no Windows build. Use backend="stan".')
+    settings, timer = request.settings, request.timer
+    with timer.stage("prepare"):
+        program = Program(request.plan)
+        jobs = [_job(program, request, start) for start in request.starts]
+    warmup = WARMUP if settings.tune is None else settings.tune
+    cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
+
+    with open_chains(settings.chains, settings.cores) as chains:
+        with timer.stage("compile"), watch("Starting JAGS", settings.progress):
+            chains.each(lambda number, chain: chain.ask(jobs[number]))
+        with timer.stage("warm-up"):
+            _advance(chains, warmup, None, "Warming up JAGS", request)
+        kept = np.empty((settings.chains, 0, len(request.plan.parameters)))
+        thin, more, title = 1, settings.draws, "Sampling with JAGS"
+        while True:
+            with timer.stage("sample"):
+                stated = _advance(chains, more, thin, title, request)
+            with timer.stage("collect"):
+                kept = np.concatenate([kept, request.signs.align(request.coordinates.values(stated))], axis=1)
+                values = kept[:, np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)]
+                diagnostics = diagnose(values)
+            if kept.shape[1] >= 4 * settings.draws:
+                kept, thin = kept[:, ::2], 2 * thin
+            done = chains.members[0].iterations - warmup
+            more = min(math.ceil(done * (_GROWTH - 1) / thin), (cap - done) // thin)
+            if not diagnostics.problems or not settings.can_converge or not more:
+                break
+            title = f"JAGS goes on from {done:,} iterations: {diagnostics.problems[0]}"
+    return Draws(values, diagnostics, f"Gibbs, {warmup:,} warm-up iterations, then {done:,} a chain")
+
+
+def _job(program: Program, request: Request, start: Array) -> dict[str, Any]:
+    sampled, _ = request.coordinates.constrain(start)
+    point = request.coordinates.expand(sampled)
+    return {
+        "code": program.source,
+        "data": program.data(),
+        "inits": program.inits(sampled, point, request.draw_latent(point.values)),
+        "monitors": program.monitors,
+        "modules": __import__("os").environ.get("JM", "").split(),
+        "seed": int(request.rng.integers(2**31)),
+    }
+
+
+def _advance(chains: Chains, steps: int, thin: int | None, title: str, request: Request) -> Array:
+    before, total = chains.iterations(), steps * (thin or 1) * len(chains.members)
+    with watch(title, request.settings.progress, total, lambda: chains.iterations() - before):
+        return np.array(chains.each(lambda _, chain: chain.advance(steps, thin)))

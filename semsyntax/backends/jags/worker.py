@@ -1,0 +1,42 @@
+"""One JAGS chain, run as a script so that a crash in JAGS cannot take the caller down.
+
+Reads JSON lines: first the model, then requests to advance. Answers each with a JSON line, and ends
+when its input closes. It imports nothing of semsyntax.
+"""
+
+import json
+import os
+import sys
+from typing import Any
+
+import numpy as np
+
+
+def main() -> None:
+    answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever JAGS prints must not look like an answer
+
+    def answer(message: Any) -> None:
+        answers.write(json.dumps(message) + "\n")
+        answers.flush()
+
+    job = json.loads(sys.stdin.readline())
+    import pyjags
+
+    for module in job["modules"]:
+        pyjags.load_module(module)
+    generator = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": job["seed"]}
+    model = pyjags.Model(job["code"], job["data"], job["inits"] | generator, chains=1, adapt=0, progress_bar=False)
+    answer([])
+    for line in sys.stdin:
+        request = json.loads(line)
+        if request["thin"] is None:
+            model.update(request["iterations"])  # the samplers adapt until the first monitor is set
+            answer([])
+        else:
+            draws = model.sample(request["iterations"], job["monitors"], request["thin"])
+            answer(np.column_stack([draws[name].ravel() for name in job["monitors"]]).tolist())
+
+
+if __name__ == "__main__":
+    main()

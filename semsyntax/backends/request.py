@@ -1,0 +1,81 @@
+"""What a back end is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from numbers import Integral
+from time import perf_counter
+
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.diagnostics import MIN_ESS, Diagnostics
+from semsyntax.errors import SemError
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.parts import Plan
+from semsyntax.plan.signs import Signs
+
+
+@dataclass(frozen=True)
+class Settings:
+    draws: int
+    tune: int | None
+    chains: int
+    cores: int
+    progress: bool
+    specialize: bool
+    max_iterations: int | None
+
+    def __post_init__(self) -> None:
+        for name, least in (("draws", 4), ("tune", 0), ("chains", 1), ("cores", 1), ("max_iterations", self.draws)):
+            value = getattr(self, name)
+            if value is not None or name not in {"tune", "max_iterations"}:
+                check_count(name, value, least)
+
+    @property
+    def can_converge(self) -> bool:
+        """With fewer draws than this, a longer run is unlikely to pass the checks."""
+        return self.draws * self.chains >= 1.25 * MIN_ESS
+
+
+def check_count(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise SemError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+class Timer:
+    """Wall-clock seconds by stage."""
+
+    def __init__(self) -> None:
+        self.seconds = dict.fromkeys(("prepare", "compile", "warm-up", "sample", "collect"), 0.0)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        began = perf_counter()
+        yield
+        self.seconds[name] += perf_counter() - began
+
+    def move(self, seconds: float, source: str, target: str) -> None:
+        self.seconds[source] -= seconds
+        self.seconds[target] += seconds
+
+
+@dataclass(frozen=True)
+class Request:
+    plan: Plan
+    coordinates: Coordinates
+    settings: Settings
+    starts: Array  # chains by parameters, in free coordinates
+    covariance: Array  # of the normal approximation at the mode, in free coordinates
+    signs: Signs
+    draw_latent: Callable[[Array], Array]  # cases by latent variables, given parameter values
+    rng: np.random.Generator
+    timer: Timer
+
+
+@dataclass(frozen=True)
+class Draws:
+    values: Array  # chains by draws by parameters, on lavaan's scale
+    diagnostics: Diagnostics
+    method: str  # how the sampler ran, in words
+    sample_stats: dict[str, Array] = field(default_factory=dict)  # chains by draws, under ArviZ's names

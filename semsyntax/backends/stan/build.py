@@ -1,0 +1,69 @@
+"""Compiles a Stan program once, and keeps the executable in the cache."""
+
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from cmdstanpy import CmdStanModel
+from cmdstanpy.utils import EXTENSION
+
+from semsyntax.backends.stan.cache import cache_folder, exclusive
+from semsyntax.backends.stan.toolchain import Toolchain, find_toolchain
+from semsyntax.errors import SemError
+from semsyntax.progress import notice, watch
+
+
+def compiled(source: str, progress: bool) -> CmdStanModel:
+    toolchain = find_toolchain(progress)
+    # The makefile holds CmdStan's version, and make/local its options.
+    settings = [path.read_bytes() for name in ("makefile", "make/local") if (path := toolchain.cmdstan / name).exists()]
+    key = hashlib.sha256(repr((source, str(toolchain.cmdstan), settings, platform.machine())).encode()).hexdigest()
+    executable = cache_folder() / "programs" / f"model_{key[:20]}{EXTENSION}"
+    if toolchain.prefix and os.name == "nt":  # Windows finds the TBB library only on the PATH
+        libraries = str(toolchain.prefix / "Library" / "bin")
+        if libraries not in os.environ["PATH"]:
+            os.environ["PATH"] += os.pathsep + libraries
+    if not _runs(executable):
+        # One lock for all programs: make also writes into CmdStan's own folder.
+        with exclusive("build"):
+            if not _runs(executable):
+                _build(source, toolchain, executable, progress)
+    return CmdStanModel(exe_file=executable)
+
+
+def _runs(executable: Path) -> bool:
+    try:
+        return subprocess.run([executable, "info"], capture_output=True, check=False).returncode == 0
+    except OSError:
+        return False
+
+
+def _build(source: str, toolchain: Toolchain, executable: Path, progress: bool) -> None:
+    """Builds aside and then renames, so a killed build never leaves half a program."""
+    if progress:
+        notice("compiling a Stan program, which takes a minute or two; the result is kept for later fits")
+    executable.parent.mkdir(exist_ok=True)
+    for abandoned in executable.parent.glob("building-*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    # make cannot handle spaces in a target's path.
+    parent = None if " " in str(executable.parent) else executable.parent
+    with tempfile.TemporaryDirectory(prefix="building-", dir=parent) as folder, watch("Compiling", progress):
+        target = Path(folder, executable.name)
+        target.with_suffix(".stan").write_text(source, encoding="utf-8")
+        environment = toolchain.environment()
+        make = shutil.which(environment.get("MAKE", "make"), path=environment.get("PATH"))
+        make = make or shutil.which("mingw32-make", path=environment.get("PATH"))
+        if make is None:
+            raise SemError(f"The CmdStan in {toolchain.cmdstan} needs make and a C++ compiler on the PATH.")
+        done = subprocess.run(
+            [make, target.as_posix()], cwd=toolchain.cmdstan, env=environment, capture_output=True, check=False
+        )
+        if done.returncode:
+            log = done.stderr.decode(errors="replace")[-3000:]
+            raise SemError(f"The CmdStan in {toolchain.cmdstan} could not compile the program:\n{log}")
+        staged = shutil.move(target, executable.with_suffix(".new"))
+        os.replace(staged, executable)

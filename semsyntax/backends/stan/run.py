@@ -1,0 +1,165 @@
+"""Runs NUTS from around the mode, and tries harder for as long as the diagnostics ask for it."""
+
+import math
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import cmdstanpy
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.backends.request import Draws, Request
+from semsyntax.backends.stan import emit, shared
+from semsyntax.backends.stan.binding import Binding
+from semsyntax.backends.stan.build import compiled
+from semsyntax.diagnostics import diagnose
+from semsyntax.errors import SemError
+from semsyntax.progress import watch
+
+_SAMPLE_STATS = {
+    "lp__": "lp",
+    "accept_stat__": "acceptance_rate",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+    "n_leapfrog__": "n_steps",
+    "divergent__": "diverging",
+    "energy__": "energy",
+}
+
+
+@dataclass(frozen=True)
+class Attempt:
+    warmup: int
+    acceptance: float
+    thin: int = 1
+
+
+# The first takes its metric from the curvature at the mode; each later one from the draws before it.
+ATTEMPTS = (Attempt(100, 0.8), Attempt(200, 0.95), Attempt(500, 0.99, thin=2), Attempt(1000, 0.999, thin=4))
+
+
+def sample(request: Request) -> Draws:
+    settings, timer, plan = request.settings, request.timer, request.plan
+    if settings.max_iterations is not None:
+        raise SemError('max_iterations applies to backend="jags" only.')
+    with timer.stage("prepare"):
+        binding = (emit if settings.specialize else shared).bind(plan, plan.block.structure.forms[0])
+    with cmdstanpy.disable_logging():
+        with timer.stage("compile"):
+            model = compiled(binding.source, settings.progress)
+        starts, metric = request.starts, request.covariance
+        for number, attempt in enumerate(ATTEMPTS, 1):
+            if settings.tune is not None:
+                attempt = Attempt(settings.tune, attempt.acceptance, attempt.thin)
+            before = timer.seconds["sample"]
+            sampled, stats = _run(model, binding, request, attempt, starts, metric)
+            with timer.stage("collect"):
+                values = request.signs.align(request.coordinates.expand(sampled).values)
+                diagnostics = diagnose(values, int(stats["diverging"].sum()))
+            hopeful = settings.can_converge or diagnostics.divergences
+            if not diagnostics.problems or not hopeful or number == len(ATTEMPTS):
+                break
+            timer.move(timer.seconds["sample"] - before, "sample", "warm-up")
+            with timer.stage("warm-up"):
+                starts, metric = _adapt(request, sampled, metric)
+    method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
+    method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
+    return Draws(values, diagnostics, method, stats)
+
+
+def _adapt(request: Request, sampled: Array, metric: Array) -> tuple[Array, Array]:
+    """Where each chain ended, and the draws' covariance within chains, shrunk towards the last metric.
+
+    Stan's own adaptation shrinks towards the identity, which makes it depend on the data's units.
+    """
+    with np.errstate(all="ignore"):
+        free = request.coordinates.unconstrain(sampled)
+    if not np.isfinite(free).all():  # a draw on a bound, to the precision of the output
+        return request.starts, metric
+    deviations = (free - free.mean(axis=1, keepdims=True)).reshape(-1, len(metric))
+    weight = 3 * len(metric)
+    return free[:, -1], (deviations.T @ deviations + weight * metric) / (len(deviations) + weight)
+
+
+def _run(
+    model: cmdstanpy.CmdStanModel, binding: Binding, request: Request, attempt: Attempt, starts: Array, metric: Array
+) -> tuple[Array, dict[str, Array]]:
+    """Sampled coordinates, chains by draws by parameters, and the sampler's statistics."""
+    settings = request.settings
+    # Enough digits to resolve each posterior SD, however far from zero the parameter is.
+    distance = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
+    digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
+    began = perf_counter()
+    with tempfile.TemporaryDirectory(prefix="semsyntax-") as folder:
+        written = _LineCounter(Path(folder))
+        rows = settings.chains * (settings.draws + attempt.warmup // attempt.thin)
+        try:
+            with watch("Sampling with Stan", settings.progress, rows, written):
+                fit = model.sample(
+                    data=binding.data,
+                    chains=settings.chains,
+                    parallel_chains=settings.cores,
+                    force_one_process_per_chain=True,
+                    seed=int(request.rng.integers(2**31)),
+                    inits=[binding.inits(start) for start in request.coordinates.constrain(starts)[0]],
+                    inv_metric=(metric + metric.T) / 2,
+                    metric="dense_e",
+                    step_size=len(metric) ** -0.25,
+                    iter_warmup=attempt.warmup,
+                    iter_sampling=settings.draws * attempt.thin,
+                    thin=attempt.thin,
+                    save_warmup=attempt.warmup > 0,
+                    sig_figs=digits,
+                    refresh=settings.draws * attempt.thin,
+                    show_progress=False,
+                    output_dir=folder,
+                    **_step_size_adaptation(attempt),
+                )
+            table = fit.draws().swapaxes(0, 1)
+        except (RuntimeError, ValueError, OSError) as error:
+            raise SemError(f"Stan failed while sampling: {str(error)[:2000]}") from error
+        console = "".join(Path(log).read_text(errors="replace") for log in fit.stdout_files or ())
+    seconds = perf_counter() - began
+    warmup, sampling = (sum(map(float, re.findall(rf"(\S+) seconds \({s}\)", console))) for s in ("Warm-up", "Sampling"))
+    request.timer.seconds["sample"] += seconds
+    request.timer.move(seconds * warmup / max(warmup + sampling, 1e-9), "sample", "warm-up")
+    stats = {name: table[..., fit.column_names.index(column)] for column, name in _SAMPLE_STATS.items()}
+    return np.ascontiguousarray(table[..., len(stats) : len(stats) + len(metric)]), stats
+
+
+def _step_size_adaptation(attempt: Attempt) -> dict[str, Any]:
+    """Options that adapt the step size and keep the metric.
+
+    Stan replaces the metric at iteration init_phase + window - 1, even after an empty window. Only
+    with both at zero does that iteration never come.
+    """
+    if not attempt.warmup:
+        return {"adapt_engaged": False}
+    return {
+        "adapt_delta": attempt.acceptance,
+        "adapt_init_phase": 0,
+        "adapt_metric_window": 0,
+        "adapt_step_size": attempt.warmup,
+    }
+
+
+class _LineCounter:
+    """How many rows of draws the running chains have written."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._read: dict[Path, int] = {}
+        self._rows = 0
+
+    def __call__(self) -> int:
+        for path in self._folder.glob("*.csv"):
+            with path.open("rb") as file:
+                file.seek(self._read.get(path, 0))
+                text = file.read()
+            self._read[path] = self._read.get(path, 0) + len(text)
+            self._rows += text.count(b"\n") - text.count(b"\n#")
+        return self._rows
