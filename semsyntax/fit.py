@@ -88,6 +88,7 @@ def fit_plan(
             plan,
             density.coordinates,
             settings,
+            mode=mode.free,
             starts=scatter(density, mode, settings.chains, rng),
             covariance=mode.covariance,
             signs=Signs(plan, density.prior(mode.free)[0].values, 1 / np.diag(mode.covariance)),

@@ -65,6 +65,7 @@ class Request:
     plan: Plan
     coordinates: Coordinates
     settings: Settings
+    mode: Array  # in free coordinates
     starts: Array  # chains by parameters, in free coordinates
     covariance: Array  # of the normal approximation at the mode, in free coordinates
     signs: Signs

@@ -69,9 +69,9 @@ class Density:
         prior_change = np.nan_to_num(log_prior[:-1] - log_prior[-1], nan=0.0, posinf=0.0, neginf=0.0)
         moves = point.values[:-1] - point.values[-1]
         jacobian = (moves[:size] - moves[size:]).T / (2 * step)
-        score, curvature = self.likelihood.score_and_information(point.values[-1], jacobian)
+        curvature = self.likelihood.information(point.values[-1], jacobian)
 
-        change = prior_change + moves @ score
+        change = prior_change + moves @ self.likelihood.score(point.values[-1])
         gradient = (change[:size] - change[size:]) / (2 * step)
         bend = -(change[:size] + change[size:]) / step**2
         # The prior of a centred intercept bears on several coordinates at once.
@@ -80,6 +80,25 @@ class Density:
         bend = np.maximum(bend - np.square(spread).sum(axis=0), 0)
         curvature += spread.T @ spread + np.diag(bend)
         return gradient, curvature + np.diag(1e-13 * np.diag(curvature) + 1e-8 / self.units**2)
+
+    def inverse_hessian(self, free: Array, expected: Array) -> Array:
+        """Corrects the inverse of the expected curvature to that of the observed one.
+
+        They differ where the model does not fit; on the Holzinger data the correction doubles the ESS.
+        """
+        root = np.linalg.cholesky(expected)
+        with np.errstate(all="ignore"):
+            values = self.prior(free + _STEP * np.vstack([root.T, np.zeros(len(free))]))[0].values
+        try:
+            scores = np.concatenate([self.likelihood.score(part) for part in self.likelihood.moments.chunks(values)])
+        except np.linalg.LinAlgError:  # the mode is on the edge of the positive definite matrices
+            return expected
+        jacobian = (values[:-1] - values[-1]).T / _STEP
+        observed = (scores[-1] - scores[:-1]) @ jacobian / _STEP
+        whitened = np.eye(len(free)) + (observed + observed.T) / 2 - self.likelihood.information(values[-1], jacobian)
+        eigenvalues, vectors = np.linalg.eigh(whitened)
+        corrected = root @ vectors / np.sqrt(np.clip(eigenvalues, 0.2, 5))
+        return corrected @ corrected.T
 
     def _log_det(self, values: Array, members: list[int]) -> Array:
         moments, flat = self.likelihood.moments, values.reshape(-1, values.shape[-1])

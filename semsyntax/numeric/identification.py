@@ -40,7 +40,7 @@ def check_identified(density: Density) -> None:
                 "matrix is singular. Free a variance that is fixed at 0."
             )
             continue
-        _, information = likelihood.score_and_information(values, np.eye(len(values))[:, tested])
+        information = likelihood.information(values, np.eye(len(values))[:, tested])
         loose = [f"'{plan.parameters[tested[index]].cell.row.term}'" for index in dependent_columns(information)]
         if not loose:
             return

@@ -50,27 +50,33 @@ class Likelihood:
             done += len(chunk)
         return result
 
-    def score_and_information(self, values: Array, jacobian: Array) -> tuple[Array, Array]:
-        """The gradient in `values`, and the expected information in coordinates with this Jacobian.
+    def score(self, values: Array) -> Array:
+        """The gradient of the log density."""
+        a, b, of_mean, whitening, mean = self._sensitivities(values)
+        gap = whitening @ (self._sample.mean - mean)[..., None]
+        excess = whitening @ self._sample.cov @ whitening.mT + gap @ gap.mT - np.eye(len(self._observed))
+        return self._sample.size * (a * (excess @ b) + gap * of_mean).sum(axis=-2) @ self._to_parameters
 
-        A cell moves the covariance matrix by a bᵀ + b aᵀ and the mean by a multiple of a, so both
-        results need only inner products of those vectors.
+    def information(self, values: Array, jacobian: Array) -> Array:
+        """The expected information at one point, in coordinates that move the values by this Jacobian."""
+        a, b, of_mean, _, _ = self._sensitivities(values)
+        by_cell = self._to_parameters @ jacobian
+        cross, of_mean = a.T @ b, of_mean @ by_cell
+        of_cov = by_cell.T @ ((a.T @ a) * (b.T @ b) + cross * cross.T) @ by_cell
+        return self._sample.size * (of_cov + of_mean.T @ of_mean)
+
+    def _sensitivities(self, values: Array) -> tuple[Array, Array, Array, Array, Array]:
+        """A cell moves the whitened covariance matrix by a bᵀ + b aᵀ, and the whitened mean by a multiple of a.
+
+        Returns a, b and that multiple with a column for each free cell, the whitening matrix and the mean.
         """
         implied = self.moments(values)
         whitening = np.linalg.inv(np.linalg.cholesky(submatrix(implied.cov, self._observed)))
-        total, cov = whitening @ implied.total[self._observed], whitening @ implied.cov[self._observed]
-        a = total[:, self._targets]
-        b = np.where(self._is_path, cov[:, self._sources], total[:, self._sources]) * self._cov_weight
-        of_mean = a * np.where(self._is_path, implied.mean[self._sources], self._is_intercept)
-
-        gap = whitening @ (self._sample.mean - implied.mean[self._observed])
-        excess = whitening @ self._sample.cov @ whitening.T + np.outer(gap, gap) - np.eye(len(gap))
-        score = ((a * (excess @ b)).sum(axis=0) + gap @ of_mean) @ self._to_parameters
-
-        by_cell = self._to_parameters @ jacobian
-        cross, of_mean = a.T @ b, of_mean @ by_cell
-        information = by_cell.T @ ((a.T @ a) * (b.T @ b) + cross * cross.T) @ by_cell + of_mean.T @ of_mean
-        return self._sample.size * score, self._sample.size * information
+        total, cov = (whitening @ matrix[..., self._observed, :] for matrix in (implied.total, implied.cov))
+        a = total[..., self._targets]
+        b = np.where(self._is_path, cov[..., self._sources], total[..., self._sources]) * self._cov_weight
+        multiple = np.where(self._is_path, implied.mean[..., None, self._sources], self._is_intercept)
+        return a, b, a * multiple, whitening, implied.mean[..., self._observed]
 
     def _observed_moments(self, values: Array) -> tuple[Array, Array]:
         implied = self.moments(values)

@@ -3,7 +3,7 @@
 Scoring does not depend on the data's units, and needs no toolchain, so both back ends use it.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,7 +33,7 @@ def find_mode(density: Density, guess: Array, rng: np.random.Generator) -> Mode:
         start = guess + 0.3 * density.units * rng.standard_normal(len(guess))
         if np.isfinite(density(start)):
             best = max(best, _climb(density, start, best), key=lambda mode: mode.log_density)
-    return best
+    return replace(best, covariance=density.inverse_hessian(best.free, best.covariance))
 
 
 def scatter(density: Density, mode: Mode, count: int, rng: np.random.Generator) -> Array:

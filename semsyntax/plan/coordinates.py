@@ -8,6 +8,7 @@ values    lavaan's scale: variances and covariances in place of SDs and correlat
 Each array has the parameters along its last axis.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,10 +27,17 @@ class Point:
 
 
 class Coordinates:
-    def __init__(self, plan: Plan) -> None:
+    """`knees` changes how positive parameters are freed: as knee × softplus(x), in place of exp(x).
+
+    The logarithm of an SD that may be near zero has a long tail on one side and a wall on the other.
+    Softplus is linear above the knee, so with the knee near the posterior SD neither appears.
+    """
+
+    def __init__(self, plan: Plan, knees: Mapping[int, float] | None = None) -> None:
         self._plan = plan
+        self.soft, self.knees = list(knees or ()), np.array(list((knees or {}).values()))
         bounds = np.array([parameter.prior.bounds for parameter in plan.parameters])
-        bounds[list(plan.partial)] = -np.inf, np.inf
+        bounds[[*plan.partial, *self.soft]] = -np.inf, np.inf
         self.lower, self.upper = bounds.T
         self._between = np.flatnonzero(np.isfinite(self.upper))
         self._above = np.flatnonzero(np.isfinite(self.lower) & ~np.isfinite(self.upper))
@@ -54,10 +62,19 @@ class Coordinates:
         free[..., self._between] = np.log(share) - np.log1p(-share)
         return free
 
+    def from_logarithms(self, free: Array) -> tuple[Array, Array]:
+        """Free coordinates without knees to these ones, and the derivative of each."""
+        converted, slope = free.copy(), np.ones(free.shape)
+        ratio = np.exp(free[..., self.soft]) / self.knees
+        converted[..., self.soft] = ratio + np.log(-np.expm1(-ratio))
+        slope[..., self.soft] = ratio / -np.expm1(-ratio)
+        return converted, slope
+
     def expand(self, sampled: Array) -> Point:
         block = self._plan.block
         stated = sampled.copy()
-        log_jacobian = np.zeros(sampled.shape[:-1])
+        stated[..., self.soft] = self.knees * np.logaddexp(0, sampled[..., self.soft])
+        log_jacobian = (np.log(self.knees) - np.logaddexp(0, -sampled[..., self.soft])).sum(axis=-1)
         for covariances in block.covariance_sets:
             if covariances.partial:
                 own = covariances.parameters

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from semsyntax.arrays import Array
+from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block
 
 
 @dataclass(frozen=True)
 class Binding:
-    """A program and its data. Its parameters are the plan's sampled coordinates, in order."""
+    """A program and its data. Its parameters are the sampled `coordinates`, in order."""
 
     source: str
     data: dict[str, Any]
+    coordinates: Coordinates
     inits: Callable[[Array], dict[str, Any]]
 
 

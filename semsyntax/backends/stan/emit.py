@@ -19,7 +19,12 @@ def program(plan: Plan) -> str:
 
 def bind(plan: Plan, form: Form) -> Binding:
     writer = _Writer(plan, form)
-    return Binding(writer.source(), sample_data(plan.block), lambda x: dict(zip(writer.sampled, x, strict=True)))
+    return Binding(
+        writer.source(),
+        sample_data(plan.block),
+        Coordinates(plan),
+        lambda sampled: dict(zip(writer.sampled, sampled, strict=True)),
+    )
 
 
 def _array(positions: Iterable[int]) -> str:

@@ -18,8 +18,10 @@ from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
 from semsyntax.diagnostics import diagnose
 from semsyntax.errors import SemError
+from semsyntax.plan.coordinates import Coordinates
 from semsyntax.progress import watch
 
+_KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 2 halves their ESS
 _SAMPLE_STATS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -47,39 +49,52 @@ def sample(request: Request) -> Draws:
     if settings.max_iterations is not None:
         raise SemError('max_iterations applies to backend="jags" only.')
     with timer.stage("prepare"):
-        binding = (emit if settings.specialize else shared).bind(plan, plan.block.structure.forms[0])
+        form = plan.block.structure.forms[0]
+        binding = emit.bind(plan, form) if settings.specialize else shared.bind(plan, form, _softened(request))
+        starts, _ = binding.coordinates.from_logarithms(request.starts)
+        _, slope = binding.coordinates.from_logarithms(request.mode)
+        metric = request.covariance * np.outer(slope, slope)
     with cmdstanpy.disable_logging():
         with timer.stage("compile"):
             model = compiled(binding.source, settings.progress)
-        starts, metric = request.starts, request.covariance
         for number, attempt in enumerate(ATTEMPTS, 1):
             if settings.tune is not None:
                 attempt = Attempt(settings.tune, attempt.acceptance, attempt.thin)
             before = timer.seconds["sample"]
             sampled, stats = _run(model, binding, request, attempt, starts, metric)
             with timer.stage("collect"):
-                values = request.signs.align(request.coordinates.expand(sampled).values)
+                values = request.signs.align(binding.coordinates.expand(sampled).values)
                 diagnostics = diagnose(values, int(stats["diverging"].sum()))
             hopeful = settings.can_converge or diagnostics.divergences
             if not diagnostics.problems or not hopeful or number == len(ATTEMPTS):
                 break
             timer.move(timer.seconds["sample"] - before, "sample", "warm-up")
             with timer.stage("warm-up"):
-                starts, metric = _adapt(request, sampled, metric)
+                starts, metric = _adapt(binding, sampled, starts, metric)
     method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
     method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
     return Draws(values, diagnostics, method, stats)
 
 
-def _adapt(request: Request, sampled: Array, metric: Array) -> tuple[Array, Array]:
+def _softened(request: Request) -> Coordinates:
+    """Coordinates with a knee for each SD or variance that is bounded only by zero."""
+    knees = {}
+    for k in request.plan.of_kind("variance"):
+        prior = request.plan.parameters[k].prior
+        if prior.quantity != "prec" and prior.bounds == (0, math.inf):
+            knees[k] = _KNEE * math.exp(request.mode[k]) * math.sqrt(request.covariance[k, k])
+    return Coordinates(request.plan, knees)
+
+
+def _adapt(binding: Binding, sampled: Array, starts: Array, metric: Array) -> tuple[Array, Array]:
     """Where each chain ended, and the draws' covariance within chains, shrunk towards the last metric.
 
     Stan's own adaptation shrinks towards the identity, which makes it depend on the data's units.
     """
     with np.errstate(all="ignore"):
-        free = request.coordinates.unconstrain(sampled)
+        free = binding.coordinates.unconstrain(sampled)
     if not np.isfinite(free).all():  # a draw on a bound, to the precision of the output
-        return request.starts, metric
+        return starts, metric
     deviations = (free - free.mean(axis=1, keepdims=True)).reshape(-1, len(metric))
     weight = 3 * len(metric)
     return free[:, -1], (deviations.T @ deviations + weight * metric) / (len(deviations) + weight)
@@ -105,7 +120,7 @@ def _run(
                     parallel_chains=settings.cores,
                     force_one_process_per_chain=True,
                     seed=int(request.rng.integers(2**31)),
-                    inits=[binding.inits(start) for start in request.coordinates.constrain(starts)[0]],
+                    inits=[binding.inits(start) for start in binding.coordinates.constrain(starts)[0]],
                     inv_metric=(metric + metric.T) / 2,
                     metric="dense_e",
                     step_size=len(metric) ** -0.25,

@@ -21,13 +21,13 @@ _PRIOR_ARGUMENTS = {name: [f"{name}_{a}" for a in FAMILIES[family].arguments] fo
 _INTEGER_ARRAYS = (
     *("varying", "latent", "observed", "psi_block", "psi_block_end"),
     *("Lambda_at", "B_at", "Nu_at", "Alpha_at", "Psi_at", "Theta_at", "psi_at", "theta_at"),
-    *("variance_at", "covariance_at", "row_variance_at", "col_variance_at"),
+    *("soft_at", "variance_at", "covariance_at", "row_variance_at", "col_variance_at"),
     *("partial_at", "partial_row", "partial_col", "partial_end"),
     *("shift_at", "slope_at", "origin_at", "shift_end"),
     *("joint_at", "joint_size", "joint_end"),
     *(f"{name}_at" for name in _PRIORS),
 )
-_REAL_ARRAYS = ("known", "variance_power", "joint_lkj", *(a for names in _PRIOR_ARGUMENTS.values() for a in names))
+_REAL_ARRAYS = ("known", "knee", "variance_power", "joint_lkj", *(a for names in _PRIOR_ARGUMENTS.values() for a in names))
 
 
 @cache
@@ -46,8 +46,8 @@ def source() -> str:
     )
 
 
-def bind(plan: Plan, form: Form) -> Binding:
-    layout, values, coordinates = Layout(plan.block, form), _Values(plan), Coordinates(plan)
+def bind(plan: Plan, form: Form, coordinates: Coordinates) -> Binding:
+    layout, values = Layout(plan.block, form), _Values(plan)
     arrays: dict[str, Sequence[float]] = {
         **{name: _from_one(positions) for name, positions in layout.index_arrays.items()},
         "psi_block": _from_one(member for members in layout.psi_blocks for member in members),
@@ -57,6 +57,8 @@ def bind(plan: Plan, form: Form) -> Binding:
         **_covariance_arrays(plan, values),
         **_shift_arrays(plan, values),
         **_prior_arrays(plan),
+        "soft_at": _from_one(coordinates.soft),
+        "knee": coordinates.knees.tolist(),
         "known": values.known,
     }
     data: dict[str, Any] = {
@@ -69,7 +71,7 @@ def bind(plan: Plan, form: Form) -> Binding:
         **arrays,
         **{f"n_{name}": len(array) for name, array in arrays.items()},
     }
-    return Binding(source(), data, lambda sampled: {"sampled": sampled})
+    return Binding(source(), data, coordinates, lambda sampled: {"sampled": sampled})
 
 
 class _Values:
