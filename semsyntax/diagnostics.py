@@ -64,7 +64,9 @@ def diagnose(draws: Array, divergences: int = 0) -> Diagnostics:
     series = np.moveaxis(draws, -1, 0)
     step = max(1, _CHUNK_ELEMENTS // (draws.shape[0] * draws.shape[1]))
     figures = np.full((3, len(series)), np.nan)
-    moving = np.flatnonzero(np.isfinite(series).all(axis=(1, 2)) & (series != series[:, :1, :1]).any(axis=(1, 2)))
+    moving = np.flatnonzero(
+        np.isfinite(series).all(axis=(1, 2)) & (series != series[:, :1, :1]).any(axis=(1, 2))
+    )
     with np.errstate(all="ignore"):
         for first in range(0, len(moving), step):
             chunk = moving[first : first + step]

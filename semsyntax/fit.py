@@ -15,7 +15,7 @@ from semsyntax.errors import ConvergenceWarning
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.identification import check_identified
-from semsyntax.numeric.latent import draw_latent
+from semsyntax.numeric.latent import draw_cases, residual_reliability
 from semsyntax.numeric.mode import find_mode, scatter
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.signs import Signs
@@ -37,7 +37,9 @@ class Fit:
         timing: seconds by stage: prepare, compile, warm-up, sample, collect.
     """
 
-    def __init__(self, posterior: Posterior, draws: Draws, backend: str, seed: int, timing: dict[str, float]) -> None:
+    def __init__(
+        self, posterior: Posterior, draws: Draws, backend: str, seed: int, timing: dict[str, float]
+    ) -> None:
         self._posterior, self._draws = posterior, draws
         self.backend = backend
         self.random_seed = seed
@@ -84,6 +86,7 @@ def fit_plan(
         density = Density(plan)
         check_identified(density)
         mode = find_mode(density, first_guess(density), rng)
+        at_mode = density.prior(mode.free)[0].values
         request = Request(
             plan,
             density.coordinates,
@@ -91,8 +94,9 @@ def fit_plan(
             mode=mode.free,
             starts=scatter(density, mode, settings.chains, rng),
             covariance=mode.covariance,
-            signs=Signs(plan, density.prior(mode.free)[0].values, 1 / np.diag(mode.covariance)),
-            draw_latent=lambda values: draw_latent(plan.block, values, rng),
+            signs=Signs(plan, at_mode, 1 / np.diag(mode.covariance)),
+            draw_cases=lambda values: draw_cases(plan.block, values, rng),
+            reliability=residual_reliability(plan.block, at_mode),
             rng=rng,
             timer=timer,
         )

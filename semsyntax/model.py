@@ -24,7 +24,9 @@ from semsyntax.syntax.formulas import read_model
 from semsyntax.table.build import TableOptions, build_table
 
 _NOT_YET = {
-    **dict.fromkeys(("group", "groups", "group_equal", "group_partial", "wiggle", "wiggle_sd"), "Several groups are"),
+    **dict.fromkeys(
+        ("group", "groups", "group_equal", "group_partial", "wiggle", "wiggle_sd"), "Several groups are"
+    ),
     **dict.fromkeys(("sample_cov", "sample_mean", "sample_nobs"), "Summary statistics in place of data are"),
     "ordered": "Ordinal variables are",
     "cluster": "Two-level models are",
@@ -109,8 +111,8 @@ class Model:
             cores: how many chains run at once; None uses every core.
             random_seed: the same seed gives the same draws, whatever `cores` is.
             progress: show progress on stderr for work that takes more than two seconds.
-            specialize: compile and run the text of code("stan"), not the shared program. JAGS always
-                runs the text of code("jags").
+            specialize: run exactly the text of code(backend). Otherwise Stan runs its precompiled shared
+                program, and JAGS may sample small residuals in a form that mixes faster.
             max_iterations: where each JAGS chain stops if it has not converged; 200,000 by default.
         """
         _refuse(others, _keywords(Model.fit))
@@ -129,7 +131,8 @@ class Model:
     def __repr__(self) -> str:
         roles = self._table.roles
         cases = f"{self._sample.size:,} cases" if self._sample else "no data"
-        title = f"Model({self.kind}): {len(roles.observed)} observed and {len(roles.latent)} latent variables, {cases}"
+        variables = f"{len(roles.observed)} observed and {len(roles.latent)} latent variables"
+        title = f"Model({self.kind}): {variables}, {cases}"
         try:
             return f"{title}\n{self.priors[['lhs', 'op', 'rhs', 'prior', 'source']].to_string(index=False)}"
         except SemError as error:
@@ -141,7 +144,9 @@ class Model:
 
     def _read(self, frame: pd.DataFrame) -> Sample:
         roles, mentions = self._table.roles, self._table.mentions
-        return summarize(roles.observed, numeric_columns(frame, {name: mentions[name] for name in roles.observed}))
+        return summarize(
+            roles.observed, numeric_columns(frame, {name: mentions[name] for name in roles.observed})
+        )
 
 
 def cfa(syntax: str, data: Data, **options: Any) -> Fit:
@@ -167,7 +172,11 @@ def _fit_at_once(syntax: str, data: Data, kind: str, options: dict[str, Any]) ->
 
 
 def _keywords(function: Any) -> list[str]:
-    return [name for name, found in inspect.signature(function).parameters.items() if found.default is not found.empty]
+    return [
+        name
+        for name, found in inspect.signature(function).parameters.items()
+        if found.default is not found.empty
+    ]
 
 
 def _refuse(options: Mapping[str, object], known: Iterable[str]) -> None:

@@ -67,7 +67,11 @@ class Structure:
         form = self.forms[0]
         found = []
         if self.has_b and self.b_lower_triangular:
-            use = "det(I − B) = 1" if form == "precision" else "forward substitution in place of a general solve"
+            use = (
+                "det(I − B) = 1"
+                if form == "precision"
+                else "forward substitution in place of a general solve"
+            )
             found.append(f"B is triangular: {use}.")
         if self.structural and self.psi_diagonal:
             found.append("Ψ is factored element by element.")
@@ -115,7 +119,9 @@ def analyze(table: ParameterTable) -> Structure:
     inner |= {row.lhs for row in rows if row.op == "~" and row.lhs not in roles.indicators}
     inner |= {name for name in roles.covariates if name not in covariates}
     edges = [(row.lhs, row.rhs) for row in covariances]
-    inner |= {name for block in connected_sets(modelled, edges) if inner.intersection(block) for name in block}
+    inner |= {
+        name for block in connected_sets(modelled, edges) if inner.intersection(block) for name in block
+    }
     arrows = [(row.source, row.target) for row in paths if row.target in inner]
     structural, loops = causal_order([name for name in modelled if name in inner], arrows)
     indicators = tuple(name for name in modelled if name not in inner)
@@ -144,13 +150,15 @@ def _zero_variances(rows: Sequence[Row]) -> set[str]:
 
 def _covariances(rows: Sequence[Row], zero: set[str]) -> tuple[list[Row], list[Row]]:
     """The covariances that can differ from zero, and the automatic ones that a zero variance rules out."""
-    kept, dropped = [], []
+    kept, dropped = list[Row](), list[Row]()
     for row in rows:
         if row.kind != "covariance" or row.is_zero:
             continue
         constant = [name for name in (row.lhs, row.rhs) if name in zero]
         if constant and (row.place or row.tie or row.value):
-            raise row.error(f"'{row.term}' is impossible, because the residual variance of '{constant[0]}' is 0.")
+            raise row.error(
+                f"'{row.term}' is impossible, because the residual variance of '{constant[0]}' is 0."
+            )
         (dropped if constant else kept).append(row)
     return kept, dropped
 

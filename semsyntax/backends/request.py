@@ -27,7 +27,13 @@ class Settings:
     max_iterations: int | None
 
     def __post_init__(self) -> None:
-        for name, least in (("draws", 4), ("tune", 0), ("chains", 1), ("cores", 1), ("max_iterations", self.draws)):
+        for name, least in (
+            ("draws", 4),
+            ("tune", 0),
+            ("chains", 1),
+            ("cores", 1),
+            ("max_iterations", self.draws),
+        ):
             value = getattr(self, name)
             if value is not None or name not in {"tune", "max_iterations"}:
                 check_count(name, value, least)
@@ -69,7 +75,8 @@ class Request:
     starts: Array  # chains by parameters, in free coordinates
     covariance: Array  # of the normal approximation at the mode, in free coordinates
     signs: Signs
-    draw_latent: Callable[[Array], Array]  # cases by latent variables, given parameter values
+    draw_cases: Callable[[Array], tuple[Array, Array]]  # every variable and residual, given parameter values
+    reliability: Array  # by variable, how much of its residual the data reveal, at the mode
     rng: np.random.Generator
     timer: Timer
 

@@ -61,11 +61,11 @@ class Symbols:
         if parameter.kind == "variance":
             return _VARIANCE[parameter.prior.quantity].format(name)
         if parameter.kind == "covariance":
-            return product(name, self._sd(parameter.cell.source), self._sd(parameter.cell.target))
+            return product(name, self.sd(parameter.cell.source), self.sd(parameter.cell.target))
         return name
 
     def prior_arguments(self, parameter: Parameter) -> list[str]:
-        """Call once for each parameter: a default that waits for data takes the next place in a data vector."""
+        """Call once a parameter: a default that waits for data takes the next place in a data vector."""
         arguments = []
         for position, value in enumerate(parameter.prior.arguments, 1):
             if math.isnan(value):
@@ -76,7 +76,7 @@ class Symbols:
                 arguments.append(number(value))
         return arguments
 
-    def _sd(self, variable: int) -> str:
+    def sd(self, variable: int) -> str:
         cell = self._plan.block.variances[variable]
         if cell.parameter is None:
             return "1" if cell.value == 1 else f"sqrt({number(cell.value)})"

@@ -1,7 +1,9 @@
 """A user's data frame or file to a checked matrix of numbers."""
 
 import os
+import warnings
 from collections.abc import Mapping
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -17,12 +19,19 @@ def read_frame(data: Data) -> pd.DataFrame:
         return data
     if not isinstance(data, str | os.PathLike):
         raise SemError(f"data must be a pandas DataFrame or a CSV file's path, not {type(data).__name__}.")
+    path = Path(data)
     try:
-        frame = pd.read_csv(data, low_memory=False)
+        # Left to itself, pandas takes surplus fields for an index, and shifts every column.
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            frame = pd.read_csv(path, index_col=False, low_memory=False)
         # pandas renames a repeated name, which would hide that the file is ambiguous.
-        header = pd.read_csv(data, header=None, nrows=1, dtype=str, keep_default_na=False).iloc[0]
+        header = pd.read_csv(path, header=None, nrows=1, dtype=str, keep_default_na=False).iloc[0]
+    except pd.errors.ParserWarning:
+        raise SemError(
+            f"The rows of {str(path)!r} have more comma-separated fields than its first line has names."
+        ) from None
     except (OSError, ValueError) as error:
-        raise SemError(f"Cannot read {os.fspath(data)!r} as a UTF-8 CSV file: {error}") from error
+        raise SemError(f"Cannot read {str(path)!r} as a UTF-8 CSV file: {error}") from error
     return frame.set_axis(header.str.strip().tolist(), axis="columns").dropna(how="all")
 
 
@@ -31,7 +40,9 @@ def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place]) -> Array:
     names = [str(column) for column in frame.columns]
     for name, place in wanted.items():
         if name not in names:
-            raise SemError(place.point_at(f"'{name}' is not a column of the data.{_hint(name, names, wanted)}"))
+            raise SemError(
+                place.point_at(f"'{name}' is not a column of the data.{_hint(name, names, wanted)}")
+            )
         if names.count(name) > 1:
             raise SemError(f"The data have {names.count(name)} columns named '{name}'.")
     if frame.empty:
@@ -61,7 +72,7 @@ def _numbers(name: str, column: pd.Series) -> Array:
         raise SemError(f"Column '{name}' holds '{cell}' at index {row}, which is not a finite number.")
     if missing.any():
         raise SemError(
-            f"Column '{name}' has missing values, at index {listing(column.index[missing])}. Missing data are "
-            "not supported yet; to use complete cases only, drop the others with DataFrame.dropna()."
+            f"Column '{name}' has missing values, at index {listing(column.index[missing])}. "
+            "Missing data are not supported yet; DataFrame.dropna() would keep the complete cases only."
         )
     return values

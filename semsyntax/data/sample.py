@@ -34,7 +34,9 @@ class Sample:
 
 def summarize(names: tuple[str, ...], cases: Array) -> Sample:
     if len(cases) <= len(names):
-        raise SemError(f"The model needs more cases than its {len(names)} variables; the data have {len(cases)}.")
+        raise SemError(
+            f"The model needs more cases than its {len(names)} variables; the data have {len(cases)}."
+        )
     constant = [f"'{name}'" for name, spread in zip(names, np.ptp(cases, axis=0), strict=True) if spread == 0]
     if constant:
         raise SemError(f"There is no variation in {listing(constant)}: every case has the same value.")

@@ -61,7 +61,7 @@ class Density:
         return point, total
 
     def gradient_and_curvature(self, free: Array) -> tuple[Array, Array]:
-        """The curvature is minus the Hessian, with the likelihood's part in expectation: positive definite."""
+        """The curvature is minus the Hessian, with the likelihood's part in expectation."""
         size, step = len(free), _STEP * self.units
         with np.errstate(all="ignore"):
             point, log_prior = self.prior(free + np.vstack([np.diag(step), -np.diag(step), np.zeros(size)]))
@@ -90,17 +90,25 @@ class Density:
         with np.errstate(all="ignore"):
             values = self.prior(free + _STEP * np.vstack([root.T, np.zeros(len(free))]))[0].values
         try:
-            scores = np.concatenate([self.likelihood.score(part) for part in self.likelihood.moments.chunks(values)])
+            scores = np.concatenate(
+                [self.likelihood.score(part) for part in self.likelihood.moments.chunks(values)]
+            )
         except np.linalg.LinAlgError:  # the mode is on the edge of the positive definite matrices
             return expected
         jacobian = (values[:-1] - values[-1]).T / _STEP
         observed = (scores[-1] - scores[:-1]) @ jacobian / _STEP
-        whitened = np.eye(len(free)) + (observed + observed.T) / 2 - self.likelihood.information(values[-1], jacobian)
+        whitened = (
+            np.eye(len(free))
+            + (observed + observed.T) / 2
+            - self.likelihood.information(values[-1], jacobian)
+        )
         eigenvalues, vectors = np.linalg.eigh(whitened)
         corrected = root @ vectors / np.sqrt(np.clip(eigenvalues, 0.2, 5))
         return corrected @ corrected.T
 
     def _log_det(self, values: Array, members: list[int]) -> Array:
         moments, flat = self.likelihood.moments, values.reshape(-1, values.shape[-1])
-        parts = [log_det_correlation(submatrix(moments.residual(part), members)) for part in moments.chunks(flat)]
+        parts = [
+            log_det_correlation(submatrix(moments.residual(part), members)) for part in moments.chunks(flat)
+        ]
         return np.concatenate(parts).reshape(values.shape[:-1])

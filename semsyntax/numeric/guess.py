@@ -45,7 +45,7 @@ def _loading_signs(block: Block) -> dict[tuple[int, int], float]:
     # Each variable's stand-in, as weights on the standardized observed variables.
     stand_in = dict(zip(block.observed, np.eye(len(block.observed)), strict=True))
     correlation = block.data.correlation
-    signs = {}
+    signs: dict[tuple[int, int], float] = {}
     for factor in reversed(block.latent):
         known = [path for path in loadings[factor] if path.target in stand_in]
         if not known:
@@ -57,5 +57,7 @@ def _loading_signs(block: Block) -> dict[tuple[int, int], float]:
             component = -component
         score = component @ weights
         stand_in[factor] = score / np.sqrt(score @ correlation @ score)
-        signs |= {(path.target, factor): -1.0 if w < 0 else 1.0 for path, w in zip(known, component, strict=True)}
+        signs |= {
+            (path.target, factor): -1.0 if w < 0 else 1.0 for path, w in zip(known, component, strict=True)
+        }
     return signs

@@ -36,12 +36,14 @@ def check_identified(density: Density) -> None:
             continue  # large fixed covariances: this point is impossible, and says nothing
         if exact := [f"'{plan.block.structure.observed[index]}'" for index in dependent_columns(cov)]:
             problem = (
-                f"The model leaves too little residual variance for {listing(exact)}: their implied covariance "
-                "matrix is singular. Free a variance that is fixed at 0."
+                f"The model leaves too little residual variance for {listing(exact)}: "
+                "their implied covariance matrix is singular. Free a variance that is fixed at 0."
             )
             continue
         information = likelihood.information(values, np.eye(len(values))[:, tested])
-        loose = [f"'{plan.parameters[tested[index]].cell.row.term}'" for index in dependent_columns(information)]
+        loose = [
+            f"'{plan.parameters[tested[index]].cell.row.term}'" for index in dependent_columns(information)
+        ]
         if not loose:
             return
         problem = (

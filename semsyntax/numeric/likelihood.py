@@ -35,7 +35,10 @@ class Likelihood:
         gap = self._sample.mean - mean
         scatter = self._sample.cov + gap[..., :, None] * gap[..., None, :]
         misfit = (np.linalg.inv(cov) * scatter).sum(axis=(-2, -1))
-        return -0.5 * self._sample.size * (len(self._observed) * _LOG_TWO_PI + log_det + misfit) - self._of_covariates
+        return (
+            -0.5 * self._sample.size * (len(self._observed) * _LOG_TWO_PI + log_det + misfit)
+            - self._of_covariates
+        )
 
     def casewise(self, draws: Array) -> Array:
         """Draws by cases."""
@@ -66,7 +69,7 @@ class Likelihood:
         return self._sample.size * (of_cov + of_mean.T @ of_mean)
 
     def _sensitivities(self, values: Array) -> tuple[Array, Array, Array, Array, Array]:
-        """A cell moves the whitened covariance matrix by a bᵀ + b aᵀ, and the whitened mean by a multiple of a.
+        """A cell moves the whitened covariance matrix by a bᵀ + b aᵀ, and the mean by a multiple of a.
 
         Returns a, b and that multiple with a column for each free cell, the whitening matrix and the mean.
         """

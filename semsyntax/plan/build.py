@@ -21,7 +21,9 @@ MAX_PARAMETERS = 5_000
 _LEAD_ORDER = ("variance", "covariance", "loading", "regression", "intercept")
 
 
-def build_plan(table: ParameterTable, structure: Structure, sample: Sample | None, choice: PriorChoice) -> Plan:
+def build_plan(
+    table: ParameterTable, structure: Structure, sample: Sample | None, choice: PriorChoice
+) -> Plan:
     rows = [
         replace(row, free=False, value=0.0) if row.term in structure.dropped_covariances else row
         for row in table.rows
@@ -33,7 +35,7 @@ def build_plan(table: ParameterTable, structure: Structure, sample: Sample | Non
     cells = {row.name: _cell(row, position, number.get(row.name), sample) for row in rows}
 
     units = variable_units(table, sample) if sample else {}
-    scales = sample and Scales(table, sample, units)
+    scales = Scales(table, sample, units) if sample else None
     parameters = [
         Parameter(tuple(cells[row.name] for row in group), *choice.choose(group, structure.latent, scales))
         for group in groups
@@ -63,7 +65,9 @@ def _parameter_rows(rows: Sequence[Row]) -> list[list[Row]]:
         if row.free:
             groups.setdefault(row.tie or row.name, []).append(row)
         elif row.prior:
-            raise row.error(f"'{row.term}' is fixed at {row.value:g}, so it takes no prior. NA* would free it.")
+            raise row.error(
+                f"'{row.term}' is fixed at {row.value:g}, so it takes no prior. NA* would free it."
+            )
     if not groups:
         raise SemError("The model has no free parameter.")
     if len(groups) > MAX_PARAMETERS:
@@ -82,7 +86,9 @@ def _cell(row: Row, position: dict[str, int], parameter: int | None, sample: Sam
     return Cell(row, target, source, parameter, value)
 
 
-def _covariance_set(members: list[int], covariances: Sequence[Cell], parameters: list[Parameter]) -> CovarianceSet:
+def _covariance_set(
+    members: list[int], covariances: Sequence[Cell], parameters: list[Parameter]
+) -> CovarianceSet:
     inside = set(members)
     cells = [cell for cell in covariances if cell.target in inside and cell.source != cell.target]
     cells.sort(key=lambda cell: (cell.target, cell.source))
@@ -114,4 +120,6 @@ def _show_joint_prior(covariances: CovarianceSet, parameters: list[Parameter]) -
     if covariances.lkj != 1 or (covariances.is_complete and len(flat) == len(own)):
         for k in flat:
             source = parameters[k].source if covariances.lkj == 1 else "user"
-            parameters[k] = replace(parameters[k], prior=Prior("lkj", (covariances.lkj,), CORRELATION), source=source)
+            parameters[k] = replace(
+                parameters[k], prior=Prior("lkj", (covariances.lkj,), CORRELATION), source=source
+            )

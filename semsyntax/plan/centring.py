@@ -22,7 +22,10 @@ def centred_intercepts(parameters: Sequence[Parameter]) -> dict[int, int]:
 
 
 def find_shifts(
-    paths: Sequence[Cell], parameters: Sequence[Parameter], latent: Sequence[int], moving: Collection[int] = ()
+    paths: Sequence[Cell],
+    parameters: Sequence[Parameter],
+    latent: Sequence[int],
+    moving: Collection[int] = (),
 ) -> tuple[Shift, ...]:
     """The shifts, each after those it uses.
 

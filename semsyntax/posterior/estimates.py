@@ -45,15 +45,27 @@ class Posterior:
                 interval = np.quantile(flat, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
                 figures[moving, :4] = np.transpose([flat.mean(axis=1), flat.std(axis=1, ddof=1), *interval])
             # The free parameters were diagnosed when they were sampled.
-            known = {} if standardized else {i: c.parameter for i, c in enumerate(cells) if c.parameter is not None}
+            known = (
+                {}
+                if standardized
+                else {i: c.parameter for i, c in enumerate(cells) if c.parameter is not None}
+            )
             fresh = [position for position, index in enumerate(moving) if index not in known]
             figures[list(known), 4:] = _convergence(self.diagnostics)[list(known.values())]
-            figures[[moving[position] for position in fresh], 4:] = _convergence(diagnose(stacked[..., fresh]))
+            figures[[moving[position] for position in fresh], 4:] = _convergence(
+                diagnose(stacked[..., fresh])
+            )
 
         rows = [cell.row for cell in cells]
         terms = [(row.lhs, row.op, row.rhs, row.block, row.label, row.free) for row in rows]
-        terms += [(definition.name, ":=", definition.text, 0, definition.name, False) for definition in self.definitions]
-        priors = ["" if cell.parameter is None else str(self.plan.parameters[cell.parameter].prior) for cell in cells]
+        terms += [
+            (definition.name, ":=", definition.text, 0, definition.name, False)
+            for definition in self.definitions
+        ]
+        priors = [
+            "" if cell.parameter is None else str(self.plan.parameters[cell.parameter].prior)
+            for cell in cells
+        ]
         frame = pd.DataFrame(terms, columns=["lhs", "op", "rhs", "block", "label", "free"])
         frame = frame.join(pd.DataFrame(figures, columns=_FIGURES))
         return frame.assign(prior=priors + [""] * len(self.definitions))

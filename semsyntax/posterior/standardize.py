@@ -33,7 +33,9 @@ def cell_draws(block: Block, cell: Cell, values: Array, sd: Array | None) -> Arr
         return value / sd[..., cell.target] ** (2 if cell.row.kind == "variance" else 1)
 
 
-def defined_draws(block: Block, definitions: Sequence[Definition], values: Array, sd: Array | None) -> list[Array]:
+def defined_draws(
+    block: Block, definitions: Sequence[Definition], values: Array, sd: Array | None
+) -> list[Array]:
     """Each `:=`, from the draws. Standardized, a shared label means the first row that has it."""
     if not definitions:
         return []

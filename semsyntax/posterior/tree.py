@@ -34,13 +34,17 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array]) -> Any:
 
     groups = {"posterior": draws}
     if sample_stats:
-        groups["sample_stats"] = {k: stat.astype(_STAT_TYPES.get(k, float)) for k, stat in sample_stats.items()}
+        groups["sample_stats"] = {
+            k: stat.astype(_STAT_TYPES.get(k, float)) for k, stat in sample_stats.items()
+        }
     flat = values.reshape(-1, values.shape[-1])
     if len(flat) * sample.size <= MAX_LOG_LIKELIHOOD_VALUES:
         casewise = Likelihood(plan.block, len(plan.parameters)).casewise(flat)
         groups["log_likelihood"] = {"y": casewise.reshape(*values.shape[:2], -1)}
     else:
-        message = f"idata has no log_likelihood: {len(flat):,} draws of {sample.size:,} cases would exceed 2 GB."
+        message = (
+            f"idata has no log_likelihood: {len(flat):,} draws of {sample.size:,} cases would exceed 2 GB."
+        )
         warnings.warn(message, stacklevel=4)
     groups["observed_data"] = {"data": sample.cases}
     dims = {name: [f"{name}_term"] for name in draws} | {"y": ["case"], "data": ["case", "column"]}

@@ -39,7 +39,9 @@ class PriorChoice:
                 raise SemError(f"priors[{kind!r}] must be a string such as 'normal(0, 1)', not {text!r}.")
         return cls(False, {kind: read_prior(text, kind) for kind, text in option.items()})
 
-    def choose(self, rows: Sequence[Row], latent: Collection[str], scales: Scales | None) -> tuple[Prior, str]:
+    def choose(
+        self, rows: Sequence[Row], latent: Collection[str], scales: Scales | None
+    ) -> tuple[Prior, str]:
         """The prior of the parameter that these rows share, and its source."""
         kind = rows[0].kind
         if written := _written_prior(rows):

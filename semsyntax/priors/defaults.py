@@ -26,7 +26,9 @@ def default_prior(rows: Sequence[Row], scales: "Scales | None") -> Prior:
     location, scale = (math.nan if kind == "intercept" else 0.0), math.nan
     if scales is not None:
         location = scales.location(rows[0])
-        widths = (scales.width(row) + abs(scales.location(row) - location) for row in rows if row.kind == kind)
+        widths = (
+            scales.width(row) + abs(scales.location(row) - location) for row in rows if row.kind == kind
+        )
         # Round numbers read better in code, and a weak prior does not feel the difference.
         scale = float(f"{max(widths):.3g}")
         location = round(location, 3 - math.floor(math.log10(scale)))

@@ -47,7 +47,9 @@ FAMILIES = {
     "normal": Family(("location", "scale"), _LINE, _normal),
     "student_t": Family(("df", "location", "scale"), _LINE, _student_t),
     "cauchy": Family(("location", "scale"), _LINE, lambda x, at, scale: _student_t(x, np.ones(1), at, scale)),
-    "lognormal": Family(("meanlog", "sdlog"), _POSITIVE, lambda x, m, s: _normal(np.log(x), m, s) - np.log(x)),
+    "lognormal": Family(
+        ("meanlog", "sdlog"), _POSITIVE, lambda x, m, s: _normal(np.log(x), m, s) - np.log(x)
+    ),
     "gamma": Family(("shape", "rate"), _POSITIVE, _gamma),
     "inv_gamma": Family(("shape", "scale"), _POSITIVE, lambda x, a, b: _gamma(1 / x, a, b) - 2 * np.log(x)),
     "exponential": Family(("rate",), _POSITIVE, lambda x, rate: np.log(rate) - rate * x),

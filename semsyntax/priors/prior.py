@@ -49,7 +49,9 @@ class Prior:
         """Whether x and -x are equally probable."""
         if self.family == "uniform":
             return sum(self.bounds) == 0
-        return self.family == "lkj" or self.location == 0 or (self.stretched and len(set(self.arguments)) == 1)
+        return (
+            self.family == "lkj" or self.location == 0 or (self.stretched and len(set(self.arguments)) == 1)
+        )
 
 
 def read_prior(text: str, kind: str) -> Prior:
@@ -58,10 +60,15 @@ def read_prior(text: str, kind: str) -> Prior:
         call, suffix = parse_prior(text)
         arguments = tuple(constant(argument) for argument in call.arguments)
     except ModelSyntaxError as error:
-        raise SemError(f'Cannot read the prior {text!r}. {error.message} A prior looks like "normal(0, 1)".') from None
+        raise SemError(
+            f'Cannot read the prior {text!r}. {error.message} A prior looks like "normal(0, 1)".'
+        ) from None
     family = "lkj" if call.function == "lkj_corr" else call.function
     if family not in FAMILIES:
-        hint = suggestion(family, FAMILIES) or f" The distributions are {listing(list(FAMILIES), len(FAMILIES))}."
+        hint = (
+            suggestion(family, FAMILIES)
+            or f" The distributions are {listing(list(FAMILIES), len(FAMILIES))}."
+        )
         raise SemError(f"There is no distribution '{family}'.{hint}")
     names = FAMILIES[family].arguments
     if len(arguments) != len(names):

@@ -6,7 +6,13 @@ from semsyntax.plan.parts import Plan
 from semsyntax.priors.families import FAMILIES
 from semsyntax.priors.prior import Prior
 
-_QUANTITIES = {"sd": "standard deviation", "var": "variance", "prec": "precision", "cor": "correlation", "": "value"}
+_QUANTITIES = {
+    "sd": "standard deviation",
+    "var": "variance",
+    "prec": "precision",
+    "cor": "correlation",
+    "": "value",
+}
 
 
 def prior_table(plan: Plan) -> pd.DataFrame:
@@ -22,9 +28,16 @@ def prior_table(plan: Plan) -> pd.DataFrame:
     for k, parameter in enumerate(plan.parameters):
         row, prior = parameter.cell.row, parameter.prior
         notes = [_range_note(prior), "cut to positive definite matrices" * (k in cut)]
-        described = (str(prior), _QUANTITIES[prior.quantity], parameter.source, "; ".join(filter(None, notes)))
+        described = (
+            str(prior),
+            _QUANTITIES[prior.quantity],
+            parameter.source,
+            "; ".join(filter(None, notes)),
+        )
         records.append((row.lhs, row.op, row.rhs, row.block, row.label, *described))
-    return pd.DataFrame(records, columns=["lhs", "op", "rhs", "block", "label", "prior", "on", "source", "note"])
+    return pd.DataFrame(
+        records, columns=["lhs", "op", "rhs", "block", "label", "prior", "on", "source", "note"]
+    )
 
 
 def _range_note(prior: Prior) -> str:

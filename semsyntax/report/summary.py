@@ -11,7 +11,14 @@ import pandas as pd
 from semsyntax.diagnostics import Diagnostics
 from semsyntax.posterior.estimates import Posterior
 
-_SECTIONS = ("Latent Variables", "Regressions", "Covariances", "Intercepts", "Variances", "Defined Parameters")
+_SECTIONS = (
+    "Latent Variables",
+    "Regressions",
+    "Covariances",
+    "Intercepts",
+    "Variances",
+    "Defined Parameters",
+)
 _SECTION_OF = {"=~": 0, "~": 1, "~~": 2, "~1": 3, ":=": 5}
 
 
@@ -48,11 +55,18 @@ def summarize(posterior: Posterior, facts: dict[str, str], prob: float) -> Summa
     lines += _sections(table, {block.names[path.target] for path in block.paths}, prob)
     if len(r_squared := posterior.r_squared()):
         width = max(map(len, r_squared.index))
-        lines += ["", "R-Square:", *(f"    {name:<{width}}  {share:6.3f}" for name, share in r_squared.items())]
+        lines += [
+            "",
+            "R-Square:",
+            *(f"    {name:<{width}}  {share:6.3f}" for name, share in r_squared.items()),
+        ]
     if dropped := block.structure.dropped_covariances:
         lines += ["", f"Fixed at zero because one of the two variances is zero: {', '.join(dropped)}."]
     if undefined := table.lhs[(table.op == ":=") & table["mean"].isna()].tolist():
-        lines += ["", f"Undefined in some draws (a root or log of a negative number?): {', '.join(undefined)}."]
+        lines += [
+            "",
+            f"Undefined in some draws (a root or log of a negative number?): {', '.join(undefined)}.",
+        ]
     return Summary("\n".join(lines))
 
 
@@ -60,18 +74,33 @@ def _sections(table: pd.DataFrame, predicted: set[str], prob: float) -> Iterator
     sections: list[list[Sequence[str]]] = [[] for _ in _SECTIONS]
     headings: dict[int, str] = {}
     shown = table[~table.exo]
-    first_seen = {key: index for index, key in reversed(list(enumerate(zip(shown.op, shown.lhs, strict=True))))}
-    for row in sorted(shown.itertuples(), key=lambda row: 0 if row.lhs == row.rhs else first_seen[row.op, row.lhs]):
+    first_seen = {
+        key: index for index, key in reversed(list(enumerate(zip(shown.op, shown.lhs, strict=True))))
+    }
+    for row in sorted(
+        shown.itertuples(), key=lambda row: 0 if row.lhs == row.rhs else first_seen[row.op, row.lhs]
+    ):
         index = 4 if row.op == "~~" and row.lhs == row.rhs else _SECTION_OF[row.op]
         # As in lavaan, a dot marks a residual.
-        lhs, rhs = (("." if index in (2, 3, 4) and name in predicted else " ") + name for name in (row.lhs, row.rhs))
+        lhs, rhs = (
+            ("." if index in (2, 3, 4) and name in predicted else " ") + name for name in (row.lhs, row.rhs)
+        )
         if index < 3 and headings.get(index) != lhs:
             headings[index] = lhs
             sections[index].append([f" {lhs} {row.op}"])
         label = f" ({row.label})" if row.label and row.op != ":=" else ""
         sections[index].append([f"   {rhs if index < 3 else lhs}{label}", *_figures(row)])
 
-    header = ["", "Estimate", "Post.SD", f"{50 - 50 * prob:.4g}%", f"{50 + 50 * prob:.4g}%", "Std.all", "R-hat", "ESS"]
+    header = [
+        "",
+        "Estimate",
+        "Post.SD",
+        f"{50 - 50 * prob:.4g}%",
+        f"{50 + 50 * prob:.4g}%",
+        "Std.all",
+        "R-hat",
+        "ESS",
+    ]
     every = [header, *(row for rows in sections for row in rows if len(row) > 1)]
     widths = [max(len(row[column]) for row in every) for column in range(len(header))]
     for title, rows in zip(_SECTIONS, sections, strict=True):

@@ -6,7 +6,7 @@ from functools import cache
 from itertools import groupby
 from typing import Any
 
-from lark import Lark, Token, Transformer, Tree, UnexpectedCharacters, UnexpectedToken
+from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from semsyntax.errors import ModelSyntaxError, Place, SemError
 from semsyntax.resources import resource
@@ -36,7 +36,7 @@ def parse_prior(text: str) -> tuple[Call, str | None]:
     tokens = source.tokens()
     if not tokens:
         raise ModelSyntaxError("It is empty.", Place(1, 1, ""))
-    call, *scale = source.parse(tokens, "prior").children
+    call, *scale = source.parse(tokens, "prior")
     return call, str(scale[1]) if scale else None
 
 
@@ -84,11 +84,12 @@ class _Source:
     def statement(self, tokens: list[Token]) -> Statement:
         if not any(token.type == "OPERATOR" for token in tokens):
             raise ModelSyntaxError(_no_operator(tokens), self._place(tokens[0]))
-        left, operator, right = self.parse(tokens, "statement").children
+        left, operator, right = self.parse(tokens, "statement")
         right_text = "".join(token for token in tokens if token.start_pos > operator.start_pos)
         return Statement(left, "".join(operator.split()), right, right_text, self._place(operator))
 
-    def parse(self, tokens: list[Token], start: str) -> Tree[Any]:
+    def parse(self, tokens: list[Token], start: str) -> list[Any]:
+        """The children of the rule `start`, as syntax trees and tokens."""
         parser = _parser().parse_interactive(start=start)
         unclosed: list[Token] = []
         previous = None
@@ -106,7 +107,7 @@ class _Source:
                 raise ModelSyntaxError(message, self._place(token))
             previous = token
         try:
-            return _Builder(self._place).transform(parser.feed_eof(tokens[-1]))
+            return _Builder(self._place).transform(parser.feed_eof(tokens[-1])).children
         except UnexpectedToken:
             if unclosed:
                 raise ModelSyntaxError("This '(' is never closed.", self._place(unclosed[-1])) from None

@@ -113,7 +113,11 @@ def _automatic_rows(terms: Sequence[Term], roles: Roles, options: TableOptions) 
 
     growth = options.kind == "growth"
     for name in roles.observed:
-        yield covariate_row(name, "~1", "") if name in covariates and options.fixed_x else row(name, "~1", "", growth)
+        yield (
+            covariate_row(name, "~1", "")
+            if name in covariates and options.fixed_x
+            else row(name, "~1", "", growth)
+        )
     for name in roles.latent:
         yield row(name, "~1", "", fixed=not growth)
 

@@ -21,11 +21,15 @@ def tie_rows(rows: Sequence[Row], terms: Sequence[Term]) -> list[Row]:
             if other.exo:
                 raise rows[members[0]].error(f"'{other.term}' is fixed by the data and cannot be tied.")
             if other.value != fixed[0].value:
-                raise other.error(f"'{other.term}' and '{fixed[0].term}' are tied but fixed to different values.")
+                raise other.error(
+                    f"'{other.term}' and '{fixed[0].term}' are tied but fixed to different values."
+                )
         ties += not fixed
         for index in members:
             row = rows[index]
-            result[index] = replace(row, free=False, value=fixed[0].value) if fixed else replace(row, tie=ties)
+            result[index] = (
+                replace(row, free=False, value=fixed[0].value) if fixed else replace(row, tie=ties)
+            )
     return result
 
 
@@ -75,7 +79,9 @@ def order_definitions(definitions: Sequence[Definition], rows: Sequence[Row]) ->
         return tuple(by_name[name] for name in TopologicalSorter(uses).static_order())
     except CycleError as error:
         cycle = error.args[1][1:]
-        raise ModelSyntaxError(f"The definition of {listing(cycle)} is circular.", by_name[cycle[0]].place) from None
+        raise ModelSyntaxError(
+            f"The definition of {listing(cycle)} is circular.", by_name[cycle[0]].place
+        ) from None
 
 
 def _names(expression: Expression) -> Iterator[str]:

@@ -1,5 +1,5 @@
 # Records lavaan's parameter table for each model on standard input, one JSON line a model.
-# usage: python random_models.py 150 | Rscript lavaan_tables.R > lavaan_tables.jsonl
+# usage: python random_models.py 1000 | Rscript lavaan_tables.R | head -150 > ../reference/lavaan_tables.jsonl
 suppressMessages(library(lavaan))
 set.seed(1)
 columns <- c(paste0("y", 0:13), paste0("z", 0:4))

@@ -7,6 +7,7 @@ cycle. Then it is implicit: the residual itself is given the normal density.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from semsyntax.errors import SemError, listing
@@ -16,50 +17,69 @@ from semsyntax.plan.parts import Block, Cell
 @dataclass(frozen=True)
 class Equations:
     into: dict[int, list[Cell]]  # each variable's paths
-    solved_for: dict[int, int]  # by equation with no residual variance, the latent variable that it gives
+    solved_for: dict[int, int]  # by exact equation, the latent variable that it gives
     explicit: set[int]  # the equations that are their variable's distribution
 
     @property
     def inverted(self) -> list[Cell]:
         """The paths that are followed backwards; each one's coefficient enters the Jacobian."""
-        return [path for equation, unknown in self.solved_for.items() for path in self.into[equation] if path.source == unknown]
+        return [
+            path
+            for equation, unknown in self.solved_for.items()
+            for path in self.into[equation]
+            if path.source == unknown
+        ]
 
 
-def arrange(block: Block) -> Equations:
-    into: dict[int, list[Cell]] = {variable: [] for variable in range(len(block.structure.covariates), len(block.names))}
+def arrange(block: Block, faint: Sequence[int] = ()) -> Equations:
+    """The residuals of the `faint` variables become nodes, where their equations can then be solved."""
+    into: dict[int, list[Cell]] = {
+        variable: [] for variable in range(len(block.structure.covariates), len(block.names))
+    }
     for path in block.paths:
         into[path.target].append(path)
     members = {variable: {variable, *(path.source for path in paths)} for variable, paths in into.items()}
-    solved_for = _solve_exact(block, members)
+    exact = block.indices(block.structure.zero_variances)
+    solved_for = _solve(block, members, exact)
+    if unsolved := [f"'{block.names[equation]}'" for equation in exact if equation not in solved_for]:
+        raise SemError(
+            f"JAGS cannot sample this model: the zero residual variances of {listing(unsolved)} would "
+            'have to be solved as simultaneous equations. Use backend="stan".'
+        )
+    for variable in faint:
+        if len(extended := _solve(block, members, [*solved_for, variable])) > len(solved_for):
+            solved_for = extended
 
     parents: dict[int, set[int]] = defaultdict(set)
     parents |= {unknown: members[equation] - {unknown} for equation, unknown in solved_for.items()}
-    phantoms = {member: found.members[:i] for found in block.covariance_sets for i, member in enumerate(found.members)}
+    phantoms = {
+        member: found.members[:i] for found in block.covariance_sets for i, member in enumerate(found.members)
+    }
     explicit = set()
     for variable in into:
         if variable in solved_for or variable in solved_for.values():
             continue
-        needed = (members[variable] - {variable}).union(*(members[other] for other in phantoms.get(variable, ())))
+        needed = (members[variable] - {variable}).union(
+            *(members[other] for other in phantoms.get(variable, ()))
+        )
         if variable not in _with_ancestors(needed, parents):
             parents[variable] = needed
             explicit.add(variable)
     return Equations(into, solved_for, explicit)
 
 
-def _solve_exact(block: Block, members: dict[int, set[int]]) -> dict[int, int]:
-    """Repeatedly takes an equation with a latent variable that no other remaining equation has."""
+def _solve(block: Block, members: dict[int, set[int]], equations: list[int]) -> dict[int, int]:
+    """Keeps taking an equation with a latent variable that no other remaining equation has."""
     latent = set(block.latent)
-    remaining = {variable: members[variable] & latent for variable in block.indices(block.structure.zero_variances)}
+    remaining = {variable: members[variable] & latent for variable in equations}
     solved_for = {}
     while remaining:
         uses = Counter(unknown for unknowns in remaining.values() for unknown in unknowns)
-        options = [(equation, u) for equation, unknowns in remaining.items() for u in unknowns if uses[u] == 1]
+        options = [
+            (equation, u) for equation, unknowns in remaining.items() for u in unknowns if uses[u] == 1
+        ]
         if not options:
-            names = listing([f"'{block.names[equation]}'" for equation in remaining])
-            raise SemError(
-                f"JAGS cannot sample this model: the zero residual variances of {names} would have to be "
-                'solved as simultaneous equations. Use backend="stan".'
-            )
+            break
         # An equation's own variable if possible; otherwise the one latest in the causal order.
         equation, unknown = max(options, key=lambda option: (option[0] == option[1], option[1]))
         solved_for[equation] = unknown

@@ -8,7 +8,7 @@ from semsyntax.plan.parts import Block, CovarianceSet
 
 @dataclass
 class Phantoms:
-    """A covariance matrix as W D Wᵀ, with W unit lower triangular, which exists for every positive definite one.
+    """A matrix as W D Wᵀ, with W unit lower triangular. Every positive definite one has this form.
 
     A variable's phantom is the part of its residual that the earlier phantoms leave, with variance D.
     The later variables load on it with the weights in W.
@@ -25,14 +25,18 @@ def phantoms(block: Block, covariances: CovarianceSet, symbols: Symbols) -> Phan
     for position, member in enumerate(covariances.members):
         own = found.weights[member] = {}
         for earlier in covariances.members[:position]:
-            shared = [product(own[k], w, found.variances[k]) for k, w in found.weights[earlier].items() if k in own]
+            shared = [
+                product(own[k], w, found.variances[k]) for k, w in found.weights[earlier].items() if k in own
+            ]
             if shared or (member, earlier) in entries:
                 own[earlier] = symbols.fresh("weight", block.names[member], "on", block.names[earlier])
                 left = _difference(entries.get((member, earlier), "0"), shared)
                 found.statements.append(f"{own[earlier]} <- ({left}) / {found.variances[earlier]}")
         found.variances[member] = symbols.fresh("unique", block.names[member])
         explained = [f"{weight}^2 * {found.variances[k]}" for k, weight in own.items()]
-        found.statements.append(f"{found.variances[member]} <- {_difference(symbols.value(block.variances[member]), explained)}")
+        found.statements.append(
+            f"{found.variances[member]} <- {_difference(symbols.value(block.variances[member]), explained)}"
+        )
     return found
 
 

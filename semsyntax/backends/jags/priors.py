@@ -37,7 +37,10 @@ def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbo
         statements = f"{share} ~ dbeta({', '.join(arguments)})", f"{name} <- 2 * {share} - 1"
         return Node(share, statements, lambda correlation: (correlation + 1) / 2)
     if prior.family == "inv_gamma":
-        inverse, cut = symbols.fresh("inverse", name), "" if math.isinf(upper) else f" T({number(1 / upper)},)"
+        inverse, cut = (
+            symbols.fresh("inverse", name),
+            "" if math.isinf(upper) else f" T({number(1 / upper)},)",
+        )
         statements = f"{inverse} ~ dgamma({', '.join(arguments)}){cut}", f"{name} <- 1 / {inverse}"
         return Node(inverse, statements, lambda value: 1 / value)
     ends = zip(prior.bounds, FAMILIES[prior.family].support, strict=True)
@@ -49,8 +52,13 @@ def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbo
 def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
     """A centred intercept: `level` has the intercept's prior, moved by `shift`."""
     position = FAMILIES[prior.family].location
-    moved = [total([argument, shift]) if index == position else argument for index, argument in enumerate(arguments)]
-    return Node(level, (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", f"{name} <- {level} - ({shift})"))
+    moved = [
+        total([argument, shift]) if index == position else argument
+        for index, argument in enumerate(arguments)
+    ]
+    return Node(
+        level, (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", f"{name} <- {level} - ({shift})")
+    )
 
 
 def is_half_t(prior: Prior) -> bool:

@@ -16,15 +16,18 @@ from semsyntax.progress import watch
 
 WARMUP = 1_000
 MAX_ITERATIONS = 200_000
+_FAINT = 0.5  # the reliability below which non-centred residuals mix faster than centred ones
 _GROWTH = 1.4  # of the run, after each check that fails
 
 
 def sample(request: Request) -> Draws:
     if find_spec("pyjags") is None:
-        raise SemError('JAGS needs PyJAGS, which is not installed; it has no Windows build. Use backend="stan".')
+        raise SemError(
+            'JAGS needs PyJAGS, which is not installed; it has no Windows build. Use backend="stan".'
+        )
     settings, timer = request.settings, request.timer
     with timer.stage("prepare"):
-        program = Program(request.plan)
+        program = Program(request.plan, () if settings.specialize else _faint(request))
         jobs = [_job(program, request, start) for start in request.starts]
     warmup = WARMUP if settings.tune is None else settings.tune
     cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
@@ -53,15 +56,25 @@ def sample(request: Request) -> Draws:
     return Draws(values, diagnostics, f"Gibbs, {warmup:,} warm-up iterations, then {done:,} a chain")
 
 
+def _faint(request: Request) -> list[int]:
+    """The variables whose residuals the data barely reveal, faintest first.
+
+    Given such residuals their SD is nearly fixed, and the reverse, so Gibbs sampling would crawl.
+    """
+    block = request.plan.block
+    covarying = {member for found in block.covariance_sets for member in found.members}
+    free = [v for v, cell in block.variances.items() if cell.parameter is not None and v not in covarying]
+    return sorted((v for v in free if request.reliability[v] < _FAINT), key=lambda v: request.reliability[v])
+
+
 def _job(program: Program, request: Request, start: Array) -> dict[str, Any]:
     sampled, _ = request.coordinates.constrain(start)
     point = request.coordinates.expand(sampled)
     return {
         "code": program.source,
         "data": program.data(),
-        "inits": program.inits(sampled, point, request.draw_latent(point.values)),
+        "inits": program.inits(sampled, point, *request.draw_cases(point.values)),
         "monitors": program.monitors,
-        "modules": __import__("os").environ.get("JM", "").split(),
         "seed": int(request.rng.integers(2**31)),
     }
 

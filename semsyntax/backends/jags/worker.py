@@ -23,10 +23,10 @@ def main() -> None:
     job = json.loads(sys.stdin.readline())
     import pyjags
 
-    for module in job["modules"]:
-        pyjags.load_module(module)
     generator = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": job["seed"]}
-    model = pyjags.Model(job["code"], job["data"], job["inits"] | generator, chains=1, adapt=0, progress_bar=False)
+    model = pyjags.Model(
+        job["code"], job["data"], job["inits"] | generator, chains=1, adapt=0, progress_bar=False
+    )
     answer([])
     for line in sys.stdin:
         request = json.loads(line)

@@ -20,8 +20,14 @@ from semsyntax.progress import notice, watch
 def compiled(source: str, progress: bool) -> CmdStanModel:
     toolchain = find_toolchain(progress)
     # The makefile holds CmdStan's version, and make/local its options.
-    settings = [path.read_bytes() for name in ("makefile", "make/local") if (path := toolchain.cmdstan / name).exists()]
-    key = hashlib.sha256(repr((source, str(toolchain.cmdstan), settings, platform.machine())).encode()).hexdigest()
+    settings = [
+        path.read_bytes()
+        for name in ("makefile", "make/local")
+        if (path := toolchain.cmdstan / name).exists()
+    ]
+    key = hashlib.sha256(
+        repr((source, str(toolchain.cmdstan), settings, platform.machine())).encode()
+    ).hexdigest()
     executable = cache_folder() / "programs" / f"model_{key[:20]}{EXTENSION}"
     if toolchain.prefix and os.name == "nt":  # Windows finds the TBB library only on the PATH
         libraries = str(toolchain.prefix / "Library" / "bin")
@@ -60,7 +66,11 @@ def _build(source: str, toolchain: Toolchain, executable: Path, progress: bool) 
         if make is None:
             raise SemError(f"The CmdStan in {toolchain.cmdstan} needs make and a C++ compiler on the PATH.")
         done = subprocess.run(
-            [make, target.as_posix()], cwd=toolchain.cmdstan, env=environment, capture_output=True, check=False
+            [make, target.as_posix()],
+            cwd=toolchain.cmdstan,
+            env=environment,
+            capture_output=True,
+            check=False,
         )
         if done.returncode:
             log = done.stderr.decode(errors="replace")[-3000:]

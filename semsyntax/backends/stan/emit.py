@@ -44,7 +44,9 @@ class _Writer:
         self._symbols = symbols = Symbols(plan, reserved=())
         self.sampled = list(symbols.stated)
         for k in sorted(plan.partial):
-            self.sampled[k] = symbols.fresh("z", plan.parameters[k].cell.row.lhs, plan.parameters[k].cell.row.rhs)
+            self.sampled[k] = symbols.fresh(
+                "z", plan.parameters[k].cell.row.lhs, plan.parameters[k].cell.row.rhs
+            )
         for shift in self._block.shifts:
             if shift.intercept is not None:
                 self.sampled[shift.intercept] = symbols.fresh("level", self._block.names[shift.variable])
@@ -67,8 +69,12 @@ class _Writer:
                 "y": [names[variable] for variable in layout.outcomes],
             },
             observed_names=self._block.structure.observed,
-            sizes=[f"{k} = {size}" for k, size in layout.sizes.items() if k != "r" or self._known.reduced_form],
-            index_arrays={name: [i + 1 for i in at] for name, at in layout.index_arrays.items() if used[name]},
+            sizes=[
+                f"{k} = {size}" for k, size in layout.sizes.items() if k != "r" or self._known.reduced_form
+            ],
+            index_arrays={
+                name: [i + 1 for i in at] for name, at in layout.index_arrays.items() if used[name]
+            },
             varying="[:, varying]" if has_zeros else "",
             parameters=list(self._parameters()),
             derived=[*self._correlations(), *self._intercepts()],
@@ -110,7 +116,10 @@ class _Writer:
             yield f"tuple(vector[{len(own)}], real) {name} = {call};", ""
             yield f"jacobian += {name}.2;", ""
             for position, k in enumerate(own, 1):
-                yield f"real {self._symbols.stated[k]} = {name}.1[{position}];", describe(self._plan.parameters[k])
+                yield (
+                    f"real {self._symbols.stated[k]} = {name}.1[{position}];",
+                    describe(self._plan.parameters[k]),
+                )
 
     def _intercepts(self) -> Iterator[Line]:
         origins = {variable: f"sample_mean[{i}]" for i, variable in enumerate(self._block.observed, 1)}
@@ -119,7 +128,10 @@ class _Writer:
             if (k := shift.intercept) is None:
                 name = self._block.names[shift.variable]
                 origins[shift.variable] = self._symbols.fresh("origin", name)
-                yield f"real {origins[shift.variable]} = {total(terms)};", f"what its predictors add to {name}"
+                yield (
+                    f"real {origins[shift.variable]} = {total(terms)};",
+                    f"what its predictors add to {name}",
+                )
             else:
                 code = f"real {self._symbols.stated[k]} = {self.sampled[k]} - ({total(terms)});"
                 yield code, describe(self._plan.parameters[k])
@@ -141,9 +153,14 @@ class _Writer:
             if variances or self._known.reduced_form:
                 yield f"vector[{size}] {name.lower()}{f' = {_vector(variances)}' if variances else ''};", ""
             if layout.present(name):
-                yield f"matrix[{size}, {size}] {name} = diag_matrix({name.lower()});", "only its lower triangle is read"
+                yield (
+                    f"matrix[{size}, {size}] {name} = diag_matrix({name.lower()});",
+                    "only its lower triangle is read",
+                )
                 entries = layout.matrices[name].entries
-                yield from self._assignments(name, {at: entry for at, entry in entries.items() if at[0] != at[1]})
+                yield from self._assignments(
+                    name, {at: entry for at, entry in entries.items() if at[0] != at[1]}
+                )
         if layout.psi_blocks == [list(range(layout.sizes["m"]))]:
             yield "matrix[m, m] Psi_root = lower_cholesky(Psi);", ""
         elif layout.psi_blocks:
@@ -154,7 +171,9 @@ class _Writer:
     def _assignments(self, matrix: str, entries: dict[tuple[int, int], Entry]) -> Iterator[Line]:
         for (row, column), entry in entries.items():
             # A parameter's name says which term it is, unless several terms share it.
-            comment = entry.row.term if isinstance(entry, Cell) and (entry.row.tie or not entry.row.free) else ""
+            comment = (
+                entry.row.term if isinstance(entry, Cell) and (entry.row.tie or not entry.row.free) else ""
+            )
             yield f"{matrix}[{row + 1}, {column + 1}] = {self._value(entry)};", comment
 
     def _value(self, entry: Entry) -> str:
@@ -165,7 +184,9 @@ class _Writer:
         for parameter, name in zip(self._plan.parameters, self._symbols.stated, strict=True):
             arguments = tuple(self._symbols.prior_arguments(parameter))
             if parameter.prior.family != "lkj":
-                sharing.setdefault((parameter.prior.family, parameter.prior.stretched, arguments), []).append(name)
+                sharing.setdefault((parameter.prior.family, parameter.prior.stretched, arguments), []).append(
+                    name
+                )
         for (family, stretched, arguments), names in sharing.items():
             variable, count = (names[0], "") if len(names) == 1 else (_vector(names), str(len(names)))
             yield f"target += {prior_term(family, stretched, variable, arguments, count)};", ""

@@ -48,12 +48,25 @@ class Layout:
         varying = [eta_row[variable] for variable in self.eta if not block.variances[variable].row.is_zero]
         m, p, c = len(self.eta), len(self.outcomes), 1 + len(covariates)
 
-        def pick(cells: Sequence[Cell], rows: dict[int, int], columns: dict[int, int]) -> dict[tuple[int, int], Entry]:
-            return {(rows[e.target], columns[e.source]): e for e in cells if e.target in rows and e.source in columns}
+        def pick(
+            cells: Sequence[Cell], rows: dict[int, int], columns: dict[int, int]
+        ) -> dict[tuple[int, int], Entry]:
+            return {
+                (rows[e.target], columns[e.source]): e
+                for e in cells
+                if e.target in rows and e.source in columns
+            }
 
         def on_x(rows: dict[int, int]) -> dict[tuple[int, int], Entry]:
-            intercepts = {(row, 0): block.intercepts[v] for v, row in rows.items() if not block.intercepts[v].row.is_zero}
-            return {**intercepts, **pick(block.paths, rows, {v: 1 + column for column, v in enumerate(covariates)})}
+            intercepts = {
+                (row, 0): block.intercepts[v]
+                for v, row in rows.items()
+                if not block.intercepts[v].row.is_zero
+            }
+            return {
+                **intercepts,
+                **pick(block.paths, rows, {v: 1 + column for column, v in enumerate(covariates)}),
+            }
 
         copies: dict[tuple[int, int], Entry] = {(row, eta_row[v]): 1.0 for row, v in enumerate(copied)}
         self.matrices = {
@@ -64,7 +77,9 @@ class Layout:
             "Psi": Matrix((m, m), pick(block.covariances, eta_row, eta_row)),
             "Theta": Matrix((p, p), pick(block.covariances, y_row, y_row)),
         }
-        self.position = {v: ("Psi", row) for v, row in eta_row.items()} | {v: ("Theta", row) for v, row in y_row.items()}
+        self.position = {v: ("Psi", row) for v, row in eta_row.items()} | {
+            v: ("Theta", row) for v, row in y_row.items()
+        }
         self.psi_blocks = [[eta_row[v] for v in block.indices(names)] for names in structure.psi_blocks]
         self.sizes = {"m": m, "r": len(varying), "p": p, "c": c, "h": c + len(observed) - len(copied)}
         self.index_arrays = {
@@ -90,7 +105,12 @@ class Layout:
     def present(self, matrix: str) -> bool:
         """Whether the likelihood reads this matrix; of Psi and Theta it may read the diagonal alone."""
         has = self.conditions
-        needs = {"B": has.has_b, "Alpha": has.has_alpha, "Psi": has.has_psi_blocks, "Theta": has.has_theta_blocks}
+        needs = {
+            "B": has.has_b,
+            "Alpha": has.has_alpha,
+            "Psi": has.has_psi_blocks,
+            "Theta": has.has_theta_blocks,
+        }
         return needs.get(matrix, True)
 
     def variances(self, matrix: str) -> list[Entry]:

@@ -50,7 +50,9 @@ def sample(request: Request) -> Draws:
         raise SemError('max_iterations applies to backend="jags" only.')
     with timer.stage("prepare"):
         form = plan.block.structure.forms[0]
-        binding = emit.bind(plan, form) if settings.specialize else shared.bind(plan, form, _softened(request))
+        binding = (
+            emit.bind(plan, form) if settings.specialize else shared.bind(plan, form, _softened(request))
+        )
         starts, _ = binding.coordinates.from_logarithms(request.starts)
         _, slope = binding.coordinates.from_logarithms(request.mode)
         metric = request.covariance * np.outer(slope, slope)
@@ -101,7 +103,12 @@ def _adapt(binding: Binding, sampled: Array, starts: Array, metric: Array) -> tu
 
 
 def _run(
-    model: cmdstanpy.CmdStanModel, binding: Binding, request: Request, attempt: Attempt, starts: Array, metric: Array
+    model: cmdstanpy.CmdStanModel,
+    binding: Binding,
+    request: Request,
+    attempt: Attempt,
+    starts: Array,
+    metric: Array,
 ) -> tuple[Array, dict[str, Array]]:
     """Sampled coordinates, chains by draws by parameters, and the sampler's statistics."""
     settings = request.settings
@@ -139,7 +146,9 @@ def _run(
             raise SemError(f"Stan failed while sampling: {str(error)[:2000]}") from error
         console = "".join(Path(log).read_text(errors="replace") for log in fit.stdout_files or ())
     seconds = perf_counter() - began
-    warmup, sampling = (sum(map(float, re.findall(rf"(\S+) seconds \({s}\)", console))) for s in ("Warm-up", "Sampling"))
+    warmup, sampling = (
+        sum(map(float, re.findall(rf"(\S+) seconds \({s}\)", console))) for s in ("Warm-up", "Sampling")
+    )
     request.timer.seconds["sample"] += seconds
     request.timer.move(seconds * warmup / max(warmup + sampling, 1e-9), "sample", "warm-up")
     stats = {name: table[..., fit.column_names.index(column)] for column, name in _SAMPLE_STATS.items()}

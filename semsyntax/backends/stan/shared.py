@@ -14,10 +14,19 @@ from semsyntax.priors.families import FAMILIES
 from semsyntax.priors.prior import POWERS
 from semsyntax.resources import render
 
-_FUNCTIONS = ("pseudo_cases", "lower_cholesky", "correlations", "lkj_kernel", "normal_cases", "integrate_factors")
+_FUNCTIONS = (
+    "pseudo_cases",
+    "lower_cholesky",
+    "correlations",
+    "lkj_kernel",
+    "normal_cases",
+    "integrate_factors",
+)
 # The program has one vectorized statement for each (family, stretched).
 _PRIORS = {name: (name, False) for name in FAMILIES if name != "lkj"} | {"stretched_beta": ("beta", True)}
-_PRIOR_ARGUMENTS = {name: [f"{name}_{a}" for a in FAMILIES[family].arguments] for name, (family, _) in _PRIORS.items()}
+_PRIOR_ARGUMENTS = {
+    name: [f"{name}_{a}" for a in FAMILIES[family].arguments] for name, (family, _) in _PRIORS.items()
+}
 _INTEGER_ARRAYS = (
     *("varying", "latent", "observed", "psi_block", "psi_block_end"),
     *("Lambda_at", "B_at", "Nu_at", "Alpha_at", "Psi_at", "Theta_at", "psi_at", "theta_at"),
@@ -27,7 +36,13 @@ _INTEGER_ARRAYS = (
     *("joint_at", "joint_size", "joint_end"),
     *(f"{name}_at" for name in _PRIORS),
 )
-_REAL_ARRAYS = ("known", "knee", "variance_power", "joint_lkj", *(a for names in _PRIOR_ARGUMENTS.values() for a in names))
+_REAL_ARRAYS = (
+    "known",
+    "knee",
+    "variance_power",
+    "joint_lkj",
+    *(a for names in _PRIOR_ARGUMENTS.values() for a in names),
+)
 
 
 @cache
@@ -52,8 +67,14 @@ def bind(plan: Plan, form: Form, coordinates: Coordinates) -> Binding:
         **{name: _from_one(positions) for name, positions in layout.index_arrays.items()},
         "psi_block": _from_one(member for members in layout.psi_blocks for member in members),
         "psi_block_end": _ends(layout.psi_blocks),
-        **{f"{name}_at": values.of_matrix(m) if layout.present(name) else [] for name, m in layout.matrices.items()},
-        **{f"{name.lower()}_at": [values.at(entry) for entry in layout.variances(name)] for name in ("Psi", "Theta")},
+        **{
+            f"{name}_at": values.of_matrix(m) if layout.present(name) else []
+            for name, m in layout.matrices.items()
+        },
+        **{
+            f"{name.lower()}_at": [values.at(entry) for entry in layout.variances(name)]
+            for name in ("Psi", "Theta")
+        },
         **_covariance_arrays(plan, values),
         **_shift_arrays(plan, values),
         **_prior_arrays(plan),
@@ -96,7 +117,11 @@ class _Values:
     def of_matrix(self, matrix: Matrix) -> list[int]:
         """Column by column, as Stan's to_matrix reads them."""
         rows, columns = matrix.shape
-        return [self.at(matrix.entries.get((row, column), 0.0)) for column in range(columns) for row in range(rows)]
+        return [
+            self.at(matrix.entries.get((row, column), 0.0))
+            for column in range(columns)
+            for row in range(rows)
+        ]
 
 
 def _covariance_arrays(plan: Plan, values: _Values) -> dict[str, Sequence[float]]:

@@ -38,7 +38,7 @@ class Toolchain:
         from rattler.shell import ActivationVariables, Shell, activate
 
         shell = Shell.cmd_exe if _WINDOWS else Shell.bash
-        script = activate(self.prefix, ActivationVariables(), shell).script  # type: ignore[arg-type]
+        script = activate(self.prefix, ActivationVariables(), shell).script
         python = '"%SEMSYNTAX_PYTHON%"' if _WINDOWS else '"$SEMSYNTAX_PYTHON"'
         script += f'\n{python} -I -c "import json, os; print(); print(json.dumps(dict(os.environ)))"\n'
         with tempfile.TemporaryDirectory() as folder:
@@ -58,7 +58,9 @@ def find_toolchain(progress: bool) -> Toolchain:
     if version is not None and version >= _OLDEST:
         return Toolchain(Path(cmdstanpy.cmdstan_path()), None)
     if version is None and os.environ.get("CMDSTAN"):
-        raise SemError(f"CMDSTAN is set to {os.environ['CMDSTAN']!r}, which is not a CmdStan folder. {_ADVICE}")
+        raise SemError(
+            f"CMDSTAN is set to {os.environ['CMDSTAN']!r}, which is not a CmdStan folder. {_ADVICE}"
+        )
 
     prefix = cache_folder() / "toolchain"
     finished = prefix / "installed"
@@ -72,7 +74,9 @@ def find_toolchain(progress: bool) -> Toolchain:
             if not finished.exists():
                 _install(prefix, reason, progress)
                 finished.touch()
-    return Toolchain(prefix / "Library" / "bin" / "cmdstan" if _WINDOWS else prefix / "bin" / "cmdstan", prefix)
+    return Toolchain(
+        prefix / "Library" / "bin" / "cmdstan" if _WINDOWS else prefix / "bin" / "cmdstan", prefix
+    )
 
 
 def _install(prefix: Path, reason: str, progress: bool) -> None:
@@ -102,7 +106,7 @@ def _install(prefix: Path, reason: str, progress: bool) -> None:
             pool.submit(asyncio.run, fetch()).result()
     except Exception as error:  # rattler's errors share no other base class
         raise SemError(
-            f"{reason}, and fetching it from conda-forge failed. Check the network and the free space, and try "
-            f"again. {_ADVICE}\nThe cause was: {error}"
+            f"{reason}, and fetching it from conda-forge failed. Check the network and the free space, "
+            f"and try again. {_ADVICE}\nThe cause was: {error}"
         ) from error
     shutil.rmtree(downloads, ignore_errors=True)

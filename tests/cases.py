@@ -1,0 +1,120 @@
+"""The example models, and small models that between them use every path through the compiler."""
+
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import semsyntax as ss
+
+ROOT = Path(__file__).parents[1]
+EXAMPLES = {
+    "cfa": ("three_factors", "holzinger", "cfa"),
+    "democracy": ("democracy", "democracy", "sem"),
+    "growth": ("growth", "growth", "growth"),
+    "dual_change": ("dual_change", "dual_change", "sem"),
+}
+
+
+def data(name):
+    return pd.read_csv(ROOT / "examples" / "data" / f"{name}.csv")
+
+
+def syntax(name):
+    return (ROOT / "examples" / "models" / f"{name}.lav").read_text(encoding="utf-8")
+
+
+def example(name, **options):
+    model, table, kind = EXAMPLES[name]
+    return ss.Model(syntax(model), data(table), kind, **options)
+
+
+def reference(name, peer):
+    frame = pd.read_csv(ROOT / "tests" / "reference" / f"{name}.{peer}.csv")
+    return frame.fillna({"lhs": "", "rhs": ""})
+
+
+def by_term(frame):
+    return frame.set_index(frame.lhs + frame.op + frame.rhs)
+
+
+@cache
+def simulated(n=80, seed=1):
+    """Covariates x, z and w; a and b in a feedback loop; u measures a and v measures b; t grows."""
+    rng = np.random.default_rng(seed)
+    x, z, w = rng.standard_normal((3, n))
+    a, b = np.linalg.solve([[1, -0.4], [-0.3, 1]], [x, z] + 0.7 * rng.standard_normal((2, n)))
+    columns = {"x": x + 3, "z": z - 2, "w": w, "a": a + 1, "b": b}
+    for k, loading in enumerate((1, 0.8, 1.2, 0.9), 1):
+        columns[f"u{k}"] = k + loading * a + 0.8 * rng.standard_normal(n)
+        columns[f"v{k}"] = loading * b + 0.8 * rng.standard_normal(n)
+    level, slope = rng.standard_normal(n) + 5, 0.5 * rng.standard_normal(n) + 1 + 0.3 * x
+    columns |= {f"t{k}": level + k * slope + 0.7 * rng.standard_normal(n) for k in range(4)}
+    return pd.DataFrame(columns)
+
+
+_FACTORS = "f =~ u1 + u2 + u3\ng =~ v1 + v2 + v3\n"
+_GROWTH = "i =~ 1*t0 + 1*t1 + 1*t2 + 1*t3\ns =~ 0*t0 + 1*t1 + 2*t2 + 3*t3\n"
+
+SMALL = {
+    "regression": ("a ~ x + z", {}),
+    "mediation": ("a ~ p*x\nb ~ q*a + x\nindirect := p*q", {}),
+    "random_covariates": ("a + b ~ x + z", {"fixed_x": False}),
+    "covariances_only": ("a ~~ b + x\nb ~~ x", {}),
+    "stray_variable": ("a ~ x\nw ~~ w", {}),
+    "observed_loop": ("a ~ b + x\nb ~ a + z\na ~~ b", {}),
+    "three_loop": ("a ~ b + x\nb ~ v1 + z\nv1 ~ a + w", {}),
+    "latent_loop": (_FACTORS + "f ~ g + x\ng ~ f + z", {}),
+    "std_lv": (_FACTORS, {"std_lv": True}),
+    "mimic": (_FACTORS + "f ~ x\ng ~ f + z\nu2 ~ w", {}),
+    "observed_mediator": ("f =~ u1 + u2 + u3\nf ~ x\nb ~ f + z\nv1 ~ b", {}),
+    "indicator_predicts": ("f =~ u1 + u2 + u3\nb ~ u2 + z\nf ~~ b", {}),
+    "single_indicator": ("f =~ a\ng =~ v1 + v2 + v3\nf ~ x\ng ~ f + z", {}),
+    "single_indicator_free_loading": ("f =~ a\nf ~ x\nb ~ f", {"std_lv": True}),
+    "change_score": (
+        "p =~ 1*t0\nq =~ 1*t1\nq ~ 1*p\nd =~ 1*q\nd ~ p\nq ~~ 0*q\nd + p ~ 1\nt0 + t1 ~ 0*1",
+        {},
+    ),
+    "growth_covariates": (_GROWTH + "i + s ~ x\nt1 ~ k*w\nt2 ~ k*z", {"kind": "growth"}),
+    "fixed_slope": (_GROWTH + "s ~~ 0*s", {"kind": "growth"}),
+    "cycle_of_covariances": ("u1 ~~ u2 + u3\nu4 ~~ u2 + u3", {}),
+    "tied_covariances": (_FACTORS + "u1 ~~ c*v1\nu2 ~~ c*v2\nu3 ~~ e*u3\nv3 ~~ e*v3\nu2 + v2 ~ n*1", {}),
+    "fixed_covariance": (_FACTORS + "f ~~ 1.5*g\nu1 ~~ 0.6*u1", {}),
+    "second_order": (_FACTORS + "h =~ t0 + t1 + t2\nall =~ f + g + h", {}),
+    "two_blocks": (_FACTORS + "f ~ x\ng ~ z\nh =~ t0 + t1\na ~ h\na ~~ 0*f + 0*g\nh ~~ w", {}),
+    "every_family": (
+        """
+        f =~ u1 + prior("lognormal(0, 0.5)")*u2 + prior("uniform(0.2, 3)")*u3 + prior("gamma(4, 4)")*u4
+        f ~ prior("cauchy(0.5, 1)")*x + prior("beta(2, 3)")*z
+        u1 ~~ prior("inv_gamma(3, 2)[var]")*u1
+        u2 ~~ prior("gamma(2, 1)")*u2
+        u3 ~~ prior("exponential(1)[sd]")*u3
+        u4 ~~ prior("normal(1, 0.5)[sd]")*u4 + prior("beta(3, 2)")*u1
+        u2 ~ prior("student_t(4, 0, 1)")*1
+        u3 ~ prior("uniform(-10, 10)")*1
+        t0 ~~ prior("lkj(3)")*t1 + t2
+        t1 ~~ t2
+        v1 ~~ prior("uniform(0, 0.9)")*v2 + prior("normal(0, 0.3)")*v3
+        """,
+        {},
+    ),
+}
+
+
+def small(name, n=80):
+    text, options = SMALL[name]
+    return ss.Model(text, simulated(n), **options)
+
+
+def assert_same_posterior(first, second, standardized=False, kinds=None):
+    """Means and SDs agree within four and a half Monte Carlo errors."""
+    one, two = (fit.estimates(standardized) for fit in (first, second))
+    compared = (one.sd > 0) & (one.op.isin(kinds) if kinds else True)
+    one, two = by_term(one[compared]), by_term(two[compared])
+    assert len(one)
+    z = (one["mean"] - two["mean"]) / np.sqrt(one.sd**2 / one.ess_bulk + two.sd**2 / two.ess_bulk)
+    assert z.abs().max() < 4.5, z.abs().nlargest(3)
+    # The error of log SD is sqrt((kurtosis - 1) / (4 ESS)); a kurtosis of 7 allows for the skew of variances.
+    z = np.log(one.sd / two.sd) / np.sqrt(1.5 / one.ess_tail + 1.5 / two.ess_tail)
+    assert z.abs().max() < 4.5, z.abs().nlargest(3)

@@ -1,0 +1,71 @@
+import cases
+import numpy as np
+import pandas as pd
+import pytest
+
+import semsyntax as ss
+
+MODEL = "visual =~ x1 + x2 + x3"
+
+
+def test_a_misspelled_name_gets_its_place_and_the_nearest_columns():
+    with pytest.raises(ss.SemError) as caught:
+        ss.Model("x1 ~ sex\nx2 ~ AgeYears", cases.data("holzinger"))
+    assert str(caught.value) == (
+        "Line 2, column 6: 'AgeYears' is not a column of the data. Did you mean 'ageyr'?\n\n"
+        "    x2 ~ AgeYears\n         ^"
+    )
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda d: d.assign(x2=d.x2.mask(d.index == 7)), "'x2' has missing values, at index 7"),
+        (lambda d: d.assign(x2=d.x2.astype(object).mask(d.index == 7, "n/a")), "'x2' holds 'n/a' at index 7"),
+        (lambda d: d.assign(x2=d.x2.mask(d.index == 3, np.inf)), "'x2' holds 'inf' at index 3"),
+        (lambda d: d.assign(x2=1.1), "no variation in 'x2'"),
+        (lambda d: d.assign(x3=1000 * d.x1 + 2), "'x1' and 'x3' are collinear"),
+        (lambda d: d.assign(x2=pd.cut(d.x2, 3)), "ordinal variables are not supported"),
+        (lambda d: d.assign(x2=pd.Timestamp(2020, 1, 1)), "not real numbers"),
+        (lambda d: d.rename(columns={"x4": "x1"}), "2 columns named 'x1'"),
+        (lambda d: d[:3], "more cases"),
+        (lambda d: d[:0], "no rows"),
+        (lambda d: d.to_numpy(), "DataFrame or a CSV"),
+        (lambda d: "absent.csv", "Cannot read 'absent.csv'"),
+    ],
+)
+def test_unusable_data(spoil, words):
+    with pytest.raises(ss.SemError, match=words):
+        ss.Model(MODEL, spoil(cases.data("holzinger")))
+
+
+def test_a_factor_hides_a_column_of_its_name_as_in_lavaan():
+    assert ss.Model("x4 =~ x1 + x2 + x3", cases.data("holzinger")).structure.observed == ("x1", "x2", "x3")
+
+
+def test_a_file_as_a_spreadsheet_saves_it(tmp_path):
+    frame = cases.data("holzinger")[["x1", "x2", "x3"]]
+    text = frame.to_csv(index=False, lineterminator="\r\n").replace(",x2,", ", x2 ,") + ",,\r\n\r\n"
+    (tmp_path / "saved.csv").write_text(text, encoding="utf-8-sig", newline="")
+    np.testing.assert_array_equal(ss.Model(MODEL, tmp_path / "saved.csv")._sample.cases, frame)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("x1;x2;x3\n1;2;3\n", "other than commas"),
+        ("x1,x2,x3\n1,2,3,4\n", "more comma-separated fields"),
+        ("x1,x2,x3,x1\n1,2,3,4\n", "2 columns named"),
+    ],
+)
+def test_ambiguous_files(text, words, tmp_path):
+    (tmp_path / "data.csv").write_text(text)
+    with pytest.raises(ss.SemError, match=words):
+        ss.Model(MODEL, tmp_path / "data.csv")
+
+
+def test_later_changes_to_the_frame_do_not_reach_the_model():
+    frame = cases.data("holzinger")
+    model, before = ss.Model(MODEL, frame), frame.x1.to_numpy(copy=True)
+    frame.loc[:, "x1"] = 0.0
+    np.testing.assert_array_equal(model._sample.cases[:, 0], before)

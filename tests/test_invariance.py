@@ -1,0 +1,87 @@
+"""What must not change a posterior: units, origins, the order of rows, and a factor's arbitrary sign."""
+
+import cases
+import numpy as np
+import pytest
+
+import semsyntax as ss
+from semsyntax.plan.signs import Signs
+
+MIMIC = cases.syntax("three_factors") + "visual + textual + speed ~ ageyr"
+ITEMS = [f"x{k}" for k in range(1, 10)]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda d: d.assign(**(d[ITEMS] * 100 + 500)),
+        lambda d: d.assign(x1=d.x1 * 0.001, x5=d.x5 * 1e6),
+        lambda d: d.assign(ageyr=d.ageyr + 2000),
+        lambda d: d.assign(ageyr=d.ageyr / 1000 + 2000, x2=d.x2 + 1e7),
+        lambda d: d.sample(frac=1, random_state=0),
+    ],
+)
+def test_standardized_posterior_of_a_factor_model(change):
+    frame = cases.data("holzinger")
+    fits = ss.sem(MIMIC, frame, random_seed=1), ss.sem(MIMIC, change(frame), random_seed=2)
+    cases.assert_same_posterior(*fits, standardized=True, kinds=["=~", "~", "~~"])
+
+
+def test_standardized_posterior_of_a_growth_model():
+    frame = cases.data("growth")
+    changed = frame.assign(**(frame[["t1", "t2", "t3", "t4"]] * 100 + 500), x1=frame.x1 + 2000)
+    in_months = cases.syntax("growth").replace("1*t2 + 2*t3 + 3*t4", "12*t2 + 24*t3 + 36*t4")
+    fits = (
+        ss.growth(cases.syntax("growth"), frame, random_seed=1),
+        ss.growth(in_months, changed, random_seed=2),
+    )
+    cases.assert_same_posterior(*fits, standardized=True, kinds=["=~", "~", "~~"])
+
+
+def test_jags_in_other_units():
+    frame, (text, _) = cases.simulated(), cases.SMALL["observed_mediator"]
+    changed = (frame * 100 + 500).assign(u2=frame.u2 * 0.001, x=frame.x + 2000)
+    fits = ss.sem(text, frame, random_seed=1), ss.sem(text, changed, backend="jags", random_seed=1)
+    cases.assert_same_posterior(*fits, standardized=True, kinds=["=~", "~", "~~"])
+
+
+def test_collinear_predictors_are_not_shrunk():
+    frame = cases.simulated(200).assign(year=lambda d: d.x + 2000, square=lambda d: d.year**2)
+    frame["y"] = frame.w + (frame.x - 3) ** 2
+    slope = cases.by_term(ss.sem("y ~ year + square", frame, random_seed=1).estimates()).loc["y~square"]
+    assert abs(slope["mean"] - np.polyfit(frame.x, frame.y, 2)[0]) < 0.1 * slope.sd
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_std_lv_gives_the_first_loading_a_positive_sign(seed):
+    frame = cases.data("holzinger").assign(x1=lambda d: -d.x1)
+    fit = ss.cfa(cases.syntax("three_factors"), frame, std_lv=True, random_seed=seed)
+    estimates = cases.by_term(fit.estimates())
+    assert (estimates.lower[["visual=~x1", "textual=~x4", "speed=~x7"]] > 0).all()
+    assert (estimates.upper[["visual=~x2", "visual=~x3", "visual~~textual"]] < 0).all()
+
+
+def test_a_weak_first_loading_is_not_truncated():
+    fit = ss.cfa("f =~ w + u1 + u2 + u3", cases.simulated(), std_lv=True, random_seed=1)
+    estimates = cases.by_term(fit.estimates())
+    assert estimates.lower["f=~w"] < 0 < estimates["mean"]["f=~w"]
+    assert estimates.lower["f=~u1"] * estimates.upper["f=~u1"] > 0
+
+
+def test_only_true_symmetries_are_reflected():
+    def aligned(text):
+        plan = ss.Model(text, std_lv=True)._plan
+        ones = np.ones(len(plan.parameters))
+        draw = ones.copy()
+        draw[:2] = -5  # the loadings of f
+        names = [parameter.cell.row.name for parameter in plan.parameters]
+        return {
+            name
+            for name, flipped in zip(names, Signs(plan, ones, ones).align(draw) != draw, strict=True)
+            if flipped
+        }
+
+    assert aligned("f =~ a + b\ng =~ c + d") == {"f=~a", "f=~b", "f~~g"}
+    assert aligned("f =~ k*a + b\ng =~ k*c + d") == {"f=~a", "f=~b", "g=~d"}
+    assert aligned('f =~ a + prior("normal(1, 1)")*b\ng =~ c + d') == set()
+    assert aligned("f =~ a + b + -1*e\ng =~ c + d") == set()

@@ -1,0 +1,70 @@
+import subprocess
+import sys
+
+import cases
+import pyjags
+import pytest
+
+import semsyntax as ss
+from semsyntax.backends.jags import chains, run
+
+
+@pytest.mark.parametrize("name", cases.SMALL)
+def test_code_without_data_is_valid_and_univariate(name):
+    text, options = cases.SMALL[name]
+    code = ss.Model(text, **options).code("jags")
+    assert pyjags.check_model(code)
+    assert "dmnorm" not in code
+
+
+def test_covariances_are_phantoms_and_zero_variances_are_deterministic():
+    assert "weight_y5_on_y1 * phantom_y1[i]" in cases.example("democracy").code("jags")
+    code = cases.example("dual_change").code("jags")
+    assert "cog2[i] <- " in code
+    assert "cog2[i] ~" not in code
+
+
+def test_the_printed_program_samples_the_same_posterior():
+    model = cases.small("growth_covariates")
+    cases.assert_same_posterior(model.fit("jags", specialize=True, random_seed=1), model.fit(random_seed=1))
+
+
+def test_simultaneous_exact_equations_are_refused_by_name():
+    with pytest.raises(ss.SemError, match=r"JAGS cannot.*'t1' and 't2'"):
+        ss.Model(cases.SMALL["growth_covariates"][0] + "\nt1 ~~ 0*t1\nt2 ~~ 0*t2", kind="growth").code("jags")
+
+
+def test_a_killed_chain_is_an_error_and_leaves_no_process(monkeypatch):
+    seen, advance = [], run._advance
+
+    def kill_one(running, *arguments):
+        seen.extend(running.members)
+        running.members[0]._process.kill()
+        return advance(running, *arguments)
+
+    monkeypatch.setattr(run, "_advance", kill_one)
+    with pytest.raises(ss.SemError, match="JAGS chain stopped"):
+        cases.small("regression").fit("jags", chains=2, random_seed=1)
+    assert [chain._process.poll() is None for chain in seen] == [False, False]
+
+
+def test_an_error_in_jags_reaches_the_user():
+    job = {"code": "model { x ~ dnorm(y, 1) }", "data": {}, "inits": {}, "seed": 1}
+    with pytest.raises(ss.SemError, match="Unknown variable y"), chains.open_chains(1, 1) as running:
+        running.members[0].ask(job)
+
+
+def test_without_pyjags_the_error_points_to_stan(monkeypatch):
+    monkeypatch.setattr(run, "find_spec", lambda _: None)
+    with pytest.raises(ss.SemError, match='backend="stan"'):
+        cases.small("regression").fit("jags")
+
+
+def test_a_script_needs_no_main_guard(tmp_path):
+    path = cases.ROOT / "examples" / "data" / "holzinger.csv"
+    call = f"ss.sem('x1 ~ x2', {str(path)!r}, backend='jags', chains=2, random_seed=1)"
+    (tmp_path / "script.py").write_text(f"import semsyntax as ss\nprint({call}.converged)")
+    assert (
+        subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True).stdout
+        == "True\n"
+    )

@@ -1,0 +1,132 @@
+"""Each back end against blavaan, against quadrature, and against the other."""
+
+import cases
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import semsyntax as ss
+
+BACKENDS = ["stan", "jags"]
+
+
+@pytest.mark.parametrize(
+    ("name", "backend"),
+    [(n, b) for n in cases.EXAMPLES for b in BACKENDS if (n, b) != ("dual_change", "jags")],
+)
+def test_blavaans_posterior(name, backend):
+    fit = cases.example(name, priors="blavaan").fit(backend, random_seed=1)
+    blavaan = cases.by_term(cases.reference(name, "blavaan"))
+    ours = cases.by_term(fit.estimates()).loc[blavaan.index]
+    assert fit.converged
+    assert ((ours["mean"] - blavaan["mean"]) / blavaan.sd).abs().max() < 0.2
+    assert (ours.sd / blavaan.sd - 1).abs().max() < 0.2
+
+
+def assert_matches_grid(row, grid, log_density):
+    weights = np.exp(log_density - log_density.max())
+    mean = np.average(grid, weights=weights)
+    variance, fourth = (np.average((grid - mean) ** power, weights=weights) for power in (2, 4))
+    assert abs(row["mean"] - mean) < 4 * np.sqrt(variance / row.ess_bulk), row.name
+    assert abs(row.sd**2 - variance) < 4 * np.sqrt((fourth - variance**2) / row.ess_tail), row.name
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_each_prior_lands_on_its_own_quantity(backend):
+    """With twelve cases the priors matter. Each equation has one unknown, so a grid gives the truth."""
+    frame = cases.simulated(12).pipe(lambda d: d - d.mean())
+    on_variances = {
+        "u1": ("gamma(4, 2)[sd]", lambda v: stats.gamma.logpdf(v**0.5, 4, scale=0.5) - 0.5 * np.log(v)),
+        "u2": ("gamma(4, 2)[var]", lambda v: stats.gamma.logpdf(v, 4, scale=0.5)),
+        "u3": ("gamma(4, 2)", lambda v: stats.invgamma.logpdf(v, 4, scale=2)),
+        "u4": ("student_t(5, 0, 0.5)[sd]", lambda v: stats.t.logpdf(v**0.5, 5, 0, 0.5) - 0.5 * np.log(v)),
+        "v1": ("inv_gamma(5, 3)[var]", lambda v: stats.invgamma.logpdf(v, 5, scale=3)),
+        "v2": ("normal(0.5, 0.3)[sd]", lambda v: stats.norm.logpdf(v**0.5, 0.5, 0.3) - 0.5 * np.log(v)),
+    }
+    on_means = {
+        "t0": ("lognormal(-1, 0.5)", stats.lognorm(0.5, scale=np.exp(-1))),
+        "t1": ("cauchy(1, 0.3)", stats.cauchy(1, 0.3)),
+        "t2": ("beta(2, 4)", stats.beta(2, 4)),
+        "t3": ("exponential(3)", stats.expon(scale=1 / 3)),
+        "v3": ("uniform(0.1, 2)", stats.uniform(0.1, 1.9)),
+    }
+    lines = [f'{y} ~~ prior("{prior}")*{y}; {y} ~ 0*1' for y, (prior, _) in on_variances.items()]
+    lines += [f'{y} ~ prior("{prior}")*1; {y} ~~ 4*{y}' for y, (prior, _) in on_means.items()]
+    fit = ss.sem("\n".join(lines), frame, backend=backend, random_seed=1)
+    estimates = cases.by_term(fit.estimates())
+    grid = np.linspace(0.0005, 40, 40_000)
+    for y, (_, log_prior) in on_variances.items():
+        likelihood = stats.norm.logpdf(frame[[y]], 0, np.sqrt(grid)).sum(axis=0)
+        assert_matches_grid(estimates.loc[f"{y}~~{y}"], grid, log_prior(grid) + likelihood)
+    grid = np.linspace(-8, 8, 16_000)
+    for y, (_, prior) in on_means.items():
+        likelihood = stats.norm.logpdf(frame[[y]], grid, 2).sum(axis=0)
+        assert_matches_grid(estimates.loc[f"{y}~1"], grid, prior.logpdf(grid) + likelihood)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_correlations_under_lkj_and_beta_priors(backend):
+    frame = cases.simulated(10)[["u1", "u2", "u3"]].pipe(lambda d: (d - d.mean()) / d.std())
+    text = """
+        u1 ~~ 1*u1 + prior("lkj(3)")*u2 + prior("beta(2, 4)")*u3
+        u2 ~~ 1*u2 + u3
+        u3 ~~ 1*u3
+        u1 + u2 + u3 ~ 0*1
+    """
+    estimates = cases.by_term(ss.sem(text, frame, backend=backend, random_seed=1).estimates())
+    grid = np.stack(np.meshgrid(*[np.linspace(-0.99, 0.99, 70)] * 3), axis=-1).reshape(-1, 3)
+    matrices = np.tile(np.eye(3), (len(grid), 1, 1))
+    matrices[:, [0, 0, 1], [1, 2, 2]] = matrices[:, [1, 2, 2], [0, 0, 1]] = grid
+    inside = np.linalg.det(matrices) > 1e-9
+    grid, matrices = grid[inside], matrices[inside]
+    log_density = (3 - 1 - 10 / 2) * np.log(np.linalg.det(matrices)) + stats.beta.logpdf(
+        (grid[:, 1] + 1) / 2, 2, 4
+    )
+    log_density -= 0.5 * (np.linalg.inv(matrices) * (frame.T @ frame).to_numpy()).sum(axis=(1, 2))
+    for column, term in enumerate(["u1~~u2", "u1~~u3", "u2~~u3"]):
+        assert_matches_grid(estimates.loc[term], grid[:, column], log_density)
+
+
+def three_factors(n, correlation, seed):
+    rng = np.random.default_rng(seed)
+    factors = rng.multivariate_normal(np.zeros(3), correlation + (1 - correlation) * np.eye(3), n)
+    items = np.repeat(factors, 3, axis=1) + 0.6 * rng.standard_normal((n, 9))
+    return ss.Model(
+        cases.syntax("three_factors"), pd.DataFrame(items, columns=[f"x{k}" for k in range(1, 10)])
+    )
+
+
+def test_back_ends_agree_with_forty_cases():
+    model = three_factors(40, 0.3, seed=1)
+    cases.assert_same_posterior(*(model.fit(backend, random_seed=1) for backend in BACKENDS))
+
+
+def test_back_ends_agree_on_three_factors_that_correlate_highly():
+    model = three_factors(150, 0.8, seed=2)
+    stan, jags = (model.fit(backend, random_seed=1) for backend in BACKENDS)
+    cases.assert_same_posterior(stan, jags)
+    cases.assert_same_posterior(stan, jags, standardized=True)
+    correlations = cases.by_term(jags.estimates(standardized=True))["mean"]
+    assert correlations[["visual~~textual", "visual~~speed", "textual~~speed"]].min() > 0.7
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "observed_loop",
+        "three_loop",
+        "latent_loop",
+        "std_lv",
+        "mimic",
+        "single_indicator",
+        "single_indicator_free_loading",
+        "change_score",
+        "cycle_of_covariances",
+        "tied_covariances",
+        "fixed_covariance",
+    ],
+)
+def test_back_ends_agree(name):
+    model = cases.small(name)
+    cases.assert_same_posterior(*(model.fit(backend, random_seed=1) for backend in BACKENDS))

@@ -1,0 +1,106 @@
+import re
+
+import cases
+import numpy as np
+import pytest
+from scipy import stats
+
+import semsyntax as ss
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.priors.families import FAMILIES
+
+
+@pytest.mark.parametrize(
+    ("family", "arguments", "expected"),
+    [
+        ("normal", (1, 2), stats.norm(1, 2)),
+        ("student_t", (4, 1, 2), stats.t(4, 1, 2)),
+        ("cauchy", (1, 2), stats.cauchy(1, 2)),
+        ("lognormal", (1, 2), stats.lognorm(2, scale=np.e)),
+        ("gamma", (3, 2), stats.gamma(3, scale=0.5)),
+        ("inv_gamma", (3, 2), stats.invgamma(3, scale=2)),
+        ("exponential", (2,), stats.expon(scale=0.5)),
+        ("beta", (3, 2), stats.beta(3, 2)),
+        ("uniform", (-1, 2), stats.uniform(-1, 3)),
+    ],
+)
+def test_densities_equal_scipys(family, arguments, expected):
+    x = np.array([0.1, 0.5, 0.9])
+    np.testing.assert_allclose(
+        FAMILIES[family].log_density(x, *np.array(arguments, float)), expected.logpdf(x)
+    )
+
+
+def test_own_prior_beats_the_class_which_beats_the_default():
+    model = ss.Model(
+        'f =~ u1 + prior("normal(1, 2^-1)")*u2 + u3', cases.simulated(), priors={"loading": "cauchy(0, 2)"}
+    )
+    priors = cases.by_term(model.priors)
+    assert priors.loc[["f=~u2", "f=~u3"], "prior"].tolist() == ["normal(1, 0.5)", "cauchy(0, 2)"]
+    assert priors.source.tolist() == ["user"] * 2 + ["default"] * 7
+    assert "cauchy(0, 2)" in repr(model)
+
+
+def test_blavaans_priors():
+    priors = cases.by_term(cases.example("growth", priors="blavaan").priors).prior
+    assert priors[["i~x1", "t1~~t1", "i~~s", "i~1"]].tolist() == [
+        "normal(0, 10)",
+        "gamma(1, 0.5)[sd]",
+        "lkj(1)",
+        "normal(0, 10)",
+    ]
+
+
+def test_a_prior_that_positive_definiteness_cuts_says_so():
+    notes = cases.by_term(cases.example("democracy").priors).note
+    assert "positive definite" in notes["y2~~y4"]
+    assert "positive definite" not in notes["y1~~y5"]
+
+
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ('y ~ prior("norml(0, 1)")*x', "Did you mean 'normal'"),
+        ('y ~ prior("normal(0)")*x', "normal(location, scale)"),
+        ('y ~ prior("normal(0, -1)")*x', "scale must be positive"),
+        ('y ~ prior("normal(1 0, 1)")*x', "Cannot read"),
+        ('y ~ prior("normal(0, 1); target += 1")*x', "Cannot read"),
+        ('y ~ prior("normal(0, 1)[sd]")*x', "not on a variance"),
+        ('y ~ prior("lkj(2)")*x', "covariances only"),
+        ('y ~~ prior("normal(0, 1)")*y', "[sd], [var] or [prec]"),
+        ('y ~~ prior("uniform(-2, -1)[sd]")*y', "no possible value"),
+        ('f =~ prior("normal(1, 1)")*a + b', "is fixed at 1"),
+        ('y ~ k*prior("normal(0, 1)")*x + k*prior("normal(0, 2)")*z', "another prior"),
+        ('a ~~ prior("lkj(2)")*b + prior("lkj(3)")*c', "one lkj prior"),
+    ],
+)
+def test_bad_priors(statement, words):
+    with pytest.raises(ss.ModelSyntaxError, match=re.escape(words)):
+        ss.Model(statement).code()
+
+
+def test_unknown_class():
+    with pytest.raises(ss.SemError, match="Did you mean 'loading'"):
+        ss.Model("y ~ x", priors={"loadings": "normal(0, 1)"})
+
+
+@pytest.mark.parametrize("name", ["covariances_only", "cycle_of_covariances", "mimic"])
+def test_jacobian_of_correlations_and_centring(name):
+    coordinates = Coordinates(cases.small(name)._plan)
+    sampled = np.random.default_rng(0).uniform(0.1, 0.9, len(coordinates.lower))
+    steps = 1e-6 * np.eye(len(sampled))
+    jacobian = (
+        coordinates.expand(sampled + steps).stated - coordinates.expand(sampled - steps).stated
+    ) / 2e-6
+    assert coordinates.expand(sampled).log_jacobian == pytest.approx(np.linalg.slogdet(jacobian)[1], abs=1e-6)
+
+
+def test_any_coordinates_give_a_positive_definite_matrix_with_the_zeros():
+    plan = cases.small("cycle_of_covariances")._plan
+    (found,) = plan.block.covariance_sets
+    coordinates = Coordinates(plan)
+    sampled, _ = coordinates.constrain(np.random.default_rng(0).uniform(-2, 2, (500, 12)))
+    stated = coordinates.expand(sampled).stated
+    matrices = np.tile(np.eye(4), (500, 1, 1))
+    matrices[:, *np.transpose(found.pairs)] = stated[:, found.parameters]
+    assert np.linalg.eigvalsh(matrices, "L").min() > 0

@@ -1,0 +1,113 @@
+"""Both Stan bindings, in every form that applies, have the log density that NumPy computes."""
+
+import subprocess
+
+import cases
+import cmdstanpy
+import numpy as np
+import pytest
+
+import semsyntax as ss
+from semsyntax.backends.stan import emit, shared
+from semsyntax.backends.stan.build import compiled
+from semsyntax.backends.stan.toolchain import find_toolchain
+from semsyntax.numeric.density import Density
+from semsyntax.numeric.guess import first_guess
+from semsyntax.numeric.mode import find_mode, scatter
+from semsyntax.plan.coordinates import Coordinates
+
+NAMES = [*cases.SMALL, *cases.EXAMPLES]
+
+
+def model_named(name):
+    return cases.small(name) if name in cases.SMALL else cases.example(name)
+
+
+def points(density):
+    rng = np.random.default_rng(0)
+    return scatter(density, find_mode(density, first_guess(density), rng), 3, rng)
+
+
+def stan_density(binding, free):
+    program = compiled(binding.source, progress=False)
+    sampled, _ = binding.coordinates.constrain(free)
+    with cmdstanpy.disable_logging():
+        return np.array(
+            [program.log_prob(binding.inits(x), binding.data, sig_figs=18).iloc[0, 0] for x in sampled]
+        )
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_shared_program_in_every_form(name):
+    plan = model_named(name)._plan
+    density = Density(plan)
+    free = points(density)
+    forms = plan.block.structure.forms
+    by_form = {form: stan_density(shared.bind(plan, form, Coordinates(plan)), free) for form in forms}
+    for form in forms:
+        np.testing.assert_allclose(by_form[form], density(free), rtol=0, atol=1e-8, err_msg=form)
+        np.testing.assert_allclose(by_form[form], by_form["covariance"], rtol=0, atol=1e-8, err_msg=form)
+
+
+@pytest.mark.parametrize("name", ["mimic", "dual_change", "two_blocks", "democracy"])
+def test_triangular_and_block_shortcuts_equal_the_general_solve(name):
+    plan = model_named(name)._plan
+    free = points(Density(plan))
+    binding = shared.bind(plan, "covariance", Coordinates(plan))
+    with_shortcuts = stan_density(binding, free)
+    assert binding.data["triangular"] == 1
+    binding.data["triangular"] = 0
+    np.testing.assert_allclose(stan_density(binding, free), with_shortcuts, rtol=0, atol=1e-8)
+
+
+def test_softplus_coordinates_have_the_right_jacobian():
+    plan = cases.example("democracy")._plan
+    density = Density(plan)
+    free = points(density)
+    soft = Coordinates(plan, {k: 0.01 * k for k in plan.of_kind("variance")})
+    converted, slope = soft.from_logarithms(free)
+    expected = density(free) - np.log(slope).sum(axis=1)
+    np.testing.assert_allclose(
+        stan_density(shared.bind(plan, "covariance", soft), converted), expected, 0, 1e-8
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [("every_family", "covariance"), ("two_blocks", "precision"), ("dual_change", "woodbury")],
+)
+def test_specialized_program(name, form):
+    model = model_named(name)
+    binding = emit.bind(model._plan, form)
+    assert binding.source == model.code("stan")
+    density = Density(model._plan)
+    free = points(density)
+    np.testing.assert_allclose(stan_density(binding, free), density(free), rtol=0, atol=1e-8)
+
+
+def test_specialize_runs_the_printed_program():
+    model = cases.example("dual_change")
+    cases.assert_same_posterior(model.fit(specialize=True, random_seed=1), model.fit(random_seed=2))
+
+
+def stanc(source, folder):
+    (folder / "model.stan").write_text(source, encoding="utf-8")
+    command = [find_toolchain(progress=False).cmdstan / "bin" / "stanc", folder / "model.stan"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    return done.returncode, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("name", cases.SMALL)
+def test_code_passes_stanc_with_and_without_data(name, tmp_path):
+    text, options = cases.SMALL[name]
+    assert stanc(cases.small(name).code("stan"), tmp_path) == (0, "")
+    assert stanc(ss.Model(text, **options).code("stan"), tmp_path) == (0, "")
+
+
+def test_names_that_stan_owns_pass_stanc(tmp_path):
+    text = "größe =~ x.1 + in*x_1 + target*data + T*x_lupdf\n数据 ~ lambda*größe + N + _a__\nreal ~ β"
+    assert stanc(ss.Model(text).code("stan"), tmp_path) == (0, "")
+
+
+def test_shared_program_passes_stanc(tmp_path):
+    assert stanc(shared.source(), tmp_path) == (0, "")
