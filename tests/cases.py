@@ -81,6 +81,7 @@ SMALL = {
     "cycle_of_covariances": ("u1 ~~ u2 + u3\nu4 ~~ u2 + u3", {}),
     "tied_covariances": (_FACTORS + "u1 ~~ c*v1\nu2 ~~ c*v2\nu3 ~~ e*u3\nv3 ~~ e*v3\nu2 + v2 ~ n*1", {}),
     "fixed_covariance": (_FACTORS + "f ~~ 1.5*g\nu1 ~~ 0.6*u1", {}),
+    "ties_across_matrices": ("f =~ k*a\nf ~ x + 0*w\nv1 ~~ k*v2", {"std_lv": True}),
     "second_order": (_FACTORS + "h =~ t0 + t1 + t2\nall =~ f + g + h", {}),
     "two_blocks": (_FACTORS + "f ~ x\ng ~ z\nh =~ t0 + t1\na ~ h\na ~~ 0*f + 0*g\nh ~~ w", {}),
     "every_family": (

@@ -122,7 +122,7 @@ def test_back_ends_agree_on_three_factors_that_correlate_highly():
         "single_indicator",
         "single_indicator_free_loading",
         "change_score",
-        "cycle_of_covariances",
+        "ties_across_matrices",
         "tied_covariances",
         "fixed_covariance",
     ],

@@ -92,6 +92,11 @@ def product(*factors: str) -> str:
     return " * ".join(factor for factor in factors if factor != "1") or "1"
 
 
+def grouped(expression: str) -> str:
+    """Safe to subtract or divide by."""
+    return f"({expression})" if " " in expression or expression.startswith("-") else expression
+
+
 def total(terms: Iterable[str]) -> str:
     return " + ".join(term for term in terms if term != "0").replace("+ -", "- ") or "0"
 

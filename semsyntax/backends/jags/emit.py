@@ -11,7 +11,7 @@ from semsyntax.arrays import Array
 from semsyntax.backends.jags.equations import arrange
 from semsyntax.backends.jags.factorizations import loop_determinant, phantoms
 from semsyntax.backends.jags.priors import Node, half_t_node, is_half_t, prior_node, shifted_node
-from semsyntax.backends.symbols import Line, Symbols, describe, number, product, total
+from semsyntax.backends.symbols import Line, Symbols, describe, grouped, number, product, total
 from semsyntax.plan.centring import centred_intercepts, find_shifts
 from semsyntax.plan.coordinates import Point, cell_value
 from semsyntax.plan.parts import Cell, Parameter, Plan
@@ -42,6 +42,7 @@ class Program:
         shifts = find_shifts(block.paths, plan.parameters, block.latent, self._working_means)
         self._shifts = {shift.variable: shift for shift in shifts}
         has_origin = {path.source for path in block.paths if path.source in block.observed}
+        has_origin |= set(block.indices(block.structure.covariates))  # PyJAGS refuses data that go unused
         has_origin |= {shift.variable for shift in shifts if shift.intercept is None}
         self._origins = {variable: self._fresh("origin", variable) for variable in sorted(has_origin)}
         self._levels = {
@@ -152,7 +153,11 @@ class Program:
             slope = next(
                 self._symbols.value(path) for path in equations.into[variable] if path.source == unknown
             )
-            solution = f"{node} - ({mean})" if slope == "1" else f"({node} - ({mean})) / {slope}"
+            solution = (
+                f"{node} - {grouped(mean)}"
+                if slope == "1"
+                else f"({node} - {grouped(mean)}) / {grouped(slope)}"
+            )
             yield (
                 f"{self._names[unknown]}[i] <- {solution}",
                 f"the equation of {self._block.names[variable]}, solved",
@@ -166,7 +171,7 @@ class Program:
             if variable in equations.explicit:
                 yield f"{node} ~ dnorm({mean}, {self._precision(variable)})", ""
             else:
-                residual = f"dnorm({node} - ({mean}), {self._precision(variable)})"
+                residual = f"dnorm({node} - {grouped(mean)}, {self._precision(variable)})"
                 yield (
                     f"{self._zero(self._block.names[variable], '[i]')} ~ {residual}",
                     "the density of its residual",
@@ -228,7 +233,7 @@ class Program:
             self._symbols.value(path) for path in self._equations.inverted if path.parameter is not None
         ]
         if pivots or divisors:
-            factor = " / ".join([product(*pivots), *divisors])
+            factor = " / ".join([product(*pivots), *map(grouped, divisors)])
             yield (
                 f"{self._zero('jacobian', '[i]')} ~ dexp(abs({factor}))",
                 "from the residuals to the variables",

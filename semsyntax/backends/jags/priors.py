@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from semsyntax.backends.symbols import Symbols, number, total
+from semsyntax.backends.symbols import Symbols, grouped, number, total
 from semsyntax.priors.families import FAMILIES
 from semsyntax.priors.prior import Prior
 
@@ -57,7 +57,8 @@ def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Seq
         for index, argument in enumerate(arguments)
     ]
     return Node(
-        level, (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", f"{name} <- {level} - ({shift})")
+        level,
+        (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", f"{name} <- {level} - {grouped(shift)}"),
     )
 
 

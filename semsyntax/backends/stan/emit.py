@@ -69,9 +69,7 @@ class _Writer:
                 "y": [names[variable] for variable in layout.outcomes],
             },
             observed_names=self._block.structure.observed,
-            sizes=[
-                f"{k} = {size}" for k, size in layout.sizes.items() if k != "r" or self._known.reduced_form
-            ],
+            sizes=layout.sizes,
             index_arrays={
                 name: [i + 1 for i in at] for name, at in layout.index_arrays.items() if used[name]
             },
@@ -112,7 +110,7 @@ class _Writer:
             own, name = found.parameters, self._symbols.fresh("block")
             rows, columns = zip(*found.pairs, strict=True)
             z = _vector(self.sampled[k] for k in own)
-            call = f"correlations({z}, {_array(rows)}, {_array(columns)})".replace("]', ", "]',\n", 1)
+            call = f"correlations(\n{z}, {_array(rows)}, {_array(columns)})"
             yield f"tuple(vector[{len(own)}], real) {name} = {call};", ""
             yield f"jacobian += {name}.2;", ""
             for position, k in enumerate(own, 1):
