@@ -38,6 +38,19 @@ def test_standardized_posterior_of_a_growth_model():
     cases.assert_same_posterior(*fits, standardized=True, kinds=["=~", "~", "~~"])
 
 
+@pytest.mark.parametrize("first", [60, 2000])
+def test_the_origin_of_time_leaves_the_slope_factor_alone(first):
+    def slope(origin):
+        times = " + ".join(f"{origin + k}*t{k}" for k in range(4))
+        fit = ss.growth(f"i =~ 1*t0 + 1*t1 + 1*t2 + 1*t3\ns =~ {times}", cases.simulated(400), random_seed=1)
+        return cases.by_term(fit.estimates()).loc[["s~1", "s~~s"]]
+
+    near, far = slope(0), slope(first)
+    error = np.sqrt(near.sd**2 / near.ess_bulk + far.sd**2 / far.ess_bulk)
+    # Uniform on the correlation of i and s is not the same prior at each origin; that is worth 0.25 SD.
+    assert ((near["mean"] - far["mean"]).abs() < 4.5 * error + [0, 0.25] * near.sd).all()
+
+
 def test_jags_in_other_units():
     frame, (text, _) = cases.simulated(), cases.SMALL["observed_mediator"]
     changed = (frame * 100 + 500).assign(u2=frame.u2 * 0.001, x=frame.x + 2000)

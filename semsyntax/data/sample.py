@@ -55,3 +55,9 @@ def dependent_columns(gram: Array) -> list[int]:
     eigenvalues, vectors = np.linalg.eigh(gram / np.outer(scale, scale))
     share_in_null_space = np.square(vectors[:, eigenvalues < 1e-12]).sum(axis=1)
     return np.flatnonzero(share_in_null_space > 1e-6).tolist()
+
+
+def variance_inflation(gram: Array) -> Array:
+    """For each column of a positive definite matrix, 1 / (1 - R²) of its regression on the others."""
+    scale = np.sqrt(np.diag(gram))
+    return np.diag(np.linalg.inv(gram / np.outer(scale, scale)))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from semsyntax.data.sample import Sample
+from semsyntax.data.sample import Sample, variance_inflation
 from semsyntax.priors.prior import CORRELATION, Prior
 from semsyntax.priors.units import Units, row_unit
 from semsyntax.table.rows import ParameterTable, Row
@@ -90,12 +90,11 @@ class Scales:
     def _inflation(self) -> dict[str, float]:
         """Collinear predictors, such as age and its square, need room for large opposite slopes."""
         column = {name: index for index, name in enumerate(self._sample.names)}
-        correlation = self._sample.correlation
         inflation: dict[str, float] = {}
         for paths in self._paths.values():
             observed = [path for path in paths if path.source in column]
             if len(observed) > 1:
                 columns = [column[path.source] for path in observed]
-                factors = np.sqrt(np.diag(np.linalg.inv(correlation[np.ix_(columns, columns)])))
+                factors = np.sqrt(variance_inflation(self._sample.cov[np.ix_(columns, columns)]))
                 inflation.update(zip((path.name for path in observed), factors.tolist(), strict=True))
         return inflation

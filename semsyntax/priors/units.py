@@ -4,7 +4,9 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
-from semsyntax.data.sample import Sample
+import pandas as pd
+
+from semsyntax.data.sample import Sample, dependent_columns, variance_inflation
 from semsyntax.table.rows import ParameterTable, Row
 
 type Units = Mapping[str, float]
@@ -14,7 +16,13 @@ def variable_units(table: ParameterTable, sample: Sample) -> Units:
     """An observed variable's unit is its SD. A latent one takes its unit from whatever sets its scale."""
     units = dict(zip(sample.names, sample.sd.tolist(), strict=True))
     rows = [row for row in table.rows if not row.is_zero and not row.exo]
-    rules = (_from_fixed_children, _from_fixed_variance, _from_ties, _from_fixed_parents)
+    rules = (
+        _from_scaling_variance,
+        _from_fixed_children,
+        _from_fixed_variance,
+        _from_ties,
+        _from_fixed_parents,
+    )
     while len(units) < len(sample.names) + len(table.roles.latent):
         found: dict[str, float] = {}
         for rule in rules:
@@ -32,10 +40,27 @@ def row_unit(row: Row, units: Units) -> float:
     return units[row.lhs] * units[row.rhs] if row.op == "~~" else units[row.lhs]
 
 
+def _from_scaling_variance(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    """A fixed total variance, or a residual variance of 1, sets the scale whatever loadings are fixed."""
+    predicted = {row.target for row in rows if row.is_path}
+    return (
+        (name, unit) for name, unit in _from_fixed_variance(rows, units) if unit == 1 or name not in predicted
+    )
+
+
 def _from_fixed_children(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    patterns: dict[str, dict[str, float]] = defaultdict(dict)
     for row in rows:
         if row.is_path and row.value and row.source not in units and row.target in units:
-            yield row.source, units[row.target] / abs(row.value)
+            patterns[row.source][row.target] = row.value / units[row.target]
+    # Growth factors with time far from zero have nearly parallel loadings, and large effects that cancel.
+    design = pd.DataFrame({name: found for name, found in patterns.items() if len(found) > 1}).fillna(0.0)
+    gram, inflation = design.to_numpy().T @ design.to_numpy(), {}
+    if not dependent_columns(gram):
+        inflation = dict(zip(design.columns, variance_inflation(gram) ** 0.5, strict=True))
+    # Each child's SD bounds its parent's, and the tightest bound is the one to use.
+    for name, found in patterns.items():
+        yield name, float(inflation.get(name, 1.0)) / max(map(abs, found.values()))
 
 
 def _from_fixed_variance(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
