@@ -10,7 +10,7 @@ from semsyntax.errors import SemError, listing
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.numeric.moments import submatrix
-from semsyntax.plan.coordinates import cell_value
+from semsyntax.plan.coordinates import sd_product
 from semsyntax.plan.parts import Block
 
 _POINTS = 3
@@ -75,7 +75,5 @@ def _arbitrary_values(density: Density, rng: np.random.Generator) -> Array:
     for found in plan.block.covariance_sets:
         stated[found.parameters] = rng.uniform(0.5, 1, len(found.parameters)) / len(found.members)
     for k in plan.of_kind("covariance"):
-        cell = plan.parameters[k].cell
-        ends = [plan.block.variances[variable] for variable in (cell.target, cell.source)]
-        values[k] = stated[k] * np.sqrt(np.prod([cell_value(end, values) for end in ends]))
+        values[k] = stated[k] * sd_product(plan.block, plan.parameters[k].cell, values)
     return values

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semsyntax.arrays import Array
-from semsyntax.plan.parts import Cell, CovarianceSet, Plan
+from semsyntax.plan.parts import Block, Cell, CovarianceSet, Plan
 from semsyntax.priors.prior import POWERS
 
 
@@ -95,16 +95,21 @@ class Coordinates:
     def values(self, stated: Array) -> Array:
         values = stated.copy()
         values[..., self._variances] **= self._powers
-        variances = self._plan.block.variances
         for k in self._covariances:
-            cell = self._plan.parameters[k].cell
-            product = cell_value(variances[cell.target], values) * cell_value(variances[cell.source], values)
-            values[..., k] *= np.sqrt(product)
+            values[..., k] *= sd_product(self._plan.block, self._plan.parameters[k].cell, values)
         return values
 
 
 def cell_value(cell: Cell, values: Array) -> Array:
     return np.asarray(cell.value) if cell.parameter is None else values[..., cell.parameter]
+
+
+def sd_product(block: Block, covariance: Cell, values: Array) -> Array:
+    """What turns the cell's correlation into its covariance."""
+    first, second = (
+        cell_value(block.variances[end], values) for end in (covariance.target, covariance.source)
+    )
+    return np.sqrt(first * second)
 
 
 def _correlations(z: Array, covariances: CovarianceSet) -> tuple[Array, Array]:

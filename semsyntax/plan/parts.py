@@ -132,6 +132,10 @@ class Block:
     def intercepts(self) -> dict[int, Cell]:
         return {cell.target: cell for cell in self.cells if cell.row.op == "~1"}
 
+    @cached_property
+    def covarying(self) -> set[int]:
+        return {member for found in self.covariance_sets for member in found.members}
+
     def indices(self, names: Sequence[str]) -> list[int]:
         return [self.names.index(name) for name in names]
 

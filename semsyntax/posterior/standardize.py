@@ -6,7 +6,7 @@ import numpy as np
 
 from semsyntax.arrays import Array
 from semsyntax.numeric.moments import MomentMap, diagonal
-from semsyntax.plan.coordinates import cell_value
+from semsyntax.plan.coordinates import cell_value, sd_product
 from semsyntax.plan.parts import Block, Cell
 from semsyntax.syntax.expressions import evaluate
 from semsyntax.syntax.tree import Definition
@@ -28,8 +28,7 @@ def cell_draws(block: Block, cell: Cell, values: Array, sd: Array | None) -> Arr
         if cell.row.is_path:
             return value * sd[..., cell.source] / sd[..., cell.target]
         if cell.row.kind == "covariance":
-            first, second = (cell_value(block.variances[end], values) for end in (cell.target, cell.source))
-            return value / np.sqrt(first * second)
+            return value / sd_product(block, cell, values)
         return value / sd[..., cell.target] ** (2 if cell.row.kind == "variance" else 1)
 
 

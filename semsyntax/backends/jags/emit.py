@@ -102,8 +102,8 @@ class Program:
         if k in self._levels:
             shift = total(map(self._at_origin, self._shifts[variable].paths))
             return shifted_node(name, self._levels[k], shift, parameter.prior, arguments)
-        covarying = any(variable in found.members for found in self._block.covariance_sets)
-        if is_half_t(parameter.prior) and not covarying and variable not in self._standardized:
+        conjugate = variable not in self._block.covarying and variable not in self._standardized
+        if is_half_t(parameter.prior) and conjugate:
             self._precisions[k] = self._fresh("prec", variable)
             return half_t_node(name, self._precisions[k], self._fresh("rate", variable), arguments)
         return prior_node(name, parameter.prior, arguments, symbols)

@@ -62,8 +62,9 @@ def _faint(request: Request) -> list[int]:
     Given such residuals their SD is nearly fixed, and the reverse, so Gibbs sampling would crawl.
     """
     block = request.plan.block
-    covarying = {member for found in block.covariance_sets for member in found.members}
-    free = [v for v, cell in block.variances.items() if cell.parameter is not None and v not in covarying]
+    free = [
+        v for v, cell in block.variances.items() if cell.parameter is not None and v not in block.covarying
+    ]
     return sorted((v for v in free if request.reliability[v] < _FAINT), key=lambda v: request.reliability[v])
 
 
