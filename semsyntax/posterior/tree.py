@@ -9,6 +9,7 @@ import numpy as np
 from semsyntax.arrays import Array
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.posterior.standardize import defined_draws
 from semsyntax.table.rows import KINDS
 
 MAX_LOG_LIKELIHOOD_VALUES = 250_000_000  # 2 GB
@@ -28,7 +29,7 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array]) -> Any:
             draws[kind] = values[..., own]
             coords[f"{kind}_term"] = [plan.parameters[k].cell.row.name for k in own]
     if posterior.definitions:
-        defined = posterior.quantities(standardized=False)[-len(posterior.definitions) :]
+        defined = defined_draws(plan.block, posterior.definitions, values, sd=None)
         draws["defined"] = np.stack([np.broadcast_to(found, values.shape[:2]) for found in defined], axis=-1)
         coords["defined_term"] = [definition.name for definition in posterior.definitions]
 

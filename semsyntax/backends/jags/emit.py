@@ -150,9 +150,7 @@ class Program:
         if unknown == variable:
             yield f"{node} <- {mean}", ""
         elif unknown is not None:
-            slope = next(
-                self._symbols.value(path) for path in equations.into[variable] if path.source == unknown
-            )
+            slope = self._symbols.value(equations.inverted[variable])
             solution = (
                 f"{node} - {grouped(mean)}"
                 if slope == "1"
@@ -230,7 +228,9 @@ class Program:
 
     def _jacobian(self, pivots: list[str]) -> Iterator[Line]:
         divisors = [
-            self._symbols.value(path) for path in self._equations.inverted if path.parameter is not None
+            self._symbols.value(path)
+            for path in self._equations.inverted.values()
+            if path.parameter is not None
         ]
         if pivots or divisors:
             factor = " / ".join([product(*pivots), *map(grouped, divisors)])

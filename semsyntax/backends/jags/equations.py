@@ -9,6 +9,7 @@ cycle. Then it is implicit: the residual itself is given the normal density.
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from semsyntax.errors import SemError, listing
 from semsyntax.plan.parts import Block, Cell
@@ -20,15 +21,15 @@ class Equations:
     solved_for: dict[int, int]  # by exact equation, the latent variable that it gives
     explicit: set[int]  # the equations that are their variable's distribution
 
-    @property
-    def inverted(self) -> list[Cell]:
-        """The paths that are followed backwards; each one's coefficient enters the Jacobian."""
-        return [
-            path
+    @cached_property
+    def inverted(self) -> dict[int, Cell]:
+        """By equation, the path that is followed backwards; its coefficient enters the Jacobian."""
+        return {
+            equation: path
             for equation, unknown in self.solved_for.items()
             for path in self.into[equation]
             if path.source == unknown
-        ]
+        }
 
 
 def arrange(block: Block, faint: Sequence[int] = ()) -> Equations:
