@@ -1,7 +1,6 @@
 """Fitting a plan, and the object that holds the result."""
 
 import warnings
-from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,20 +9,16 @@ import numpy as np
 import pandas as pd
 
 from semsyntax import backends
-from semsyntax.backends.request import Draws, Request, Settings, Timer
+from semsyntax.backends.request import Draws, Settings, Timer, check_count
+from semsyntax.data.dataset import Dataset
 from semsyntax.errors import ConvergenceWarning
-from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
-from semsyntax.numeric.identification import check_identified
-from semsyntax.numeric.latent import draw_cases, residual_reliability
-from semsyntax.numeric.mode import find_mode, scatter
 from semsyntax.plan.parts import Plan
-from semsyntax.plan.signs import Signs
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.posterior.predictive import predictive_data
 from semsyntax.posterior.tree import to_tree
-from semsyntax.progress import watch
 from semsyntax.report.summary import Summary, summarize, verdict
-from semsyntax.syntax.tree import Definition
+from semsyntax.sampling import sample
+from semsyntax.table.rows import ParameterTable
 
 
 class Fit:
@@ -68,6 +63,15 @@ class Fit:
         }
         return summarize(self._posterior, facts, prob)
 
+    def predictive(self, draws: int = 100, random_seed: int | None = None) -> pd.DataFrame:
+        """Simulated data sets, one for each of `draws` draws, indexed by draw and by the input's index.
+
+        They have the fitted data's groups, covariates and missing cells. After `prior_only=True` they are
+        prior predictive. By default the seed is the fit's.
+        """
+        check_count("draws", draws, 1)
+        return predictive_data(self._posterior, draws, self._rng(random_seed))
+
     @cached_property
     def idata(self) -> Any:
         """An ArviZ DataTree: posterior, sample_stats, the marginal log_likelihood and observed_data."""
@@ -77,32 +81,24 @@ class Fit:
         state = "converged" if self.converged else "NOT converged"
         return f"<Fit on {backends.BACKENDS[self.backend]}, {state}: see .summary() and .estimates()>"
 
+    def _rng(self, seed: int | None = None) -> np.random.Generator:
+        """A stream of its own for each call, so that no result depends on what was asked for before."""
+        check_count("random_seed", seed or 0, 0)
+        return np.random.default_rng([self.random_seed if seed is None else seed, 1])
+
 
 def fit_plan(
-    plan: Plan, definitions: Sequence[Definition], backend: str, settings: Settings, seed: int, timer: Timer
+    plan: Plan,
+    table: ParameterTable,
+    dataset: Dataset,
+    backend: str,
+    settings: Settings,
+    seed: int,
+    timer: Timer,
 ) -> Fit:
-    rng = np.random.default_rng(seed)
-    with timer.stage("prepare"), watch("Finding the mode", settings.progress):
-        density = Density(plan)
-        check_identified(density)
-        mode = find_mode(density, first_guess(density), rng)
-        at_mode = density.prior(mode.free)[0].values
-        request = Request(
-            plan,
-            density.coordinates,
-            settings,
-            mode=mode.free,
-            starts=scatter(density, mode, settings.chains, rng),
-            covariance=mode.covariance,
-            signs=Signs(plan, at_mode, 1 / np.diag(mode.covariance)),
-            draw_cases=lambda values: draw_cases(plan.block, values, rng),
-            reliability=residual_reliability(plan.block, at_mode),
-            rng=rng,
-            timer=timer,
-        )
-    draws = backends.sample(backend, request)
+    draws = sample(plan, backend, settings, np.random.default_rng(seed), timer)
     if draws.diagnostics.problems:
         package = str(Path(__file__).parent)
         warnings.warn(verdict(draws.diagnostics), ConvergenceWarning, skip_file_prefixes=(package,))
-    posterior = Posterior(plan, tuple(definitions), draws.values, draws.diagnostics)
+    posterior = Posterior(plan, table, dataset, draws.stated, draws.diagnostics)
     return Fit(posterior, draws, backend, seed, timer.seconds)

@@ -3,35 +3,25 @@
 import inspect
 import os
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import pandas as pd
 
 from semsyntax import backends
-from semsyntax.analysis.structure import Structure, analyze
+from semsyntax.analysis.structure import ModelStructure
 from semsyntax.backends.request import Settings, Timer, check_count
-from semsyntax.data.frames import Data, numeric_columns, read_frame
-from semsyntax.data.sample import Sample, summarize
+from semsyntax.data.frames import Data
 from semsyntax.errors import SemError, suggestion
 from semsyntax.fit import Fit, fit_plan
-from semsyntax.plan.build import build_plan
 from semsyntax.plan.parts import Plan
 from semsyntax.priors.choice import PriorChoice, PriorOption
 from semsyntax.report.priors import prior_table
-from semsyntax.syntax.formulas import read_model
-from semsyntax.table.build import TableOptions, build_table
+from semsyntax.specification import DataOptions, specify
+from semsyntax.table.options import TableOptions, equal_sets, small_sd, strings, wiggle_sds
 
-_NOT_YET = {
-    **dict.fromkeys(
-        ("group", "groups", "group_equal", "group_partial", "wiggle", "wiggle_sd"), "Several groups are"
-    ),
-    **dict.fromkeys(("sample_cov", "sample_mean", "sample_nobs"), "Summary statistics in place of data are"),
-    "ordered": "Ordinal variables are",
-    "cluster": "Two-level models are",
-    "prior_only": "Sampling from the prior is",
-}
+type Strings = str | Sequence[str] | None
 
 
 class Model:
@@ -39,13 +29,28 @@ class Model:
 
     Args:
         syntax: the model.
-        data: a DataFrame or a CSV file's path. Without it there is a table and code, but no fit.
+        data: a DataFrame or a CSV file's path. Missing values are handled by full information. Without
+            data or sample_cov there is a table and code, but no posterior.
         kind: "cfa", "sem" or "growth": the defaults of lavaan's function of that name.
         std_lv: scale each factor by fixing its (residual) variance to 1, not its first loading.
         orthogonal: fix the automatic covariances among factors to 0.
-        fixed_x: condition on the observed covariates, rather than model them.
+        fixed_x: condition on the observed covariates, rather than model them. As in lavaan, the default
+            is True unless there are ordered outcomes.
+        group: the column that holds the groups, which come in order of appearance.
+        groups: the groups' labels in the order wanted; enough by itself where there are no data.
+        group_equal: the sets of parameters that are equal across groups, such as ["loadings", "intercepts"].
+        group_partial: exceptions to group_equal, such as ["visual =~ x2", "x3 ~ 1"].
+        wiggle: sets from group_equal, or labels, whose equalities hold only approximately.
+        wiggle_sd: the prior SD of each difference from the first, in the parameter's units; 0.1 by default.
         priors: None for the unit-free defaults, "blavaan" for blavaan's, or a dict by class of
             parameter, such as {"loading": "normal(0, 1)"}. prior() in the syntax wins over all.
+        cross_loadings: free every absent cross-loading, under a prior with this standardized SD (True: 0.1).
+        residual_correlations: the same for every absent correlation between indicators' residuals.
+        sample_cov: in place of data, a DataFrame of unbiased covariances; a list of them for groups.
+        sample_mean: the means that go with sample_cov.
+        sample_nobs: the number of cases that goes with sample_cov.
+        ordered: ordinal variables: True, their names, or {name: number of categories}. For the table only.
+        cluster: the cluster column of a two-level model. For the table only.
     """
 
     def __init__(
@@ -56,26 +61,55 @@ class Model:
         *,
         std_lv: bool = False,
         orthogonal: bool = False,
-        fixed_x: bool = True,
+        fixed_x: bool | None = None,
+        group: str | None = None,
+        groups: Sequence[object] | None = None,
+        group_equal: Strings = None,
+        group_partial: Strings = None,
+        wiggle: Strings = None,
+        wiggle_sd: float | Sequence[float] | None = None,
         priors: PriorOption = None,
+        cross_loadings: float | None = None,
+        residual_correlations: float | None = None,
+        sample_cov: Any = None,
+        sample_mean: Any = None,
+        sample_nobs: Any = None,
+        ordered: bool | Strings | Mapping[str, int] = None,
+        cluster: str | None = None,
         **others: object,
     ) -> None:
         _refuse(others, _keywords(Model))
         self.syntax = syntax
         self.kind = kind
-        self._table = build_table(read_model(syntax), TableOptions(kind, std_lv, orthogonal, fixed_x))
-        self._prior_choice = PriorChoice.from_option(priors)
-        self._sample = None if data is None else self._read(read_frame(data))
+        options = TableOptions(
+            kind,
+            std_lv,
+            orthogonal,
+            fixed_x,
+            group_equal=equal_sets(group_equal),
+            group_partial=strings("group_partial", group_partial),
+            wiggle=wiggle_sds(wiggle, wiggle_sd),
+            cross_loadings=small_sd("cross_loadings", cross_loadings),
+            residual_correlations=small_sd("residual_correlations", residual_correlations),
+        )
+        given = DataOptions(data, group, groups, ordered, cluster, sample_cov, sample_mean, sample_nobs)
+        self._specification = specify(syntax, given, options, PriorChoice.from_option(priors))
+
+    @property
+    def groups(self) -> list[str]:
+        """The groups' labels, in the order of the table's `group` numbers; empty for a single group."""
+        return list(self._specification.table.groups)
 
     @property
     def table(self) -> pd.DataFrame:
         """The parameter table, as lavaan builds it."""
-        return self._table.to_frame()
+        return self._specification.table.to_frame()
 
     @cached_property
-    def structure(self) -> Structure:
+    def structure(self) -> ModelStructure:
         """What the analyzer found, and the shortcuts that follow. Prints in words."""
-        return analyze(self._table)
+        blocks = self._specification.equations.blocks
+        return ModelStructure(tuple(block.structure for block in blocks), self._specification.table.groups)
 
     @property
     def priors(self) -> pd.DataFrame:
@@ -97,6 +131,7 @@ class Model:
         random_seed: int | None = None,
         progress: bool = True,
         *,
+        prior_only: bool = False,
         specialize: bool = False,
         max_iterations: int | None = None,
         **others: object,
@@ -111,60 +146,58 @@ class Model:
             cores: how many chains run at once; None uses every core.
             random_seed: the same seed gives the same draws, whatever `cores` is.
             progress: show progress on stderr for work that takes more than two seconds.
+            prior_only: sample the prior.
             specialize: run exactly the text of code(backend). Otherwise Stan runs its precompiled shared
                 program, and JAGS may sample small residuals in a form that mixes faster.
             max_iterations: where each JAGS chain stops if it has not converged; 200,000 by default.
         """
         _refuse(others, _keywords(Model.fit))
         backends.check_backend(backend)
-        if self._sample is None:
-            raise SemError("This model has no data to fit. Use Model(syntax, data).")
+        if prior_only not in (True, False):
+            raise SemError(f"prior_only must be True or False, not {prior_only!r}.")
         cores = _available_cores() if cores is None else cores
         settings = Settings(draws, tune, chains, cores, progress, specialize, max_iterations)
         seed = secrets.randbelow(2**31) if random_seed is None else random_seed
         check_count("random_seed", seed, 0)
         timer = Timer()
         with timer.stage("prepare"):
-            plan = self._plan
-        return fit_plan(plan, self._table.definitions, backend, settings, seed, timer)
+            plan, dataset = self._specification.for_fitting(prior_only)
+        return fit_plan(plan, self._specification.table, dataset, backend, settings, seed, timer)
 
     def __repr__(self) -> str:
-        roles = self._table.roles
-        cases = f"{self._sample.size:,} cases" if self._sample else "no data"
+        roles, dataset = self._specification.table.roles[0], self._specification.dataset
+        cases = f"{sum(sample.size for sample in dataset.samples):,} cases" if dataset else "no data"
         variables = f"{len(roles.observed)} observed and {len(roles.latent)} latent variables"
-        title = f"Model({self.kind}): {variables}, {cases}"
+        title = f"Model({self.kind}): {variables}, {cases}" + f", {len(self.groups)} groups" * (
+            len(self.groups) > 1
+        )
+        columns = ["lhs", "op", "rhs", *["block"] * (len(self.groups) > 1), "prior", "source"]
         try:
-            return f"{title}\n{self.priors[['lhs', 'op', 'rhs', 'prior', 'source']].to_string(index=False)}"
+            return f"{title}\n{self.priors[columns].to_string(index=False)}"
         except SemError as error:
             return f"{title}\n{error}"
 
-    @cached_property
+    @property
     def _plan(self) -> Plan:
-        return build_plan(self._table, self.structure, self._sample, self._prior_choice)
-
-    def _read(self, frame: pd.DataFrame) -> Sample:
-        roles, mentions = self._table.roles, self._table.mentions
-        return summarize(
-            roles.observed, numeric_columns(frame, {name: mentions[name] for name in roles.observed})
-        )
+        return self._specification.plan
 
 
-def cfa(syntax: str, data: Data, **options: Any) -> Fit:
+def cfa(syntax: str, data: Data | None = None, **options: Any) -> Fit:
     """Model(syntax, data, "cfa").fit() in one call, with the options of both."""
     return _fit_at_once(syntax, data, "cfa", options)
 
 
-def sem(syntax: str, data: Data, **options: Any) -> Fit:
+def sem(syntax: str, data: Data | None = None, **options: Any) -> Fit:
     """Model(syntax, data, "sem").fit() in one call, with the options of both."""
     return _fit_at_once(syntax, data, "sem", options)
 
 
-def growth(syntax: str, data: Data, **options: Any) -> Fit:
+def growth(syntax: str, data: Data | None = None, **options: Any) -> Fit:
     """Model(syntax, data, "growth").fit() in one call, with the options of both."""
     return _fit_at_once(syntax, data, "growth", options)
 
 
-def _fit_at_once(syntax: str, data: Data, kind: str, options: dict[str, Any]) -> Fit:
+def _fit_at_once(syntax: str, data: Data | None, kind: str, options: dict[str, Any]) -> Fit:
     of_model = {name: options.pop(name) for name in _keywords(Model) if name in options and name != "kind"}
     of_fit = {name: options.pop(name) for name in _keywords(Model.fit) if name in options}
     _refuse(options, {*_keywords(Model), *_keywords(Model.fit)} - {"kind"})
@@ -180,11 +213,8 @@ def _keywords(function: Any) -> list[str]:
 
 
 def _refuse(options: Mapping[str, object], known: Iterable[str]) -> None:
-    for name, value in options.items():
-        if name not in _NOT_YET:
-            raise SemError(f"There is no option '{name}'.{suggestion(name, known)}")
-        if value is not None and value is not False:
-            raise SemError(f"{_NOT_YET[name]} not supported yet, so the option '{name}' cannot be used.")
+    for name in options:
+        raise SemError(f"There is no option '{name}'.{suggestion(name, known)}")
 
 
 def _available_cores() -> int:

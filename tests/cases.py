@@ -1,5 +1,6 @@
 """The example models, and small models that between them use every path through the compiler."""
 
+import json
 from functools import cache
 from pathlib import Path
 
@@ -7,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 import semsyntax as ss
+from semsyntax.diagnostics import diagnose
+from semsyntax.posterior.estimates import Posterior
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {
@@ -30,13 +33,25 @@ def example(name, **options):
     return ss.Model(syntax(model), data(table), kind, **options)
 
 
+FEATURES = json.loads((ROOT / "tests" / "oracle" / "features.json").read_text())
+
+
+def feature(name, **options):
+    """A model of the Holzinger data for which lavaan's fit is on record."""
+    found, frame = FEATURES[name], data("holzinger")
+    for step, column in enumerate(found.get("gaps", []), 5):
+        frame.loc[step - 1 :: step, column] = np.nan
+    return ss.Model(found["model"], frame, **found["options"], **options)
+
+
 def reference(name, peer):
     frame = pd.read_csv(ROOT / "tests" / "reference" / f"{name}.{peer}.csv")
     return frame.fillna({"lhs": "", "rhs": ""})
 
 
 def by_term(frame):
-    return frame.set_index(frame.lhs + frame.op + frame.rhs)
+    suffix = frame.block.map(lambda block: f".g{block}" * (block > 1)) if "block" in frame else ""
+    return frame.set_index(frame.lhs + frame.op + frame.rhs + suffix)
 
 
 @cache
@@ -51,7 +66,13 @@ def simulated(n=80, seed=1):
         columns[f"v{k}"] = loading * b + 0.8 * rng.standard_normal(n)
     level, slope = rng.standard_normal(n) + 5, 0.5 * rng.standard_normal(n) + 1 + 0.3 * x
     columns |= {f"t{k}": level + k * slope + 0.7 * rng.standard_normal(n) for k in range(4)}
+    columns["site"] = rng.permutation(np.resize(["north", "south"], n))
     return pd.DataFrame(columns)
+
+
+def with_gaps(frame, columns, share=0.15, seed=2):
+    rng = np.random.default_rng(seed)
+    return frame.assign(**{name: frame[name].mask(rng.random(len(frame)) < share) for name in columns})
 
 
 _FACTORS = "f =~ u1 + u2 + u3\ng =~ v1 + v2 + v3\n"
@@ -103,16 +124,78 @@ SMALL = {
 }
 
 
+_GROUPS = {"group": "site", "groups": ["north", "south"]}
+_ITEMS = ["u1", "u2", "u3", "v1", "v2", "v3"]
+
+SMALL |= {
+    "scalar_invariance": (
+        _FACTORS + "g ~ x",
+        _GROUPS | {"group_equal": ["loadings", "intercepts"], "group_partial": "v3 ~ 1", "std_lv": True},
+    ),
+    "tied_across_groups": (_FACTORS, _GROUPS | {"group_equal": ["lv.covariances", "residuals"]}),
+    "unlike_groups": ("group: north\na ~ k*x + z\ngroup: south\nf =~ u1 + u2 + u3\nf ~ k*x", _GROUPS),
+    "wiggle": (
+        "f =~ u1 + u2 + u3",
+        _GROUPS | {"group_equal": ["loadings", "intercepts"], "wiggle": ["loadings", "intercepts"]},
+    ),
+    "missing_indicators": (_FACTORS + "f ~ x\ng ~ f", {"gaps": _ITEMS}),
+    "missing_covariates": ("a ~ x + z\nb ~ a + w", {"gaps": ["a", "b", "x", "z"]}),
+    "missing_in_a_loop": ("f =~ a\nf ~ b + x\nb ~ f + z", {"gaps": ["a", "b"]}),
+    "missing_in_groups": ("f =~ u1 + k*u2 + u3 + u4\nu1 ~~ u2", _GROUPS | {"gaps": _ITEMS}),
+    "effects_coding": (
+        "f =~ NA*l1*u1 + l2*u2 + l3*u3\nu1 ~ i1*1\nu2 ~ i2*1\nu3 ~ i3*1\nf ~ 1 + x\n"
+        "l1 + l2 + l3 == 3\ni1 + i2 + i3 == 0",
+        {},
+    ),
+    "nonlinear_equalities": (
+        "f =~ u1 + l*u2 + u3\nu2 ~~ e*u2\nf ~ p*x + q*z\nb ~ r*f\n"
+        "e == 1.5 - l^2\nab := p*r\nlog(ab) == q - 1",
+        {},
+    ),
+    "inequalities": (
+        "a ~ p*x + q*z + r*w\nb ~ upper(0.2)*x + s*z\na ~~ e*a + c*b\nb ~~ d*b\n"
+        "q > p\np > 0\np + q < 1.2\nr > exp(s) - 2.5\ne > 1.2*d\nc < 0.2",
+        {},
+    ),
+    "product_is_positive": ("a ~ p*x\nb ~ q*a + z\np*q > 0", {}),
+    "composite": ("k <~ z + x + w\nf =~ v1 + v2 + v3\nf + b ~ k", {"gaps": ["z"]}),
+    "predicted_composite": ("j <~ z + w\nk <~ b + t0\nf =~ t1 + t2 + t3\nk ~ j + x\nv1 ~ k + f", {}),
+    "interaction": ("a ~ x + w + x:w", {}),
+    "small_variances": (_FACTORS, {"cross_loadings": 0.1, "residual_correlations": 0.1, "std_lv": True}),
+    "truncated_priors": (
+        """
+        a ~ prior("dnorm(0, 4) T(, 0.9)")*x + prior("ddexp(0, 5)")*w + prior("dlogis(0, 3) T(0.5, 1)")*z
+        a ~~ prior("dweib(2, 0.5) T(1.5,)")*a + prior("dbeta(2, 2) T(0, 0.5)")*b
+        b ~~ prior("inv_gamma(3, 2) T[1, 1.5] [var]")*b
+        """,
+        {},
+    ),
+}
+
+
 def small(name, n=80):
+    """With `n` cases in each group, or with no data."""
     text, options = SMALL[name]
-    return ss.Model(text, simulated(n), **options)
+    options = dict(options)
+    gaps = options.pop("gaps", [])
+    frame = n and with_gaps(simulated(n * len(options.get("groups", "1"))), gaps)
+    return ss.Model(text, frame, **options)
+
+
+def posterior_at(model, draws):
+    given = model._specification
+    return Posterior(given.plan, given.table, given.dataset, draws, diagnose(draws))
 
 
 def assert_same_posterior(first, second, standardized=False, kinds=None):
+    assert_same_estimates(first.estimates(standardized), second.estimates(standardized), kinds)
+
+
+def assert_same_estimates(one, two, kinds=None):
     """Means and SDs agree within four and a half Monte Carlo errors."""
-    one, two = (fit.estimates(standardized) for fit in (first, second))
+    one, two = by_term(one), by_term(two)
     compared = (one.sd > 0) & (one.op.isin(kinds) if kinds else True)
-    one, two = by_term(one[compared]), by_term(two[compared])
+    one, two = one[compared], two[compared]
     assert len(one)
     z = (one["mean"] - two["mean"]) / np.sqrt(one.sd**2 / one.ess_bulk + two.sd**2 / two.ess_bulk)
     assert z.abs().max() < 4.5, z.abs().nlargest(3)

@@ -20,12 +20,12 @@ def test_a_misspelled_name_gets_its_place_and_the_nearest_columns():
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda d: d.assign(x2=d.x2.mask(d.index == 7)), "'x2' has missing values, at index 7"),
+        (lambda d: d.assign(x2=np.nan), "no values of 'x2'"),
         (lambda d: d.assign(x2=d.x2.astype(object).mask(d.index == 7, "n/a")), "'x2' holds 'n/a' at index 7"),
         (lambda d: d.assign(x2=d.x2.mask(d.index == 3, np.inf)), "'x2' holds 'inf' at index 3"),
         (lambda d: d.assign(x2=1.1), "no variation in 'x2'"),
         (lambda d: d.assign(x3=1000 * d.x1 + 2), "'x1' and 'x3' are collinear"),
-        (lambda d: d.assign(x2=pd.cut(d.x2, 3)), "ordinal variables are not supported"),
+        (lambda d: d.assign(x2=pd.cut(d.x2, 3, ordered=False, labels=[*"abc"])), "categorical"),
         (lambda d: d.assign(x2=pd.Timestamp(2020, 1, 1)), "not real numbers"),
         (lambda d: d.rename(columns={"x4": "x1"}), "2 columns named 'x1'"),
         (lambda d: d[:3], "more cases"),
@@ -40,14 +40,18 @@ def test_unusable_data(spoil, words):
 
 
 def test_a_factor_hides_a_column_of_its_name_as_in_lavaan():
-    assert ss.Model("x4 =~ x1 + x2 + x3", cases.data("holzinger")).structure.observed == ("x1", "x2", "x3")
+    assert ss.Model("x4 =~ x1 + x2 + x3", cases.data("holzinger")).structure.blocks[0].observed == (
+        "x1",
+        "x2",
+        "x3",
+    )
 
 
 def test_a_file_as_a_spreadsheet_saves_it(tmp_path):
     frame = cases.data("holzinger")[["x1", "x2", "x3"]]
     text = frame.to_csv(index=False, lineterminator="\r\n").replace(",x2,", ", x2 ,") + ",,\r\n\r\n"
     (tmp_path / "saved.csv").write_text(text, encoding="utf-8-sig", newline="")
-    np.testing.assert_array_equal(ss.Model(MODEL, tmp_path / "saved.csv")._sample.cases, frame)
+    np.testing.assert_array_equal(ss.Model(MODEL, tmp_path / "saved.csv")._plan.blocks[0].data.cases, frame)
 
 
 @pytest.mark.parametrize(
@@ -68,4 +72,4 @@ def test_later_changes_to_the_frame_do_not_reach_the_model():
     frame = cases.data("holzinger")
     model, before = ss.Model(MODEL, frame), frame.x1.to_numpy(copy=True)
     frame.loc[:, "x1"] = 0.0
-    np.testing.assert_array_equal(model._sample.cases[:, 0], before)
+    np.testing.assert_array_equal(model._plan.blocks[0].data.cases[:, 0], before)

@@ -46,8 +46,8 @@ def test_summary(democracy):
         "Covariances:",
         "Intercepts:",
         "Variances:",
-        "Defined",
         "R-Square:",
+        "Defined",
     ]
     assert sorted(titles, key=text.index) == titles
     row = cases.by_term(democracy.estimates()).loc["dem60=~y2"]

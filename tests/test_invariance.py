@@ -52,7 +52,7 @@ def test_the_origin_of_time_leaves_the_slope_factor_alone(first):
 
 
 def test_jags_in_other_units():
-    frame, (text, _) = cases.simulated(), cases.SMALL["observed_mediator"]
+    frame, (text, _) = cases.simulated().drop(columns="site"), cases.SMALL["observed_mediator"]
     changed = (frame * 100 + 500).assign(u2=frame.u2 * 0.001, x=frame.x + 2000)
     fits = ss.sem(text, frame, random_seed=1), ss.sem(text, changed, backend="jags", random_seed=1)
     cases.assert_same_posterior(*fits, standardized=True, kinds=["=~", "~", "~~"])

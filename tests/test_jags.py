@@ -11,8 +11,7 @@ from semsyntax.backends.jags import chains, run
 
 @pytest.mark.parametrize("name", cases.SMALL)
 def test_code_without_data_is_valid_and_univariate(name):
-    text, options = cases.SMALL[name]
-    code = ss.Model(text, **options).code("jags")
+    code = cases.small(name, None).code("jags")
     assert pyjags.check_model(code)
     assert "dmnorm" not in code
 

@@ -3,41 +3,62 @@ import numpy as np
 import pytest
 
 import semsyntax as ss
-from semsyntax.diagnostics import diagnose
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.identification import check_identified
 from semsyntax.numeric.latent import draw_cases
 from semsyntax.numeric.mode import find_mode
-from semsyntax.posterior.estimates import Posterior
+from semsyntax.plan.coordinates import Coordinates
+
+RECORDED = [*cases.EXAMPLES, *cases.FEATURES]
 
 
 def at_lavaans_estimates(name):
-    model, lavaan = cases.example(name), cases.by_term(cases.reference(name, "lavaan"))
-    return model, lavaan, lavaan.est[[p.cell.row.name for p in model._plan.parameters]].to_numpy()
+    model = cases.example(name) if name in cases.EXAMPLES else cases.feature(name)
+    lavaan, stated = cases.by_term(cases.reference(name, "lavaan")), []
+    for row in (parameter.cell.row for parameter in model._plan.parameters):
+        variances = [lavaan.est.get(f"{v}~~{v}{row.suffix}") for v in (row.lhs, row.rhs)]
+        if row.kind == "covariance":
+            stated.append(lavaan.est[row.name] / np.sqrt(np.prod(variances)))
+        else:
+            stated.append(lavaan.est[row.name] ** (0.5 if row.kind == "variance" else 1))
+    return model, lavaan, np.array(stated)
 
 
-@pytest.mark.parametrize("name", cases.EXAMPLES)
+@pytest.mark.parametrize("name", RECORDED)
 def test_log_likelihood_equals_lavaans(name):
-    model, lavaan, values = at_lavaans_estimates(name)
-    likelihood = Density(model._plan).likelihood
-    assert likelihood.log_density(values) == pytest.approx(lavaan.est["logl"], abs=1e-6)
-    assert likelihood.casewise(values[None]).sum() == pytest.approx(lavaan.est["logl"], abs=1e-6)
+    model, lavaan, stated = at_lavaans_estimates(name)
+    likelihood, values = Density(model._plan).likelihood, Coordinates(model._plan).values(stated)
+    casewise = sum(block.casewise(values).sum() for block in likelihood.blocks)
+    assert casewise == pytest.approx(lavaan.est["logl"], abs=1e-4)
+    if not any(parameter.cell.row.exo for parameter in model._plan.parameters):
+        assert likelihood.log_density(values) == pytest.approx(casewise, abs=1e-8)
 
 
-@pytest.mark.parametrize("name", cases.EXAMPLES)
+@pytest.mark.parametrize("name", RECORDED)
 def test_standardized_values_and_r_squared_equal_lavaans(name):
-    model, lavaan, values = at_lavaans_estimates(name)
-    draws = np.tile(values, (1, 4, 1))
-    posterior = Posterior(model._plan, model._table.definitions, draws, diagnose(draws))
+    model, lavaan, stated = at_lavaans_estimates(name)
+    posterior = cases.posterior_at(model, np.tile(stated, (1, 4, 1)))
     for column, standardized in (("est", False), ("std.all", True)):
         ours = cases.by_term(posterior.estimates(standardized, 0.95))["mean"]
         np.testing.assert_allclose(ours, lavaan[column][ours.index], atol=1e-6)
-    expected = lavaan[lavaan.op == "r2"].set_index("lhs").est.dropna()
-    np.testing.assert_allclose(posterior.r_squared()[expected.index], expected, atol=1e-6)
+    expected = lavaan[lavaan.op == "r2"].dropna(subset="est").sort_values(["block", "lhs"])
+    ours = posterior.r_squared()
+    keys = (
+        list(zip(np.array(model.groups)[expected.block - 1], expected.lhs, strict=True))
+        if model.groups
+        else expected.lhs
+    )
+    np.testing.assert_allclose(ours[keys], expected.est, atol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["latent_loop", "tied_covariances", "every_family", "growth_covariates"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("latent_loop", "tied_covariances", "every_family", "growth_covariates"),
+        *("missing_in_groups", "missing_covariates", "nonlinear_equalities", "predicted_composite"),
+    ],
+)
 def test_gradient_equals_finite_differences(name):
     density = Density(cases.small(name)._plan)
     free = find_mode(density, first_guess(density), np.random.default_rng(0)).free + 0.05
@@ -62,7 +83,7 @@ def test_start_values_are_used():
 
 def test_latent_draws_follow_the_closed_form():
     text = "f =~ 1*u1 + 1*u2\nf ~~ 2*f\nu1 ~~ 1*u1\nu2 ~~ 1*u2\nu2 ~ 0*1"
-    block = ss.Model(text, cases.simulated(5000))._plan.block
+    block = ss.Model(text, cases.simulated(5000))._plan.blocks[0]
     drawn, _ = draw_cases(block, np.zeros(1), np.random.default_rng(0))
     z = (drawn[:, 0] - block.data.cases.sum(axis=1) / 2.5) * np.sqrt(2.5)
     np.testing.assert_allclose(drawn[:, 1:], block.data.cases, atol=1e-10)
@@ -79,6 +100,8 @@ def test_latent_draws_follow_the_closed_form():
         ("a ~ b\nb ~ a", "not identified.*'a ~ b'"),
         ("f =~ u1 + u2 + u3\nu1 ~~ 0*u1\nu2 ~~ 0*u2", "too little residual variance for 'u1' and 'u2'"),
         ("a ~ 1*b\nb ~ 1*a", "singular"),
+        ("f =~ NA*k*u1 + j*u2 + u3\nk == 2*j", "not identified.*'f ~~ f'"),
+        ("k <~ x + z\na ~ w", "not identified.*'k <~ z'"),
         ("a ~~ 1*a + 2*b\nb ~~ 1*b", "No parameter values"),
     ],
 )

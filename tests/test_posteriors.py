@@ -13,10 +13,12 @@ BACKENDS = ["stan", "jags"]
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [(n, b) for n in cases.EXAMPLES for b in BACKENDS if (n, b) != ("dual_change", "jags")],
+    [(n, b) for n in cases.EXAMPLES for b in BACKENDS if (n, b) != ("dual_change", "jags")]
+    + [("invariance", "stan")],
 )
 def test_blavaans_posterior(name, backend):
-    fit = cases.example(name, priors="blavaan").fit(backend, random_seed=1)
+    model = (cases.example if name in cases.EXAMPLES else cases.feature)(name, priors="blavaan")
+    fit = model.fit(backend, random_seed=1)
     blavaan = cases.by_term(cases.reference(name, "blavaan"))
     ours = cases.by_term(fit.estimates()).loc[blavaan.index]
     assert fit.converged
@@ -35,7 +37,7 @@ def assert_matches_grid(row, grid, log_density):
 @pytest.mark.parametrize("backend", BACKENDS)
 def test_each_prior_lands_on_its_own_quantity(backend):
     """With twelve cases the priors matter. Each equation has one unknown, so a grid gives the truth."""
-    frame = cases.simulated(12).pipe(lambda d: d - d.mean())
+    frame = cases.simulated(12).drop(columns="site").pipe(lambda d: d - d.mean())
     on_variances = {
         "u1": ("gamma(4, 2)[sd]", lambda v: stats.gamma.logpdf(v**0.5, 4, scale=0.5) - 0.5 * np.log(v)),
         "u2": ("gamma(4, 2)[var]", lambda v: stats.gamma.logpdf(v, 4, scale=0.5)),
@@ -125,6 +127,15 @@ def test_back_ends_agree_on_three_factors_that_correlate_highly():
         "ties_across_matrices",
         "tied_covariances",
         "fixed_covariance",
+        "unlike_groups",
+        "wiggle",
+        "missing_in_groups",
+        "missing_covariates",
+        "missing_in_a_loop",
+        "effects_coding",
+        "nonlinear_equalities",
+        "inequalities",
+        "truncated_priors",
     ],
 )
 def test_back_ends_agree(name):

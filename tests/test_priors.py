@@ -21,6 +21,9 @@ from semsyntax.priors.families import FAMILIES
         ("inv_gamma", (3, 2), stats.invgamma(3, scale=2)),
         ("exponential", (2,), stats.expon(scale=0.5)),
         ("beta", (3, 2), stats.beta(3, 2)),
+        ("logistic", (1, 2), stats.logistic(1, 2)),
+        ("double_exponential", (0.4, 2), stats.laplace(0.4, 2)),
+        ("weibull", (3, 2), stats.weibull_min(3, scale=2)),
         ("uniform", (-1, 2), stats.uniform(-1, 3)),
     ],
 )
@@ -84,10 +87,10 @@ def test_unknown_class():
         ss.Model("y ~ x", priors={"loadings": "normal(0, 1)"})
 
 
-@pytest.mark.parametrize("name", ["covariances_only", "cycle_of_covariances", "mimic"])
+@pytest.mark.parametrize("name", ["covariances_only", "cycle_of_covariances", "mimic", "inequalities"])
 def test_jacobian_of_correlations_and_centring(name):
     coordinates = Coordinates(cases.small(name)._plan)
-    sampled = np.random.default_rng(0).uniform(0.1, 0.9, len(coordinates.lower))
+    sampled, _ = coordinates.constrain(np.random.default_rng(0).uniform(0.1, 0.9, len(coordinates.lower)))
     steps = 1e-6 * np.eye(len(sampled))
     jacobian = (
         coordinates.expand(sampled + steps).stated - coordinates.expand(sampled - steps).stated
@@ -97,7 +100,7 @@ def test_jacobian_of_correlations_and_centring(name):
 
 def test_any_coordinates_give_a_positive_definite_matrix_with_the_zeros():
     plan = cases.small("cycle_of_covariances")._plan
-    (found,) = plan.block.covariance_sets
+    (found,) = plan.covariance_sets
     coordinates = Coordinates(plan)
     sampled, _ = coordinates.constrain(np.random.default_rng(0).uniform(-2, 2, (500, 12)))
     stated = coordinates.expand(sampled).stated

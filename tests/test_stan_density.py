@@ -5,6 +5,7 @@ import subprocess
 import cases
 import cmdstanpy
 import numpy as np
+import pandas as pd
 import pytest
 
 import semsyntax as ss
@@ -42,8 +43,8 @@ def test_shared_program_in_every_form(name):
     plan = model_named(name)._plan
     density = Density(plan)
     free = points(density)
-    forms = plan.block.structure.forms
-    by_form = {form: stan_density(shared.bind(plan, form, Coordinates(plan)), free) for form in forms}
+    forms = set.intersection(*(set(block.structure.forms) for block in plan.blocks))
+    by_form = {form: stan_density(shared.bind(plan, Coordinates(plan), form), free) for form in forms}
     for form in forms:
         np.testing.assert_allclose(by_form[form], density(free), rtol=0, atol=1e-8, err_msg=form)
         np.testing.assert_allclose(by_form[form], by_form["covariance"], rtol=0, atol=1e-8, err_msg=form)
@@ -53,32 +54,43 @@ def test_shared_program_in_every_form(name):
 def test_triangular_and_block_shortcuts_equal_the_general_solve(name):
     plan = model_named(name)._plan
     free = points(Density(plan))
-    binding = shared.bind(plan, "covariance", Coordinates(plan))
+    binding = shared.bind(plan, Coordinates(plan), "covariance")
     with_shortcuts = stan_density(binding, free)
-    assert binding.data["triangular"] == 1
-    binding.data["triangular"] = 0
+    assert binding.data["triangular"] == [1]
+    binding.data["triangular"] = [0]
     np.testing.assert_allclose(stan_density(binding, free), with_shortcuts, rtol=0, atol=1e-8)
 
 
-def test_softplus_coordinates_have_the_right_jacobian():
-    plan = cases.example("democracy")._plan
+@pytest.mark.parametrize("name", ["democracy", "inequalities"])
+def test_softplus_coordinates_have_the_right_jacobian(name):
+    plan = model_named(name)._plan
     density = Density(plan)
     free = points(density)
-    soft = Coordinates(plan, {k: 0.01 * k for k in plan.of_kind("variance")})
+    soft = Coordinates(plan, {k: 0.01 * (k + 1) for k in density.coordinates.one_sided})
     converted, slope = soft.from_logarithms(free)
     expected = density(free) - np.log(slope).sum(axis=1)
-    np.testing.assert_allclose(
-        stan_density(shared.bind(plan, "covariance", soft), converted), expected, 0, 1e-8
+    np.testing.assert_allclose(stan_density(shared.bind(plan, soft), converted), expected, 0, 1e-8)
+
+
+def many_features():
+    """A compile is slow, so one program has a group for each kind of model."""
+    parts = ["two_blocks", "missing_indicators", "predicted_composite", "inequalities", "observed_loop"]
+    texts = [cases.SMALL[name][0] for name in parts] + ["a ~ j*x + k*z + l*w\nj*k > 0\nl == tanh(j) / 9"]
+    frame = pd.concat(
+        cases.with_gaps(cases.simulated(seed=g), ["u1", "u2", "v1"] * (g in (1, 2))).assign(site=g)
+        for g in range(6)
     )
+    return ss.Model("".join(f"group: {g}\n{text}\n" for g, text in enumerate(texts)), frame, group="site")
 
 
 @pytest.mark.parametrize(
-    ("name", "form"),
-    [("every_family", "covariance"), ("two_blocks", "precision"), ("dual_change", "woodbury")],
+    ("name", "forms"),
+    [("every_family", "covariance"), ("dual_change", "woodbury"), (None, "covariance precision woodbury")],
 )
-def test_specialized_program(name, form):
-    model = model_named(name)
-    binding = emit.bind(model._plan, form)
+def test_specialized_program(name, forms):
+    model = model_named(name) if name else many_features()
+    binding = emit.bind(model._plan)
+    assert {block.structure.forms[0] for block in model._plan.blocks} == set(forms.split())
     assert binding.source == model.code("stan")
     density = Density(model._plan)
     free = points(density)
@@ -99,9 +111,8 @@ def stanc(source, folder):
 
 @pytest.mark.parametrize("name", cases.SMALL)
 def test_code_passes_stanc_with_and_without_data(name, tmp_path):
-    text, options = cases.SMALL[name]
     assert stanc(cases.small(name).code("stan"), tmp_path) == (0, "")
-    assert stanc(ss.Model(text, **options).code("stan"), tmp_path) == (0, "")
+    assert stanc(cases.small(name, None).code("stan"), tmp_path) == (0, "")
 
 
 def test_names_that_stan_owns_pass_stanc(tmp_path):

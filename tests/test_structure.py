@@ -16,7 +16,7 @@ import semsyntax as ss
 def test_examples(name, psi_diagonal, theta_diagonal, form):
     structure = cases.example(name).structure
     assert structure.b_lower_triangular
-    assert (structure.psi_diagonal, structure.theta_diagonal, structure.forms[0]) == (
+    assert (structure.psi_diagonal, structure.theta_diagonal, structure.blocks[0].forms[0]) == (
         psi_diagonal,
         theta_diagonal,
         form,
@@ -26,8 +26,8 @@ def test_examples(name, psi_diagonal, theta_diagonal, form):
 def test_an_order_is_found_whatever_the_written_one():
     structure = ss.Model("d ~ c\nb ~ a\nc ~ b\na ~ x").structure
     assert structure.b_lower_triangular
-    assert structure.structural == ("a", "b", "c", "d")
-    assert structure.forms[0] == "precision"
+    assert structure.blocks[0].structural == ("a", "b", "c", "d")
+    assert structure.blocks[0].forms[0] == "precision"
 
 
 def test_feedback_is_named_unless_a_zero_cuts_it():
@@ -51,10 +51,10 @@ def test_orthogonal_makes_psi_diagonal():
 def test_zero_variances_rule_out_the_inverses():
     structure = cases.small("single_indicator").structure
     assert structure.zero_variances == ("a",)
-    assert structure.forms == ("covariance",)
+    assert structure.blocks[0].forms == ("covariance",)
 
 
 def test_a_variable_with_no_variance_has_no_covariance():
-    assert cases.small("fixed_slope").structure.dropped_covariances == ("i ~~ s",)
+    assert cases.small("fixed_slope").structure.blocks[0].dropped_covariances == ("i ~~ s",)
     with pytest.raises(ss.ModelSyntaxError, match="impossible"):
         ss.Model(cases.SMALL["fixed_slope"][0] + "\ni ~~ s").code()

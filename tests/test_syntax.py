@@ -71,26 +71,20 @@ def test_mistakes(text, line, column, words):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        ("y ~ a*x + b*z\na == b", "=="),
-        ("y ~ a*x\na > 0", ">"),
-        ("s <~ a + b", "<~"),
-        ("y | t1", "Thresholds"),
-        ("y ~*~ y", "~*~"),
-        ("y ~ c(a, b)*x", "groups"),
-        ("y ~ lower(0)*x", "lower()"),
-        ("y ~ x:z", "Interactions"),
+        ("y | t1", "Ordinal"),
+        ("level: 1\ny ~ x\nlevel: 2\ny ~ 1", "Two-level"),
+        ("f =~ a + b\ny ~ f + x + f:x", "Products of latent variables"),
         ('efa("e")*f + efa("e")*g =~ a + b', "efa()"),
-        ("level: 1\ny ~ x", "level:"),
+        ('y ~ rv("s")*x', "rv()"),
+        ("a :~ b", ":~"),
     ],
 )
 def test_what_cannot_be_fitted_is_refused_by_name(text, name):
-    with pytest.raises(ss.ModelSyntaxError, match=re.escape(name) + ".* not supported"):
-        ss.Model(text)
+    with pytest.raises(ss.SemError, match=re.escape(name) + ".* not supported"):
+        ss.Model(text).code()
 
 
 def test_options_are_never_ignored():
-    with pytest.raises(ss.SemError, match="groups are not supported"):
-        ss.Model(CLEAN, group="school")
     with pytest.raises(ss.SemError, match="Did you mean 'std_lv'"):
         ss.cfa(CLEAN, None, stdlv=True)
     with pytest.raises(ss.SemError, match="kind must be"):
@@ -109,54 +103,17 @@ def test_limits():
 
 def test_any_text_gives_code_or_a_sem_error():
     rng = random.Random(0)
-    pieces = [
-        *"abfg",
-        "=~",
-        "~",
-        "~~",
-        ":=",
-        "+",
-        "*",
-        "1",
-        "0",
-        "-",
-        "(",
-        ")",
-        "\n",
-        "NA",
-        "start",
-        '"',
-        ",",
-        "^",
-    ]
+    words = '=~ ~ ~~ <~ := == < > | : + * / 1 0 - ( ) NA start c lower exp group " , ^ a b f g k'
+    valid = "f =~ a + k * b + c ( j , 1 ) * e ; g ~ h * f + 1 ; d := k ^ 2 ; h > d ; j == 1 - k"
+    pieces = [*words.split(), "\n"]
     accepted = 0
     for _ in range(3000):
-        tokens = [
-            "f",
-            "=~",
-            "a",
-            "+",
-            "k",
-            "*",
-            "b",
-            "\n",
-            "g",
-            "~",
-            "f",
-            "+",
-            "1",
-            "\n",
-            "d",
-            ":=",
-            "k",
-            "^",
-            "2",
-        ]
+        tokens = valid.split()
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(tokens))
             tokens[at : at + rng.randint(0, 1)] = [rng.choice(pieces)]
         try:
-            model = ss.Model(" ".join(tokens))
+            model = ss.Model(" ".join(tokens), groups=[1, 2])
             accepted += "model {" in model.code("stan") and "model {" in model.code("jags")
         except ss.SemError:
             pass

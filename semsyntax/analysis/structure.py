@@ -1,19 +1,20 @@
 """The analyzer: which matrix each variable belongs to, their shapes, and the shortcuts that follow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from semsyntax.analysis.graph import Names, causal_order, connected_sets
 from semsyntax.errors import SemError, listing
-from semsyntax.table.rows import ParameterTable, Row
+from semsyntax.table.roles import Roles
+from semsyntax.table.rows import Row
 
 type Form = Literal["covariance", "woodbury", "precision"]
 
 
 @dataclass(frozen=True, repr=False)
 class Structure:
-    """The model as  η = α + B η + ζ,  y = ν + Λ η + ε,  with Cov ζ = Ψ and Cov ε = Θ.
+    """One block as  η = α + B η + ζ,  y = ν + Λ η + ε,  with Cov ζ = Ψ and Cov ε = Θ.
 
     η holds the `structural` variables: the latent ones, and the observed ones that predict, that
     are outcomes but not indicators, or that covary with either. y holds the other observed ones,
@@ -30,6 +31,7 @@ class Structure:
     theta_blocks: tuple[Names, ...]
     zero_variances: Names
     dropped_covariances: Names  # added by default, but of a variable with zero variance
+    incomplete: bool  # some values are missing
 
     @property
     def variables(self) -> Names:
@@ -59,7 +61,7 @@ class Structure:
         if self.theta_blocks or zero.intersection(self.indicators) or zero.issuperset(self.structural):
             return ("covariance",)
         woodbury: tuple[Form, ...] = ("woodbury",) if self.structural == self.latent else ()
-        precision: tuple[Form, ...] = () if zero else ("precision",)
+        precision: tuple[Form, ...] = () if zero or self.incomplete else ("precision",)
         return (*woodbury, *precision, "covariance")
 
     @property
@@ -77,6 +79,10 @@ class Structure:
             found.append("Ψ is factored element by element.")
         elif self.structural and self.psi_blocks != (self.structural,):
             found.append("Ψ is factored block by block.")
+        if self.incomplete:
+            found.append(
+                "Each pattern of missing values factors only its missing part of the full precision."
+            )
         if form == "precision":
             found.append("The precision of η is (I − B)ᵀ Ψ⁻¹ (I − B), so I − B is never inverted.")
         if form == "covariance":
@@ -104,15 +110,58 @@ class Structure:
         return "\n".join([*lines, "Shortcuts:", *(f"  {shortcut}" for shortcut in self.shortcuts)])
 
 
-def analyze(table: ParameterTable) -> Structure:
-    roles = table.roles
-    rows = [row for row in table.rows if not row.exo]
-    covariates = roles.covariates if len(rows) < len(table.rows) else ()
+@dataclass(frozen=True, repr=False)
+class ModelStructure:
+    """What the analyzer found, over all groups. `blocks` has each group's own."""
+
+    blocks: tuple[Structure, ...]
+    groups: tuple[str, ...]
+
+    @property
+    def b_lower_triangular(self) -> bool:
+        return not self.loops
+
+    @property
+    def psi_diagonal(self) -> bool:
+        return not self.psi_blocks
+
+    @property
+    def theta_diagonal(self) -> bool:
+        return not self.theta_blocks
+
+    @property
+    def loops(self) -> tuple[Names, ...]:
+        return _distinct(block.loops for block in self.blocks)
+
+    @property
+    def psi_blocks(self) -> tuple[Names, ...]:
+        return _distinct(block.psi_blocks for block in self.blocks)
+
+    @property
+    def theta_blocks(self) -> tuple[Names, ...]:
+        return _distinct(block.theta_blocks for block in self.blocks)
+
+    @property
+    def zero_variances(self) -> Names:
+        return _distinct(block.zero_variances for block in self.blocks)
+
+    def __repr__(self) -> str:
+        texts = [repr(block) for block in self.blocks]
+        if len(set(texts)) == 1:
+            return "In every group:\n" * (len(texts) > 1) + texts[0]
+        return "\n\n".join(
+            f"In group {label}:\n{text}" for label, text in zip(self.groups, texts, strict=True)
+        )
+
+
+def analyze(working: Sequence[Row], roles: Roles, dropped: Names, incomplete: bool) -> Structure:
+    rows = [row for row in working if not row.is_filled_later]
+    covariates = roles.covariates if len(rows) < len(working) else ()
     modelled = [name for name in roles.latent + roles.observed if name not in covariates]
     if len(modelled) == len(roles.latent):
         raise SemError("The model has no observed outcome or indicator.")
-    zero = _zero_variances(rows)
-    covariances, dropped = _covariances(rows, zero)
+    zero = {row.lhs for row in rows if row.kind == "variance" and row.is_zero}
+    covariances = [row for row in rows if row.kind == "covariance" and not row.is_zero]
     paths = [row for row in rows if row.is_path and not row.is_zero and row.source not in covariates]
 
     inner = {*roles.latent, *(row.source for row in paths)}
@@ -136,31 +185,13 @@ def analyze(table: ParameterTable) -> Structure:
         psi_blocks=tuple(block for block in blocks if block[0] in inner),
         theta_blocks=tuple(block for block in blocks if block[0] not in inner),
         zero_variances=tuple(name for name in structural + indicators if name in zero),
-        dropped_covariances=tuple(row.term for row in dropped),
+        dropped_covariances=dropped,
+        incomplete=incomplete,
     )
 
 
-def _zero_variances(rows: Sequence[Row]) -> set[str]:
-    variances = [row for row in rows if row.kind == "variance"]
-    for row in variances:
-        if row.value is not None and row.value < 0:
-            raise row.error(f"The variance of '{row.lhs}' cannot be negative.")
-    return {row.lhs for row in variances if row.is_zero}
-
-
-def _covariances(rows: Sequence[Row], zero: set[str]) -> tuple[list[Row], list[Row]]:
-    """The covariances that can differ from zero, and the automatic ones that a zero variance rules out."""
-    kept, dropped = list[Row](), list[Row]()
-    for row in rows:
-        if row.kind != "covariance" or row.is_zero:
-            continue
-        constant = [name for name in (row.lhs, row.rhs) if name in zero]
-        if constant and (row.place or row.tie or row.value):
-            raise row.error(
-                f"'{row.term}' is impossible, because the residual variance of '{constant[0]}' is 0."
-            )
-        (dropped if constant else kept).append(row)
-    return kept, dropped
+def _distinct[Item](runs: Iterable[Sequence[Item]]) -> tuple[Item, ...]:
+    return tuple(dict.fromkeys(item for run in runs for item in run))
 
 
 def _sets(sets: Sequence[Names]) -> str:

@@ -2,17 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from time import perf_counter
 
 import numpy as np
 
 from semsyntax.arrays import Array
-from semsyntax.diagnostics import MIN_ESS, Diagnostics
+from semsyntax.diagnostics import MIN_ESS, Diagnostics, diagnose
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Plan
+from semsyntax.plan.parts import Block, Plan
 from semsyntax.plan.signs import Signs
 
 
@@ -37,6 +37,11 @@ class Settings:
             value = getattr(self, name)
             if value is not None or name not in {"tune", "max_iterations"}:
                 check_count(name, value, least)
+
+    def lengthened(self, draws: int) -> "Settings":
+        return replace(
+            self, draws=draws, max_iterations=self.max_iterations and max(self.max_iterations, draws)
+        )
 
     @property
     def can_converge(self) -> bool:
@@ -75,15 +80,19 @@ class Request:
     starts: Array  # chains by parameters, in free coordinates
     covariance: Array  # of the normal approximation at the mode, in free coordinates
     signs: Signs
-    draw_cases: Callable[[Array], tuple[Array, Array]]  # every variable and residual, given parameter values
-    reliability: Array  # by variable, how much of its residual the data reveal, at the mode
+    draw_cases: Callable[[Block, Array], tuple[Array, Array]]  # every variable and residual, given values
+    reliability: Callable[[Block], Array]  # by variable, how much of its residual the data reveal at the mode
     rng: np.random.Generator
     timer: Timer
+
+    def diagnose(self, stated: Array, divergences: int = 0) -> Diagnostics:
+        """Of the free parameters, on lavaan's scale."""
+        return diagnose(self.coordinates.values(stated)[..., : stated.shape[-1]], divergences)
 
 
 @dataclass(frozen=True)
 class Draws:
-    values: Array  # chains by draws by parameters, on lavaan's scale
+    stated: Array  # chains by draws by parameters, all in one mode
     diagnostics: Diagnostics
     method: str  # how the sampler ran, in words
     sample_stats: dict[str, Array] = field(default_factory=dict)  # chains by draws, under ArviZ's names

@@ -1,41 +1,55 @@
 """Names and expressions for generated code, in the notation that Stan and JAGS have in common.
 
-A user's names reach code only through `Symbols.fresh`, and comments only as parsed names.
+A user's names reach code only through `Symbols.fresh`, and comments only as parsed names. The labels of
+groups reach neither.
 """
 
 import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
+from semsyntax.algebra.formula import Apply, Formula, Leaf, is_positive, power
 from semsyntax.errors import listing
-from semsyntax.plan.parts import Cell, Parameter, Plan
+from semsyntax.plan.parts import Cell, Derived, Parameter, Plan
+from semsyntax.priors.prior import DIFFERENCE
+from semsyntax.table.rows import Row
 
 type Line = tuple[str, str]  # a statement and its comment
 
-_PREFIXES = {"loading": "load", "regression": "slope", "intercept": "intercept"}
-_VARIANCE = {"sd": "{}^2", "var": "{}", "prec": "(1 / {})"}
-_SD = {"sd": "{}", "var": "sqrt({})", "prec": "sqrt(1 / {})"}
+_PREFIXES = {"loading": "load", "regression": "slope", "variance": "var", "covariance": "cov"}
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # how tightly an expression binds
 
 
 def number(value: float) -> str:
-    return str(int(value)) if value == int(value) and abs(value) < 1e9 else repr(float(value))
+    return str(int(value)) if abs(value) < 1e9 and value == int(value) else repr(float(value))
 
 
 def describe(parameter: Parameter) -> str:
     """The parameter's lavaan terms, for a comment."""
     labels = [cell.row.label for cell in parameter.cells if cell.row.label]
     terms = listing([cell.row.term for cell in parameter.cells], 3)
+    if parameter.prior.quantity == DIFFERENCE:
+        return f"{terms}, less {parameter.cell.row.near}"
     return f"{terms} ({labels[0]})" if labels else terms
 
 
 class Symbols:
-    def __init__(self, plan: Plan, reserved: Iterable[str]) -> None:
-        self._plan = plan
+    """`functions` has the language's names for the functions that it spells in its own way.
+
+    With `guard`, roots and logarithms take the size of an argument that could be negative: the program
+    gives such points density zero, but JAGS stops at a NaN.
+    """
+
+    def __init__(
+        self, plan: Plan, functions: Mapping[str, str], reserved: Iterable[str] = (), guard: bool = False
+    ) -> None:
+        self._plan, self._functions, self._guard = plan, functions, guard
         self._taken = set(reserved)
         self._copies: Counter[str] = Counter()
-        self.stated = [self._parameter_name(parameter) for parameter in plan.parameters]
+        self.stated = [self.for_row(p.prior.quantity, p.cell.row) for p in plan.parameters]
+        self.derived = [self._derived_name(derived) for derived in plan.derived]
         self.open_priors: Counter[str] = Counter()  # data vectors that stand in for unknown prior arguments
 
     def fresh(self, *words: str) -> str:
@@ -53,16 +67,20 @@ class Symbols:
         self._taken.add(name)
         return name
 
+    def for_row(self, prefix: str, row: Row) -> str:
+        """With no prefix, that of the row's class."""
+        variables = (row.lhs,) if row.kind in {"variance", "intercept"} else (row.lhs, row.rhs)
+        return self.fresh(prefix or _PREFIXES.get(row.kind, row.kind), *variables, row.suffix)
+
     def value(self, cell: Cell) -> str:
         """The cell's value on lavaan's scale, safe to use as a factor in a product."""
-        if cell.parameter is None:
-            return number(cell.value)
-        parameter, name = self._plan.parameters[cell.parameter], self.stated[cell.parameter]
-        if parameter.kind == "variance":
-            return _VARIANCE[parameter.prior.quantity].format(name)
-        if parameter.kind == "covariance":
-            return product(name, self.sd(parameter.cell.source), self.sd(parameter.cell.target))
-        return name
+        return self._printed(self._plan.formula(cell), _PRODUCT, {})
+
+    def sd(self, variance: Cell) -> str:
+        return self._printed(power(self._plan.formula(variance), 0.5), _PRODUCT, {})
+
+    def formula(self, formula: Formula, renamed: Mapping[int, str] | None = None) -> str:
+        return self._printed(formula, _SUM, renamed or {})
 
     def prior_arguments(self, parameter: Parameter) -> list[str]:
         """Call once a parameter: a default that waits for data takes the next place in a data vector."""
@@ -76,16 +94,47 @@ class Symbols:
                 arguments.append(number(value))
         return arguments
 
-    def sd(self, variable: int) -> str:
-        cell = self._plan.block.variances[variable]
-        if cell.parameter is None:
-            return "1" if cell.value == 1 else f"sqrt({number(cell.value)})"
-        return _SD[self._plan.parameters[cell.parameter].prior.quantity].format(self.stated[cell.parameter])
+    def _derived_name(self, derived: Derived) -> str:
+        return self.for_row("", derived.row) if derived.row else self.fresh("composite", derived.name)
 
-    def _parameter_name(self, parameter: Parameter) -> str:
-        row = parameter.cell.row
-        variables = (row.lhs,) if row.kind in {"variance", "intercept"} else (row.lhs, row.rhs)
-        return self.fresh(parameter.prior.quantity or _PREFIXES[row.kind], *variables)
+    def _printed(self, formula: Formula, context: int, renamed: Mapping[int, str]) -> str:
+        def part(inner: Formula, needs: int = _SUM) -> str:
+            return self._printed(inner, needs, renamed)
+
+        def guarded(inner: Formula) -> Formula:
+            return Apply("abs", (inner,)) if self._guard and not is_positive(inner) else inner
+
+        binding, count = _ATOM, len(self.stated)
+        match formula:
+            case float(value):
+                text, binding = number(value), _PRODUCT if value < 0 else _ATOM
+            case Leaf(k):
+                text = renamed.get(k) or (self.stated[k] if k < count else self.derived[k - count])
+            case Apply("+", parts, weights, constant):
+                terms = [product(number(w), part(p, _PRODUCT)) for w, p in zip(weights, parts, strict=True)]
+                terms = [
+                    term.replace("-1 * ", "-", 1) if term.startswith("-1 * ") else term for term in terms
+                ]
+                terms.insert(0 if weights[0] < 0 else len(terms), number(constant))
+                text, binding = total(terms), _SUM
+            case Apply("*", (first, second)):
+                text, binding = f"{part(first, _PRODUCT)} * {part(second, _PRODUCT)}", _PRODUCT
+            case Apply("/", (first, second)):
+                text, binding = f"{part(first, _PRODUCT)} / {part(second, _POWER)}", _SUM
+            case Apply("^", (base, float(exponent))) if exponent < 0:
+                text, binding = f"1 / {part(power(base, -exponent), _POWER)}", _SUM
+            case Apply("^", (base, 0.5)):
+                text = f"sqrt({part(guarded(base))})"
+            case Apply("^", (base, exponent)):
+                whole = isinstance(exponent, float) and exponent.is_integer()
+                text, binding = (
+                    f"{part(base if whole else guarded(base), _ATOM)}^{part(exponent, _ATOM)}",
+                    _POWER,
+                )
+            case Apply(function, parts):
+                arguments = map(part, map(guarded, parts) if function == "log" else parts)
+                text = f"{self._functions.get(function, function)}({', '.join(arguments)})"
+        return f"({text})" if binding < context else text
 
 
 def product(*factors: str) -> str:

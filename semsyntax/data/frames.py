@@ -36,18 +36,34 @@ def read_frame(data: Data) -> pd.DataFrame:
 
 
 def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place]) -> Array:
-    """The wanted columns, cases by variables. Each name comes with its place in the model."""
+    """The wanted columns, cases by variables, with NaN. Each name comes with its place in the model."""
     names = [str(column) for column in frame.columns]
-    for name, place in wanted.items():
+
+    def numbers(name: str, place: Place) -> Array:
+        if name not in names and ":" in name:
+            first, second = name.split(":")
+            return numbers(first, place) * numbers(second, place)
         if name not in names:
             raise SemError(
                 place.point_at(f"'{name}' is not a column of the data.{_hint(name, names, wanted)}")
             )
-        if names.count(name) > 1:
-            raise SemError(f"The data have {names.count(name)} columns named '{name}'.")
+        return _numbers(name, column_named(frame, name, "The model"))
+
+    columns = [numbers(name, place) for name, place in wanted.items()]
     if frame.empty:
         raise SemError("The data have no rows.")
-    return np.column_stack([_numbers(name, frame.iloc[:, names.index(name)]) for name in wanted])
+    return np.column_stack(columns)
+
+
+def column_named(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
+    names = [str(column) for column in frame.columns]
+    if not isinstance(name, str) or name not in names:
+        raise SemError(
+            f"{option} names {name!r}, which is not a column of the data.{_hint(str(name), names, {})}"
+        )
+    if names.count(name) > 1:
+        raise SemError(f"The data have {names.count(name)} columns named '{name}'.")
+    return frame.iloc[:, names.index(name)]
 
 
 def _hint(name: str, names: list[str], wanted: Mapping[str, Place]) -> str:
@@ -59,8 +75,6 @@ def _hint(name: str, names: list[str], wanted: Mapping[str, Place]) -> str:
 
 def _numbers(name: str, column: pd.Series) -> Array:
     if isinstance(column.dtype, pd.CategoricalDtype):
-        if column.dtype.ordered:
-            raise SemError(f"Column '{name}' is ordered, and ordinal variables are not supported yet.")
         raise SemError(f"Column '{name}' is categorical. Give it as numbers, or as 0/1 dummy columns.")
     if column.dtype.kind in "mMc":
         raise SemError(f"Column '{name}' holds {column.dtype} values, not real numbers.")
@@ -70,9 +84,4 @@ def _numbers(name: str, column: pd.Series) -> Array:
     if unusable.size:
         cell, row = column.iloc[unusable[0]], column.index[unusable[0]]
         raise SemError(f"Column '{name}' holds '{cell}' at index {row}, which is not a finite number.")
-    if missing.any():
-        raise SemError(
-            f"Column '{name}' has missing values, at index {listing(column.index[missing])}. "
-            "Missing data are not supported yet; DataFrame.dropna() would keep the complete cases only."
-        )
     return values

@@ -1,51 +1,130 @@
-"""Complete cases and their sufficient statistics."""
+"""One group's cases and their sufficient statistics, pattern by pattern where values are missing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from semsyntax.arrays import Array
+from semsyntax.arrays import Array, Indices
 from semsyntax.errors import SemError, listing
 
 
 @dataclass(frozen=True, eq=False)
+class Pattern:
+    """The cases that lack the same values."""
+
+    missing: Indices  # columns
+    members: Indices  # cases
+
+
+@dataclass(frozen=True, eq=False)
 class Sample:
+    """`mean` and `cov` are those of the filled cases, which have their column's mean for each missing value.
+
+    The likelihood takes the filling out again, exactly.
+    """
+
     names: tuple[str, ...]
-    cases: Array
+    size: int
     mean: Array
     cov: Array  # divided by N
+    sd: Array  # of the values that are there
+    raw: Array | None  # cases by variables, with NaN; None if only the moments were given
+
+    @classmethod
+    def of_none(cls, names: tuple[str, ...]) -> "Sample":
+        """No cases, in units of 1."""
+        return cls(names, 0, np.zeros(len(names)), np.eye(len(names)), np.ones(len(names)), None)
+
+    @cached_property
+    def cases(self) -> Array:
+        """The raw cases, or else stand-ins with exactly these moments."""
+        if self.raw is not None:
+            return self.raw
+        noise = np.random.default_rng(0).standard_normal((self.size, len(self.names)))
+        orthogonal = np.linalg.qr(noise - noise.mean(axis=0)).Q
+        return self.mean + np.sqrt(self.size) * orthogonal @ np.linalg.cholesky(self.cov).T
+
+    @cached_property
+    def patterns(self) -> list[Pattern]:
+        return [] if self.raw is None else find_patterns(self.raw)
+
+    @cached_property
+    def pseudo_cases(self) -> list[Array]:
+        """For each pattern, few columns with the sums of squares and products of its filled cases.
+
+        Each has a first row for the intercept.
+        """
+        found = []
+        for pattern in self.patterns:
+            present = np.delete(np.arange(len(self.names)), pattern.missing)
+            rows = np.column_stack([np.ones(len(pattern.members)), self.cases[pattern.members][:, present]])
+            root = (np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows).T
+            filled = np.outer([1, *self.mean], root[0])
+            filled[1 + present] = root[1:]
+            found.append(filled)
+        return found
+
+    @cached_property
+    def incomplete(self) -> tuple[str, ...]:
+        lacking = () if self.raw is None else np.flatnonzero(np.isnan(self.raw).any(axis=0))
+        return tuple(self.names[column] for column in lacking)
 
     @property
-    def size(self) -> int:
-        return len(self.cases)
-
-    @property
-    def sd(self) -> Array:
-        return np.sqrt(np.diag(self.cov))
+    def complete_count(self) -> int:
+        return self.size - sum(len(pattern.members) for pattern in self.patterns)
 
     @property
     def correlation(self) -> Array:
-        return self.cov / np.outer(self.sd, self.sd)
+        spread = np.sqrt(np.diag(self.cov))
+        return self.cov / np.outer(spread, spread)
 
     def select(self, names: tuple[str, ...]) -> "Sample":
-        columns = [self.names.index(name) for name in names]
-        return Sample(names, self.cases[:, columns], self.mean[columns], self.cov[np.ix_(columns, columns)])
-
-
-def summarize(names: tuple[str, ...], cases: Array) -> Sample:
-    if len(cases) <= len(names):
-        raise SemError(
-            f"The model needs more cases than its {len(names)} variables; the data have {len(cases)}."
+        at = [self.names.index(name) for name in names]
+        raw = None if self.raw is None else self.raw[:, at]
+        return replace(
+            self, names=names, mean=self.mean[at], cov=self.cov[np.ix_(at, at)], sd=self.sd[at], raw=raw
         )
-    constant = [f"'{name}'" for name, spread in zip(names, np.ptp(cases, axis=0), strict=True) if spread == 0]
-    if constant:
-        raise SemError(f"There is no variation in {listing(constant)}: every case has the same value.")
-    mean = cases.mean(axis=0)
+
+
+def find_patterns(cases: Array) -> list[Pattern]:
+    """The patterns that lack something, those that lack least first."""
+    absent = np.isnan(cases)
+    incomplete = np.flatnonzero(absent.any(axis=1))
+    if not len(incomplete):
+        return []
+    keys = np.packbits(absent[incomplete], axis=1)
+    order = np.lexsort([*keys.T, absent[incomplete].sum(axis=1)])
+    starts = np.flatnonzero((keys[order][1:] != keys[order][:-1]).any(axis=1)) + 1
+    return [Pattern(np.flatnonzero(absent[own[0]]), own) for own in np.split(incomplete[order], starts)]
+
+
+def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
+    """`where` names the group in messages."""
+    check_size(len(cases), names, where)
+    absent = np.isnan(cases)
+    counts = len(cases) - absent.sum(axis=0)
+    if empty := [f"'{names[column]}'" for column in np.flatnonzero(counts == 0)]:
+        raise SemError(f"There are no values of {listing(empty)}{where}: every one is missing.")
+    spread = np.nanmax(cases, axis=0) - np.nanmin(cases, axis=0)
+    if constant := [f"'{names[column]}'" for column in np.flatnonzero(spread == 0)]:
+        raise SemError(f"There is no variation in {listing(constant)}{where}: every case has the same value.")
+    mean = np.nansum(cases, axis=0) / counts
     centred = cases - mean
-    sample = Sample(names, cases, mean, centred.T @ centred / len(cases))
-    if collinear := [f"'{names[index]}'" for index in dependent_columns(sample.cov)]:
-        raise SemError(f"Columns {listing(collinear)} are collinear: one can be computed from the rest.")
-    return sample
+    centred[absent] = 0
+    scatter = centred.T @ centred
+    if collinear := [f"'{names[index]}'" for index in dependent_columns(scatter)]:
+        raise SemError(
+            f"Columns {listing(collinear)} are collinear{where}: one can be computed from the rest."
+        )
+    return Sample(names, len(cases), mean, scatter / len(cases), np.sqrt(np.diag(scatter) / counts), cases)
+
+
+def check_size(size: int, names: tuple[str, ...], where: str) -> None:
+    if size <= len(names):
+        raise SemError(
+            f"The model needs more cases than its {len(names)} variables; there are {size}{where}."
+        )
 
 
 def dependent_columns(gram: Array) -> list[int]:

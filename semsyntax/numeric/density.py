@@ -7,10 +7,11 @@ import numpy as np
 
 from semsyntax.arrays import Array
 from semsyntax.numeric.likelihood import Likelihood
-from semsyntax.numeric.moments import log_det_correlation, submatrix
+from semsyntax.numeric.moments import MomentMap, log_det_correlation, submatrix
 from semsyntax.plan.coordinates import Coordinates, Point
 from semsyntax.plan.parts import Plan
 from semsyntax.priors.families import FAMILIES
+from semsyntax.priors.prior import POWERS
 from semsyntax.priors.units import row_unit
 
 _STEP = 1e-3  # for finite differences, in units of each coordinate
@@ -22,10 +23,15 @@ class Density:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.coordinates = Coordinates(plan)
-        self.likelihood = Likelihood(plan.block, len(plan.parameters))
-        units = dict(zip(plan.block.names, plan.block.units, strict=True))
-        self.value_units = np.array([row_unit(parameter.cell.row, units) for parameter in plan.parameters])
-        self.units = np.where(np.isfinite(self.coordinates.lower), 1.0, self.value_units)
+        self.likelihood = Likelihood(() if plan.prior_only else plan.blocks, plan.size)
+        self._moments = [MomentMap(block) for block in plan.blocks]
+        units = [dict(zip(block.names, block.units, strict=True)) for block in plan.blocks]
+        self.value_units = np.array(
+            [row_unit(p.cell.row, units[p.cell.row.block - 1]) for p in plan.parameters]
+        )
+        powers = [1 / POWERS.get(p.prior.quantity, 1) * (p.kind != "covariance") for p in plan.parameters]
+        self.stated_units = self.value_units**powers
+        self.units = np.where(self.coordinates.bounded, 1.0, self.value_units)
         self.units[list(plan.partial)] = 1.0
 
         members = defaultdict(list)
@@ -35,7 +41,9 @@ class Density:
             (FAMILIES[family], stretched, own, np.array([plan.parameters[k].prior.arguments for k in own]).T)
             for (family, stretched), own in members.items()
         ]
-        self._centred = [shift.intercept for shift in plan.block.shifts if shift.intercept is not None]
+        self._centred = [
+            s.intercept for block in plan.blocks for s in block.shifts if s.intercept is not None
+        ]
 
     def __call__(self, free: Array) -> Array:
         """-inf outside the support."""
@@ -55,9 +63,10 @@ class Density:
             stated = point.stated[..., own]
             terms = family.log_density((stated + 1) / 2 if stretched else stated, *arguments)
             total += terms.sum(axis=-1) - stretched * len(own) * math.log(2)
-        for found in self.plan.block.covariance_sets:
-            if found.has_joint_prior:
-                total += (found.lkj - 1) * self._log_det(point.values, list(found.members))
+        for block, moments in zip(self.plan.blocks, self._moments, strict=True):
+            for found in block.covariance_sets:
+                if found.has_joint_prior:
+                    total += (found.lkj - 1) * _log_det(moments, point.values, list(found.members))
         return point, total
 
     def gradient_and_curvature(self, free: Array) -> tuple[Array, Array]:
@@ -67,7 +76,7 @@ class Density:
             point, log_prior = self.prior(free + np.vstack([np.diag(step), -np.diag(step), np.zeros(size)]))
         # At the edge of the positive definite region, a step outside says nothing about the slope.
         prior_change = np.nan_to_num(log_prior[:-1] - log_prior[-1], nan=0.0, posinf=0.0, neginf=0.0)
-        moves = point.values[:-1] - point.values[-1]
+        moves = np.nan_to_num(point.values[:-1] - point.values[-1])
         jacobian = (moves[:size] - moves[size:]).T / (2 * step)
         curvature = self.likelihood.information(point.values[-1], jacobian)
 
@@ -89,10 +98,10 @@ class Density:
         root = np.linalg.cholesky(expected)
         with np.errstate(all="ignore"):
             values = self.prior(free + _STEP * np.vstack([root.T, np.zeros(len(free))]))[0].values
+        if not np.isfinite(values).all():
+            return expected
         try:
-            scores = np.concatenate(
-                [self.likelihood.score(part) for part in self.likelihood.moments.chunks(values)]
-            )
+            scores = self.likelihood.score(values)
         except np.linalg.LinAlgError:  # the mode is on the edge of the positive definite matrices
             return expected
         jacobian = (values[:-1] - values[-1]).T / _STEP
@@ -106,9 +115,6 @@ class Density:
         corrected = root @ vectors / np.sqrt(np.clip(eigenvalues, 0.2, 5))
         return corrected @ corrected.T
 
-    def _log_det(self, values: Array, members: list[int]) -> Array:
-        moments, flat = self.likelihood.moments, values.reshape(-1, values.shape[-1])
-        parts = [
-            log_det_correlation(submatrix(moments.residual(part), members)) for part in moments.chunks(flat)
-        ]
-        return np.concatenate(parts).reshape(values.shape[:-1])
+
+def _log_det(moments: MomentMap, values: Array, members: list[int]) -> Array:
+    return moments.over(values, lambda part: log_det_correlation(submatrix(moments.residual(part), members)))

@@ -9,71 +9,80 @@ from semsyntax.data.sample import dependent_columns
 from semsyntax.errors import SemError, listing
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.likelihood import Likelihood
-from semsyntax.numeric.moments import submatrix
-from semsyntax.plan.coordinates import sd_product
 from semsyntax.plan.parts import Block
+from semsyntax.priors.prior import POWERS
+from semsyntax.table.rows import PATH_KINDS
 
-_POINTS = 3
+_POINTS, _TRIES = 3, 8
+_STEP = 1e-5
 
 
 def check_identified(density: Density) -> None:
     """The information matrix has the same rank almost everywhere, so a few arbitrary points decide.
 
-    Parameters with the user's own priors are taken as known: the priors may be what identifies them.
+    Parameters with priors that the user chose are taken as known: the priors may be what identifies them.
     """
     plan = density.plan
-    tested = [k for k, parameter in enumerate(plan.parameters) if parameter.source != "user"]
+    tested = [k for k, parameter in enumerate(plan.parameters) if parameter.source in {"default", "blavaan"}]
+    steps = _STEP * np.diag(density.stated_units)[tested]
     rng = np.random.default_rng(0)
-    likelihood = Likelihood(_near_zero(plan.block, rng), len(plan.parameters))
-    problem = None
-    for _ in range(_POINTS):
-        values = _arbitrary_values(density, rng)
+    likelihood = Likelihood([_near_zero(block, rng) for block in plan.blocks], plan.size)
+    problems = []
+    for attempt in range(_TRIES):
+        with np.errstate(all="ignore"):
+            stated = _arbitrary_point(density, rng, 0.7**attempt)
+            values, above, below = map(density.coordinates.values, (stated, stated + steps, stated - steps))
+        if not np.isfinite(np.vstack([values, above, below])).all():
+            continue
         try:
-            cov = submatrix(likelihood.moments(values).cov, plan.block.observed)
+            covariances = [block.observed_moments(values)[1] for block in likelihood.blocks]
         except np.linalg.LinAlgError:
             raise SemError("The fixed paths of a feedback loop make I − B singular.") from None
-        if np.linalg.eigvalsh(plan.block.data.sd**-1 * cov / plan.block.data.sd[:, None])[0] < -1e-8:
+        by_block = list(zip(plan.blocks, covariances, strict=True))
+        if any(np.linalg.eigvalsh(cov / np.outer(b.data.sd, b.data.sd))[0] < -1e-8 for b, cov in by_block):
             continue  # large fixed covariances: this point is impossible, and says nothing
-        if exact := [f"'{plan.block.structure.observed[index]}'" for index in dependent_columns(cov)]:
-            problem = (
-                f"The model leaves too little residual variance for {listing(exact)}: "
+        if exact := [f"'{b.structure.observed[at]}'" for b, cov in by_block for at in dependent_columns(cov)]:
+            problems.append(
+                f"The model leaves too little residual variance for {listing(list(dict.fromkeys(exact)))}: "
                 "their implied covariance matrix is singular. Free a variance that is fixed at 0."
             )
-            continue
-        information = likelihood.information(values, np.eye(len(values))[:, tested])
-        loose = [
-            f"'{plan.parameters[tested[index]].cell.row.term}'" for index in dependent_columns(information)
-        ]
-        if not loose:
+        elif loose := dependent_columns(likelihood.information(values, (above - below).T)):
+            terms = [f"'{plan.parameters[tested[index]].cell.row.term}'" for index in loose]
+            problems.append(
+                f"The model is not identified: the data cannot determine {listing(terms, 12)}. "
+                "Fix one of them, tie some together, or give them informative priors."
+            )
+        else:
             return
-        problem = (
-            f"The model is not identified: the data cannot determine {listing(loose, 12)}. "
-            "Fix one of them, tie some together, or give them informative priors."
-        )
-    if problem:
-        raise SemError(problem)
+        if len(problems) == _POINTS:
+            break
+    if problems:
+        raise SemError(problems[-1])
 
 
 def _near_zero(block: Block, rng: np.random.Generator) -> Block:
     """The block with its covariates' means moved near zero: distant ones would blur the rank."""
     cells = tuple(
         replace(cell, value=rng.uniform(0.5, 1) * block.units[cell.target])
-        if cell.row.exo and cell.row.op == "~1"
+        if cell.row.is_filled_later and cell.row.op == "~1"
         else cell
         for cell in block.cells
     )
     return replace(block, cells=cells)
 
 
-def _arbitrary_values(density: Density, rng: np.random.Generator) -> Array:
-    plan = density.plan
-    values = rng.uniform(0.5, 1, len(plan.parameters)) * density.value_units
-    into = np.bincount([path.target for path in plan.block.paths], minlength=len(plan.block.names))
-    for k in plan.of_kind("loading", "regression"):
-        values[k] /= into[plan.parameters[k].cell.target]
-    stated = np.zeros(len(values))
-    for found in plan.block.covariance_sets:
-        stated[found.parameters] = rng.uniform(0.5, 1, len(found.parameters)) / len(found.members)
-    for k in plan.of_kind("covariance"):
-        values[k] = stated[k] * sd_product(plan.block, plan.parameters[k].cell, values)
-    return values
+def _arbitrary_point(density: Density, rng: np.random.Generator, strength: float) -> Array:
+    """Stated quantities within their bounds, with paths and correlations weak enough to be possible."""
+    plan, coordinates = density.plan, density.coordinates
+    shares = rng.uniform(0.5, 1, len(plan.parameters))
+    for k, parameter in enumerate(plan.parameters):
+        block = plan.block_of(parameter.cell)
+        if parameter.kind in PATH_KINDS:
+            shares[k] *= strength / max(len(block.into[parameter.cell.target]), 1)
+        elif parameter.kind == "covariance":
+            sizes = (len(s.members) for s in block.covariance_sets if parameter.cell.target in s.members)
+            shares[k] *= strength / next(sizes, 4)
+        elif parameter.kind == "variance":
+            shares[k] **= 1 / POWERS[parameter.prior.quantity]
+    sampled = coordinates.inside(shares * density.stated_units, shares * density.stated_units)
+    return coordinates.uncentred(sampled)[0]

@@ -12,6 +12,7 @@ from semsyntax.errors import SemError
 from semsyntax.numeric.density import Density
 
 _STARTS = 3
+_CONSTRAINED_STARTS = 20  # an equality such as a*b == 1 has a mode on each branch
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-3  # the gain in log density that a full step promises
 _STEP_LENGTHS = np.array([1.0, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4])[:, None]
@@ -27,10 +28,11 @@ class Mode:
 
 def find_mode(density: Density, guess: Array, rng: np.random.Generator) -> Mode:
     """The highest of the modes reached from the guess and from points scattered around it."""
-    guess = _feasible(density, guess, rng)
-    best = _climb(density, guess, None)
-    for _ in range(_STARTS - 1):
-        start = guess + 0.3 * density.units * rng.standard_normal(len(guess))
+    first = _feasible(density, guess, rng)
+    best, constrained = _climb(density, first, None), sorted(density.plan.constrained)
+    first[constrained] = guess[constrained]
+    for _ in range((_CONSTRAINED_STARTS if constrained and density.plan.derived else _STARTS) - 1):
+        start = first + 0.3 * density.units * rng.standard_normal(len(guess))
         if np.isfinite(density(start)):
             best = max(best, _climb(density, start, best), key=lambda mode: mode.log_density)
     return replace(best, covariance=density.inverse_hessian(best.free, best.covariance))
@@ -57,8 +59,8 @@ def _feasible(density: Density, guess: Array, rng: np.random.Generator) -> Array
         if np.isfinite(density(candidate)):
             return candidate
     raise SemError(
-        "No parameter values give positive definite covariance matrices. Check the fixed variances and "
-        "covariances, and the bounds that the priors set."
+        "No parameter values were found that meet the constraints and give positive definite covariance "
+        "matrices. Check the fixed variances and covariances, the constraints, and the priors' bounds."
     )
 
 
@@ -74,7 +76,7 @@ def _climb(density: Density, free: Array, known: Mode | None) -> Mode:
         if gradient @ step < 2 * _TOLERANCE:
             break
         # Far from the mode a full step can send a variance to zero, from where no gradient leads back.
-        reach = np.abs(step[np.isfinite(density.coordinates.lower)]).max(initial=1.0)
+        reach = np.abs(step[density.coordinates.bounded]).max(initial=1.0)
         candidates = free + _STEP_LENGTHS * step / reach
         heights = density(candidates)
         if heights.max() <= height:
@@ -86,7 +88,7 @@ def _climb(density: Density, free: Array, known: Mode | None) -> Mode:
 
 def _fit_intercepts(density: Density, free: Array) -> Array:
     """One exact step for the intercepts alone, or the variances would chase the misfit of the means."""
-    own = [k for k in density.plan.of_kind("intercept") if not np.isfinite(density.coordinates.lower[k])]
+    own = [k for k in density.plan.of_kind("intercept") if not density.coordinates.bounded[k]]
     gradient, curvature = density.gradient_and_curvature(free)
     moved = free.copy()
     moved[own] += _solve(curvature[np.ix_(own, own)], gradient[own])

@@ -3,12 +3,12 @@
 With v = intercepts + paths v + e and Cov e = residual, the total effects are (I - paths)⁻¹.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
-from semsyntax.arrays import Array
+from semsyntax.arrays import Array, Indices
 from semsyntax.plan.parts import Block, Cell
 
 _CHUNK_ELEMENTS = 200_000  # small enough to stay in the processor's cache
@@ -44,10 +44,16 @@ class MomentMap:
         mean = (total @ diagonal(self._intercepts.fill(values))[..., None])[..., 0]
         return Moments(residual, total, mean, total @ residual @ total.mT)
 
-    def chunks(self, draws: Array, per_draw: int = 0) -> Iterator[Array]:
-        """A matrix of draws in pieces whose moments, or `per_draw` numbers a draw, take little memory."""
+    def over(self, values: Array, work: Callable[[Array], Array], per_draw: int = 0) -> Array:
+        """Applies `work` to a few draws at a time, whose moments or `per_draw` numbers take little memory."""
+        draws = values.reshape(-1, values.shape[-1])
         step = max(1, _CHUNK_ELEMENTS // max(per_draw, self._size**2))
-        return (draws[first : first + step] for first in range(0, len(draws), step))
+        first = work(draws[:step])
+        result = np.empty((len(draws), *first.shape[1:]))
+        result[:step] = first
+        for start in range(step, len(draws), step):
+            result[start : start + step] = work(draws[start : start + step])
+        return result.reshape((*values.shape[:-1], *first.shape[1:]))
 
 
 class _Pattern:
@@ -55,18 +61,18 @@ class _Pattern:
         self._fixed = np.zeros((size, size))
         free = []
         for cell in cells:
-            if cell.parameter is None:
+            if cell.slot is None:
                 self._fixed[cell.target, cell.source] = cell.value
             else:
-                free.append((cell.target, cell.source, cell.parameter))
-        self._rows, self._columns, self._parameters = np.array(free, dtype=int).reshape(-1, 3).T
+                free.append((cell.target, cell.source, cell.slot))
+        self._rows, self._columns, self._slots = np.array(free, dtype=int).reshape(-1, 3).T
 
     def fill(self, values: Array, symmetric: bool = False) -> Array:
         fixed = self._fixed + np.tril(self._fixed, -1).T if symmetric else self._fixed
         matrix = np.broadcast_to(fixed, (*values.shape[:-1], *fixed.shape)).copy()
-        matrix[..., self._rows, self._columns] = values[..., self._parameters]
+        matrix[..., self._rows, self._columns] = values[..., self._slots]
         if symmetric:
-            matrix[..., self._columns, self._rows] = values[..., self._parameters]
+            matrix[..., self._columns, self._rows] = values[..., self._slots]
         return matrix
 
 
@@ -74,7 +80,7 @@ def diagonal(matrices: Array) -> Array:
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
-def submatrix(matrices: Array, indices: list[int]) -> Array:
+def submatrix(matrices: Array, indices: list[int] | Indices) -> Array:
     return matrices[..., indices, :][..., indices]
 
 

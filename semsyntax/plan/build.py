@@ -1,73 +1,92 @@
-"""The table, its structure, the data and the choice of priors, to a plan."""
+"""The equations, the data and the choice of priors, to a plan."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
-from semsyntax.analysis.structure import Structure
+from semsyntax.algebra.formula import Formula, Leaf, leaves
+from semsyntax.analysis.equations import BlockEquations, Equations
 from semsyntax.data.sample import Sample
 from semsyntax.errors import SemError
-from semsyntax.plan.centring import find_shifts
-from semsyntax.plan.parts import Block, Cell, CovarianceSet, Parameter, Plan
+from semsyntax.plan.centring import centred_intercepts, find_shifts
+from semsyntax.plan.covariances import covariance_sets, with_joint_priors
+from semsyntax.plan.parts import Block, Cell, Parameter, Plan
+from semsyntax.plan.region import find_region
+from semsyntax.plan.values import Values
 from semsyntax.priors.choice import PriorChoice
-from semsyntax.priors.defaults import UNIFORM_CORRELATION, Scales
-from semsyntax.priors.prior import CORRELATION, Prior
-from semsyntax.priors.units import variable_units
-from semsyntax.table.rows import KINDS, ParameterTable, Row
+from semsyntax.priors.defaults import Scales
+from semsyntax.priors.units import Units, variable_units
+from semsyntax.table.rows import KINDS, Row
 
 MAX_PARAMETERS = 5_000
 
 # Where tied rows differ in class, the one with the narrowest range leads.
-_LEAD_ORDER = ("variance", "covariance", "loading", "regression", "intercept")
+_LEAD_ORDER = ("variance", "covariance", "loading", "weight", "regression", "intercept")
 
 
 def build_plan(
-    table: ParameterTable, structure: Structure, sample: Sample | None, choice: PriorChoice
+    equations: Equations, labels: Sequence[str], samples: Sequence[Sample], choice: PriorChoice
 ) -> Plan:
-    rows = [
-        replace(row, free=False, value=0.0) if row.term in structure.dropped_covariances else row
-        for row in table.rows
+    """`labels` has the groups' names, if there are groups. `samples` is empty without data."""
+    written = [block.reported for block in equations.blocks]
+    units = variable_units(written, samples) if samples else []
+    scales = [Scales(*found) for found in zip(written, samples, units, strict=False)]
+    groups = _parameter_rows(equations)
+    chosen = [
+        choice.choose(rows, equations.blocks[rows[0].block - 1].roles.latent, scales) for rows in groups
     ]
-    groups = _parameter_rows(rows)
-    number = {row.name: index for index, group in enumerate(groups) for row in group}
-    position = {name: index for index, name in enumerate(structure.variables)}
-    sample = sample and sample.select(structure.observed)
-    cells = {row.name: _cell(row, position, number.get(row.name), sample) for row in rows}
+    values = Values(equations, [rows[0] for rows in groups], [prior for prior, _ in chosen])
+    inequalities = [replace(i, formula=values.of_stated(i.formula)) for i in equations.inequalities]
+    correlations = {k for k, rows in enumerate(groups) if rows[0].kind == "covariance"}
+    region, priors = find_region(inequalities, [prior for prior, _ in chosen], correlations)
 
-    units = variable_units(table, sample) if sample else {}
-    scales = Scales(table, sample, units) if sample else None
+    blocks = [
+        _block(own, label if len(labels) > 1 else "", values.slots, sample, unit)
+        for own, label, sample, unit in zip_longest(equations.blocks, labels, samples, units)
+    ]
+    cells = {cell.row.name: cell for block in blocks for cell in block.reported}
     parameters = [
-        Parameter(tuple(cells[row.name] for row in group), *choice.choose(group, structure.latent, scales))
-        for group in groups
+        Parameter(tuple(cells[row.name] for row in rows), prior, source, value)
+        for rows, prior, (_, source), value in zip(groups, priors, chosen, values.of_parameters, strict=True)
     ]
-    block = Block(
-        structure,
-        tuple(cells.values()),
-        covariance_sets=(),
-        shifts=(),
-        sample=sample,
-        units=tuple(units[name] for name in structure.variables) if units else (),
+    constrained = _parameters_in(
+        [
+            *map(values.of_stated, equations.solved.values()),
+            *(i.formula for i in region.inequalities + region.walls),
+        ]
     )
-    sets = [
-        _covariance_set(block.indices(names), block.covariances, parameters)
-        for names in structure.psi_blocks + structure.theta_blocks
-    ]
-    for covariances in sets:
-        _show_joint_prior(covariances, parameters)
-    shifts = find_shifts(block.paths, parameters, block.latent)
-    return Plan(tuple(parameters), (replace(block, covariance_sets=tuple(sets), shifts=shifts),))
+    # An intercept that anything else is computed from must be sampled as it is.
+    entangled = constrained | _parameters_in(
+        [
+            *(d.value for d in values.derived),
+            *(p.value for k, p in enumerate(parameters) if p.value != Leaf(k)),
+        ]
+    )
+    for b, block in enumerate(blocks):
+        block = replace(block, centred=centred_intercepts(block, parameters, entangled))
+        sets = covariance_sets(block, parameters, {gap.parameter for gap in region.gaps})
+        blocks[b] = replace(block, covariance_sets=sets, shifts=find_shifts(block))
+    every_set = [found for block in blocks for found in block.covariance_sets]
+    return Plan(with_joint_priors(parameters, every_set), values.derived, region, constrained, tuple(blocks))
 
 
-def _parameter_rows(rows: Sequence[Row]) -> list[list[Row]]:
+def _parameter_rows(equations: Equations) -> list[list[Row]]:
     """The rows of each free parameter, with the parameters in order of class."""
-    groups: dict[int | str, list[Row]] = {}
-    for row in rows:
-        if row.free:
-            groups.setdefault(row.tie or row.name, []).append(row)
-        elif row.prior:
+    groups: dict[str, list[Row]] = {}
+    rows = {row.name: row for block in equations.blocks for row in block.reported}
+    for row in rows.values():
+        if row.key and row.key not in equations.solved and row.key not in equations.composed:
+            groups.setdefault(row.key, []).append(row)
+        elif row.prior and row.value is None:
+            raise row.error(f"'{row.term}' follows from other parameters, so it takes no prior.")
+        # One prior() for all groups may well meet a value that is fixed in some of them.
+        elif row.prior and not any(other.key for other in rows.values() if other.place == row.place):
             raise row.error(
                 f"'{row.term}' is fixed at {row.value:g}, so it takes no prior. NA* would free it."
             )
+        if row.near and row.prior not in {"", rows[row.near].prior}:
+            raise row.error(f"Under wiggle, '{row.term}' takes its prior from '{rows[row.near].term}'.")
     if not groups:
         raise SemError("The model has no free parameter.")
     if len(groups) > MAX_PARAMETERS:
@@ -76,50 +95,37 @@ def _parameter_rows(rows: Sequence[Row]) -> list[list[Row]]:
     return sorted(led, key=lambda group: KINDS.index(group[0].kind))
 
 
-def _cell(row: Row, position: dict[str, int], parameter: int | None, sample: Sample | None) -> Cell:
-    target, source = position[row.target], position[row.source or row.target]
-    if row.op == "~~":
-        target, source = max(target, source), min(target, source)
-    value = math.nan if row.value is None else row.value
-    if row.exo and sample:  # covariates come first among both the variables and the sample's columns
-        value = float(sample.mean[target] if row.op == "~1" else sample.cov[target, source])
-    return Cell(row, target, source, parameter, value)
-
-
-def _covariance_set(
-    members: list[int], covariances: Sequence[Cell], parameters: list[Parameter]
-) -> CovarianceSet:
-    inside = set(members)
-    cells = [cell for cell in covariances if cell.target in inside and cell.source != cell.target]
-    cells.sort(key=lambda cell: (cell.target, cell.source))
-    own = _own_parameters(cells, parameters)
-    shapes = {parameters[k].prior.arguments[0] for k in own if parameters[k].prior.family == "lkj"}
-    if len(shapes) > 1:
-        row = cells[-1].row
-        raise row.error(f"The covariances joined to '{row.term}' form one block, so they need one lkj prior.")
-    all_correlations = len(own) == len(cells)
-    unbounded = all(parameters[k].prior.bounds == (-1, 1) for k in own)
-    return CovarianceSet(
-        tuple(members),
-        tuple(cells),
-        partial=len(members) > 2 and all_correlations and unbounded,
-        can_be_indefinite=len(members) > 2 or not all_correlations,
-        lkj=shapes.pop() if shapes else 1.0,
+def _block(
+    equations: BlockEquations,
+    label: str,
+    slots: Mapping[str, int],
+    sample: Sample | None,
+    units: Units | None,
+) -> Block:
+    structure = equations.structure
+    position = {name: index for index, name in enumerate(structure.variables)}
+    sample = sample and sample.select(structure.observed)
+    rows = {id(row): row for row in equations.reported + equations.working}
+    cells = {identity: _cell(row, position, slots.get(row.key), sample) for identity, row in rows.items()}
+    return Block(
+        label,
+        structure,
+        reported=tuple(cells[id(row)] for row in equations.reported),
+        cells=tuple(cells[id(row)] for row in equations.working),
+        sample=sample,
+        units=tuple(units[name] for name in structure.variables) if units else (),
     )
 
 
-def _own_parameters(cells: Sequence[Cell], parameters: Sequence[Parameter]) -> list[int]:
-    """The parameters whose priors are on the correlations in these cells."""
-    return [c.parameter for c in cells if c.parameter is not None and parameters[c.parameter].cell is c]
+def _cell(row: Row, position: dict[str, int], slot: int | None, sample: Sample | None) -> Cell:
+    target, source = position[row.target], position[row.source or row.target]
+    if row.op == "~~":
+        target, source = max(target, source), min(target, source)
+    value = math.nan if row.value is None else float(row.value)
+    if row.is_filled_later and sample:  # covariates come first among both the variables and the columns
+        value = float(sample.mean[target] if row.op == "~1" else sample.cov[target, source])
+    return Cell(row, target, source, slot, value)
 
 
-def _show_joint_prior(covariances: CovarianceSet, parameters: list[Parameter]) -> None:
-    """Restates uniform priors as the lkj prior that they amount to, where they do."""
-    own = _own_parameters(covariances.cells, parameters)
-    flat = [k for k in own if parameters[k].prior == UNIFORM_CORRELATION and parameters[k].source != "user"]
-    if covariances.lkj != 1 or (covariances.is_complete and len(flat) == len(own)):
-        for k in flat:
-            source = parameters[k].source if covariances.lkj == 1 else "user"
-            parameters[k] = replace(
-                parameters[k], prior=Prior("lkj", (covariances.lkj,), CORRELATION), source=source
-            )
+def _parameters_in(formulas: Sequence[Formula]) -> frozenset[int]:
+    return frozenset(leaf.key for formula in formulas for leaf in leaves(formula))

@@ -6,46 +6,40 @@ intercept is sampled as `intercept + Σ slope × origin of predictor`. The chang
 and the prior stays on the intercept, so the posterior is the same.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from semsyntax.plan.parts import Cell, Parameter, Shift
+from semsyntax.plan.parts import Block, Parameter, Shift
+from semsyntax.priors.prior import UNBOUNDED
 
 
-def centred_intercepts(parameters: Sequence[Parameter]) -> dict[int, int]:
-    """By variable, the intercept parameters that can be shifted: those with no bounds."""
+def centred_intercepts(
+    block: Block, parameters: Sequence[Parameter], entangled: Collection[int]
+) -> dict[int, int]:
+    """By variable, the intercept parameters that this block can shift: those it leads, with no bounds."""
     return {
-        parameter.cell.target: index
-        for index, parameter in enumerate(parameters)
-        if parameter.kind == "intercept" and parameter.prior.location is not None
+        variable: k
+        for variable, cell in block.intercepts.items()
+        if (k := cell.slot) is not None and k < len(parameters) and k not in entangled
+        if parameters[k].cell is cell and parameters[k].prior.bounds == UNBOUNDED
     }
 
 
-def find_shifts(
-    paths: Sequence[Cell],
-    parameters: Sequence[Parameter],
-    latent: Sequence[int],
-    moving: Collection[int] = (),
-) -> tuple[Shift, ...]:
+def find_shifts(block: Block, moving: Collection[int] = ()) -> tuple[Shift, ...]:
     """The shifts, each after those it uses.
 
     An observed variable's origin is its sample mean. A latent variable with no free intercept of its
     own has its shift as its origin; those in `moving` get an origin even if nothing shifts them.
     """
-    into = defaultdict(list)
-    for path in paths:
-        into[path.target].append(path)
-    intercepts = centred_intercepts(parameters)
-    at_zero = set(latent)
+    at_zero = set(block.latent)
 
     def shift(variable: int) -> Shift:
-        shifting = tuple(path for path in into[variable] if path.source not in at_zero)
-        return Shift(variable, shifting, intercepts.get(variable))
+        shifting = tuple(path for path in block.into[variable] if path.source not in at_zero)
+        return Shift(variable, shifting, block.centred.get(variable))
 
     origins = []
-    for variable in latent:
+    for variable in block.latent:
         found = shift(variable)
         if found.intercept is None and (found.paths or variable in moving):
             origins.append(found)
             at_zero.remove(variable)
-    return (*origins, *(found for found in map(shift, intercepts) if found.paths))
+    return (*origins, *(found for found in map(shift, block.centred) if found.paths))

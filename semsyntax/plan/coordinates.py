@@ -3,7 +3,8 @@
 free      unbounded reals: what the optimizer and Stan's sampler move
 sampled   within their bounds: what a Stan program declares in its parameters block
 stated    what each prior is about: an SD, a correlation, a loading, an intercept
-values    lavaan's scale: variances and covariances in place of SDs and correlations
+values    lavaan's scale: variances and covariances in place of SDs and correlations, and then the
+          derived values
 
 Each array has the parameters along its last axis.
 """
@@ -13,21 +14,21 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from semsyntax.algebra.formula import Leaf, evaluate
 from semsyntax.arrays import Array
-from semsyntax.plan.parts import Block, Cell, CovarianceSet, Plan
-from semsyntax.priors.prior import POWERS
+from semsyntax.plan.parts import Cell, CovarianceSet, Plan
 
 
 @dataclass(frozen=True)
 class Point:
     stated: Array
     values: Array
-    origins: dict[int, Array]  # by variable; see plan/centring.py
+    origins: list[dict[int, Array]]  # by block and variable; see plan/centring.py
     log_jacobian: Array  # of sampled -> stated
 
 
 class Coordinates:
-    """`knees` changes how positive parameters are freed: as knee × softplus(x), in place of exp(x).
+    """`knees` changes how parameters with one bound are freed: as knee × softplus(x), in place of exp(x).
 
     The logarithm of an SD that may be near zero has a long tail on one side and a wall on the other.
     Softplus is linear above the knee, so with the knee near the posterior SD neither appears.
@@ -35,29 +36,41 @@ class Coordinates:
 
     def __init__(self, plan: Plan, knees: Mapping[int, float] | None = None) -> None:
         self._plan = plan
-        self.soft, self.knees = list(knees or ()), np.array(list((knees or {}).values()))
         bounds = np.array([parameter.prior.bounds for parameter in plan.parameters])
-        bounds[[*plan.partial, *self.soft]] = -np.inf, np.inf
+        for gap in plan.region.gaps:
+            bounds[gap.parameter] = 0, np.inf if gap.width is None else 1
+        bounds[list(plan.partial)] = -np.inf, np.inf
+        finite = np.isfinite(bounds)
+        self.bounded = finite.any(axis=1)
+        self._edge = np.where(finite[:, 0], bounds[:, 0], bounds[:, 1])
+        self._direction = np.where(finite[:, 0], 1.0, -1.0)
+
+        self.soft = list(knees or ())
+        self.soft_edges = self._edge[self.soft]
+        self.knees = self._direction[self.soft] * list(
+            (knees or {}).values()
+        )  # negative under an upper bound
+        bounds[self.soft], finite[self.soft] = (-np.inf, np.inf), False
         self.lower, self.upper = bounds.T
-        self._between = np.flatnonzero(np.isfinite(self.upper))
-        self._above = np.flatnonzero(np.isfinite(self.lower) & ~np.isfinite(self.upper))
+        self.one_sided = np.flatnonzero(finite.sum(axis=1) == 1)
+        self._between = np.flatnonzero(finite.all(axis=1))
         self._width = (self.upper - self.lower)[self._between]
-        self._variances = plan.of_kind("variance")
-        self._powers = np.array([POWERS[plan.parameters[k].prior.quantity] for k in self._variances])
-        self._covariances = plan.of_kind("covariance")
+        self._transformed = [(k, p.value) for k, p in enumerate(plan.parameters) if p.value != Leaf(k)]
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         """free -> sampled by Stan's transforms, with the log Jacobian."""
-        sampled = free.copy()
-        above, between = free[..., self._above], free[..., self._between]
-        sampled[..., self._above] = self.lower[self._above] + np.exp(above)
+        sampled, own = free.copy(), self.one_sided
+        sampled[..., own] = self._edge[own] + self._direction[own] * np.exp(free[..., own])
+        between = free[..., self._between]
         log_share = -np.logaddexp(0, -between)
         sampled[..., self._between] = self.lower[self._between] + self._width * np.exp(log_share)
-        return sampled, above.sum(axis=-1) + (np.log(self._width) + 2 * log_share - between).sum(axis=-1)
+        return sampled, free[..., own].sum(axis=-1) + (np.log(self._width) + 2 * log_share - between).sum(
+            axis=-1
+        )
 
     def unconstrain(self, sampled: Array) -> Array:
-        free = sampled.copy()
-        free[..., self._above] = np.log(sampled[..., self._above] - self.lower[self._above])
+        free, own = sampled.copy(), self.one_sided
+        free[..., own] = np.log(self._direction[own] * (sampled[..., own] - self._edge[own]))
         share = (sampled[..., self._between] - self.lower[self._between]) / self._width
         free[..., self._between] = np.log(share) - np.log1p(-share)
         return free
@@ -65,51 +78,64 @@ class Coordinates:
     def from_logarithms(self, free: Array) -> tuple[Array, Array]:
         """Free coordinates without knees to these ones, and the derivative of each."""
         converted, slope = free.copy(), np.ones(free.shape)
-        ratio = np.exp(free[..., self.soft]) / self.knees
+        ratio = np.exp(free[..., self.soft]) / np.abs(self.knees)
         converted[..., self.soft] = ratio + np.log(-np.expm1(-ratio))
         slope[..., self.soft] = ratio / -np.expm1(-ratio)
         return converted, slope
 
-    def expand(self, sampled: Array) -> Point:
-        block = self._plan.block
+    def inside(self, sampled: Array, units: Array) -> Array:
+        """Moves what lies outside its bounds a little way in."""
+        margin = np.minimum((self.upper - self.lower) / 4, units / 2)
+        moved = np.where(sampled >= self.upper, self.upper - margin, sampled)
+        return np.where(sampled <= self.lower, self.lower + margin, moved)
+
+    def uncentred(self, sampled: Array) -> tuple[Array, Array]:
+        """sampled -> stated but for the intercepts' shifts, with the log Jacobian."""
         stated = sampled.copy()
-        stated[..., self.soft] = self.knees * np.logaddexp(0, sampled[..., self.soft])
-        log_jacobian = (np.log(self.knees) - np.logaddexp(0, -sampled[..., self.soft])).sum(axis=-1)
-        for covariances in block.covariance_sets:
+        stated[..., self.soft] = self.soft_edges + self.knees * np.logaddexp(0, sampled[..., self.soft])
+        log_jacobian = (np.log(np.abs(self.knees)) - np.logaddexp(0, -sampled[..., self.soft])).sum(axis=-1)
+        for covariances in self._plan.covariance_sets:
             if covariances.partial:
                 own = covariances.parameters
                 stated[..., own], part = _correlations(sampled[..., own], covariances)
                 log_jacobian += part
-        values = self.values(stated)
-        means = zip(block.observed, block.data.mean, strict=True)
-        origins = {variable: np.asarray(mean) for variable, mean in means}
-        for shift in block.shifts:
-            amount = np.asarray(sum(cell_value(path, values) * origins[path.source] for path in shift.paths))
-            if shift.intercept is None:
-                origins[shift.variable] = amount
-            else:
-                values[..., shift.intercept] -= amount
-                stated[..., shift.intercept] -= amount
-        return Point(stated, values, origins, log_jacobian)
+        by_parameter = np.moveaxis(stated, -1, 0)
+        for gap in self._plan.region.gaps:
+            if gap.width is not None:
+                log_jacobian += np.log(evaluate(gap.width, by_parameter))
+            by_parameter[gap.parameter] = evaluate(gap.stated, by_parameter)
+        return stated, log_jacobian
+
+    def expand(self, sampled: Array) -> Point:
+        stated, log_jacobian = self.uncentred(sampled)
+        values, by_block = self.values(stated), []
+        for block in self._plan.blocks:
+            means = zip(block.observed, block.data.mean * (not self._plan.prior_only), strict=True)
+            origins = {variable: np.asarray(mean) for variable, mean in means}
+            for shift in block.shifts:
+                amount = np.asarray(sum(cell_value(p, values) * origins[p.source] for p in shift.paths))
+                if shift.intercept is None:
+                    origins[shift.variable] = amount
+                else:
+                    values[..., shift.intercept] -= amount
+                    stated[..., shift.intercept] -= amount
+            by_block.append(origins)
+        return Point(stated, values, by_block, log_jacobian)
 
     def values(self, stated: Array) -> Array:
-        values = stated.copy()
-        values[..., self._variances] **= self._powers
-        for k in self._covariances:
-            values[..., k] *= sd_product(self._plan.block, self._plan.parameters[k].cell, values)
+        count = stated.shape[-1]
+        leaves = np.empty((self._plan.size, *stated.shape[:-1]))
+        leaves[:count] = np.moveaxis(stated, -1, 0)
+        for slot, derived in enumerate(self._plan.derived, count):
+            leaves[slot] = evaluate(derived.value, leaves)
+        values = np.moveaxis(leaves, 0, -1).copy()
+        for k, formula in self._transformed:
+            values[..., k] = evaluate(formula, leaves)
         return values
 
 
 def cell_value(cell: Cell, values: Array) -> Array:
-    return np.asarray(cell.value) if cell.parameter is None else values[..., cell.parameter]
-
-
-def sd_product(block: Block, covariance: Cell, values: Array) -> Array:
-    """What turns the cell's correlation into its covariance."""
-    first, second = (
-        cell_value(block.variances[end], values) for end in (covariance.target, covariance.source)
-    )
-    return np.sqrt(first * second)
+    return np.asarray(cell.value) if cell.slot is None else values[..., cell.slot]
 
 
 def _correlations(z: Array, covariances: CovarianceSet) -> tuple[Array, Array]:

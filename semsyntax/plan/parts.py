@@ -1,14 +1,23 @@
-"""The plan: free parameters, where each one sits, and its prior.
+"""The plan: free parameters, what follows from them, where each value sits, and the priors.
 
 Parameters belong to the whole plan, so any cells can share one. Everything about variables belongs
-to a block, of which there is one for each group and level.
+to a block, of which there is one for each group.
+
+Values are numbered: the parameters, then the derived values. In a formula, `Leaf(k)` is the quantity that
+parameter k's prior is stated on, or, past the parameters, a derived value.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
+
+from semsyntax.algebra.formula import Formula, Leaf, evaluate
+from semsyntax.analysis.constraints import Inequality
 from semsyntax.analysis.structure import Structure
+from semsyntax.arrays import Array
 from semsyntax.data.sample import Sample
 from semsyntax.priors.prior import Prior
 from semsyntax.table.rows import Row
@@ -16,7 +25,7 @@ from semsyntax.table.rows import Row
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """A table row's position. Variables are numbered as in `Structure.variables`.
+    """A row's position. Variables are numbered as in `Structure.variables`.
 
     A path runs from `source` to `target`. A covariance lies in the lower triangle. An intercept or
     a variance has the same variable on both sides.
@@ -25,8 +34,8 @@ class Cell:
     row: Row
     target: int
     source: int
-    parameter: int | None
-    value: float  # if there is no parameter
+    slot: int | None  # the number of its value
+    value: float  # if there is no slot
 
 
 @dataclass(frozen=True)
@@ -35,7 +44,8 @@ class Parameter:
 
     cells: tuple[Cell, ...]
     prior: Prior
-    source: str  # of the prior: default, blavaan or user
+    source: str  # of the prior: default, blavaan, user, wiggle or small variance
+    value: Formula  # on lavaan's scale
 
     @property
     def cell(self) -> Cell:
@@ -45,6 +55,44 @@ class Parameter:
     def kind(self) -> str:
         return self.cell.row.kind
 
+    @property
+    def prior_text(self) -> str:
+        near = self.cell.row.near
+        return f"{near} + {self.prior}" if near else str(self.prior)
+
+
+@dataclass(frozen=True)
+class Derived:
+    """A value that follows from the parameters and from earlier derived values."""
+
+    name: str
+    value: Formula
+    row: Row | None  # the table row that it is, if any
+
+
+@dataclass(frozen=True)
+class Gap:
+    """A parameter whose bounds depend on others. What is sampled is its distance, or share, from a bound."""
+
+    parameter: int
+    stated: Formula  # in which the parameter's own leaf is what is sampled
+    width: Formula | None  # the distance between the bounds, if there are two
+
+
+@dataclass(frozen=True)
+class Region:
+    """Where inequalities that are not just a prior's truncation let the parameters lie."""
+
+    inequalities: tuple[Inequality, ...] = ()
+    gaps: tuple[Gap, ...] = ()  # the same, for a sampler that must not meet an edge; each after those it uses
+    walls: tuple[Inequality, ...] = ()  # the rest, which samplers ignore: draws that break one are discarded
+
+    def within_walls(self, stated: Array) -> NDArray[np.bool_]:
+        within, by_parameter = np.ones(stated.shape[:-1], dtype=bool), np.moveaxis(stated, -1, 0)
+        for wall in self.walls:
+            within &= evaluate(wall.formula, by_parameter) > 0
+        return within
+
 
 @dataclass(frozen=True)
 class CovarianceSet:
@@ -52,6 +100,7 @@ class CovarianceSet:
 
     members: tuple[int, ...]
     cells: tuple[Cell, ...]  # the covariances, row by row
+    parameters: list[int]  # those whose priors are on the correlations in these cells
     # True: sampled as partial correlations, which always give a positive definite matrix.
     # False: sampled as they are, and rejected where the matrix is not positive definite.
     partial: bool
@@ -63,10 +112,6 @@ class CovarianceSet:
         """Each cell's row and column within the set."""
         position = {member: index for index, member in enumerate(self.members)}
         return [(position[cell.target], position[cell.source]) for cell in self.cells]
-
-    @property
-    def parameters(self) -> list[int]:
-        return [cell.parameter for cell in self.cells if cell.parameter is not None]
 
     @property
     def is_complete(self) -> bool:
@@ -91,12 +136,15 @@ class Shift:
 
 @dataclass(frozen=True, eq=False)
 class Block:
+    label: str  # of its group; empty if there is only one
     structure: Structure
-    cells: tuple[Cell, ...]  # one for each table row, in the table's order
-    covariance_sets: tuple[CovarianceSet, ...]
-    shifts: tuple[Shift, ...]
+    reported: tuple[Cell, ...]  # one for each table row, in the table's order
+    cells: tuple[Cell, ...]  # what the likelihood uses: the same, unless there are composites
     sample: Sample | None  # its columns are `structure.observed`
     units: tuple[float, ...]  # a typical size for each variable; empty without data
+    covariance_sets: tuple[CovarianceSet, ...] = ()
+    centred: dict[int, int] = field(default_factory=dict)  # by variable, the intercepts that can be shifted
+    shifts: tuple[Shift, ...] = ()
 
     @property
     def data(self) -> Sample:
@@ -116,8 +164,22 @@ class Block:
         return self.indices(self.structure.latent)
 
     @cached_property
+    def exogenous(self) -> list[int]:
+        """The positions among the observed variables of those that lavaan conditions on."""
+        names = {cell.row.lhs for cell in self.reported if cell.row.exo and cell.row.op == "~1"}
+        return [index for index, name in enumerate(self.structure.observed) if name in names]
+
+    @cached_property
     def paths(self) -> list[Cell]:
         return [cell for cell in self.cells if cell.row.is_path and not cell.row.is_zero]
+
+    @cached_property
+    def into(self) -> list[list[Cell]]:
+        """By variable, the paths that lead to it."""
+        into: list[list[Cell]] = [[] for _ in self.names]
+        for path in self.paths:
+            into[path.target].append(path)
+        return into
 
     @cached_property
     def covariances(self) -> list[Cell]:
@@ -127,6 +189,10 @@ class Block:
     @cached_property
     def variances(self) -> dict[int, Cell]:
         return {cell.target: cell for cell in self.cells if cell.row.kind == "variance"}
+
+    @cached_property
+    def reported_variances(self) -> dict[int, Cell]:
+        return {cell.target: cell for cell in self.reported if cell.row.kind == "variance"}
 
     @cached_property
     def intercepts(self) -> dict[int, Cell]:
@@ -143,18 +209,40 @@ class Block:
 @dataclass(frozen=True, eq=False)
 class Plan:
     parameters: tuple[Parameter, ...]
+    derived: tuple[Derived, ...]
+    region: Region
+    constrained: frozenset[int]  # the parameters that a written constraint involves
     blocks: tuple[Block, ...]
+    prior_only: bool = False
 
     @property
-    def block(self) -> Block:
-        """The block of a single-group, single-level model. Code that assumes one block reads this."""
-        (only,) = self.blocks
-        return only
+    def size(self) -> int:
+        """How many values there are."""
+        return len(self.parameters) + len(self.derived)
 
     def of_kind(self, *kinds: str) -> list[int]:
         return [index for index, parameter in enumerate(self.parameters) if parameter.kind in kinds]
 
+    def parameter(self, cell: Cell) -> Parameter | None:
+        return (
+            self.parameters[cell.slot] if cell.slot is not None and cell.slot < len(self.parameters) else None
+        )
+
+    def formula(self, cell: Cell) -> Formula:
+        """The cell's value on lavaan's scale."""
+        if cell.slot is None:
+            return cell.value
+        parameter = self.parameter(cell)
+        return parameter.value if parameter else Leaf(cell.slot)
+
+    def block_of(self, cell: Cell) -> Block:
+        return self.blocks[cell.row.block - 1]
+
+    @cached_property
+    def covariance_sets(self) -> list[CovarianceSet]:
+        return [found for block in self.blocks for found in block.covariance_sets]
+
     @cached_property
     def partial(self) -> set[int]:
         """The parameters that are sampled as Fisher's z of a partial correlation."""
-        return {k for block in self.blocks for s in block.covariance_sets if s.partial for k in s.parameters}
+        return {k for found in self.covariance_sets if found.partial for k in found.parameters}

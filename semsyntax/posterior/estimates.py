@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
+from semsyntax.data.dataset import Dataset
 from semsyntax.diagnostics import Diagnostics, diagnose
 from semsyntax.errors import SemError
-from semsyntax.plan.parts import Plan
-from semsyntax.posterior.standardize import cell_draws, defined_draws, implied_sd
-from semsyntax.syntax.tree import Definition
+from semsyntax.plan.coordinates import Coordinates, cell_value
+from semsyntax.plan.parts import Cell, Plan
+from semsyntax.posterior.standardize import implied_sd, standardized_draws, with_definitions
+from semsyntax.table.rows import ParameterTable
 
 _FIGURES = ["mean", "sd", "lower", "upper", "rhat", "ess_bulk", "ess_tail"]
 
@@ -19,16 +21,27 @@ _FIGURES = ["mean", "sd", "lower", "upper", "rhat", "ess_bulk", "ess_tail"]
 @dataclass(frozen=True, eq=False)
 class Posterior:
     plan: Plan
-    definitions: tuple[Definition, ...]
-    values: Array  # chains by draws by parameters
+    table: ParameterTable
+    dataset: Dataset
+    stated: Array  # chains by draws by parameters
     diagnostics: Diagnostics
+
+    @cached_property
+    def values(self) -> Array:
+        """Chains by draws by values, on lavaan's scale."""
+        return Coordinates(self.plan).values(self.stated)
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """One for each table row."""
+        return [cell for block in self.plan.blocks for cell in block.reported]
 
     def estimates(self, standardized: bool, prob: float) -> pd.DataFrame:
         if not (isinstance(prob, float) and 0 < prob < 1):
             raise SemError(f"prob must be between 0 and 1, not {prob!r}.")
         if standardized not in (True, False):
             raise SemError(f"standardized must be True or False, not {standardized!r}.")
-        cells, quantities = self.plan.block.cells, self.quantities(standardized)
+        cells, quantities = self.cells, self.quantities(standardized)
         figures = np.full((len(quantities), len(_FIGURES)), np.nan)
         moving = []
         for index, draws in enumerate(quantities):
@@ -45,51 +58,60 @@ class Posterior:
                 interval = np.quantile(flat, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
                 figures[moving, :4] = np.transpose([flat.mean(axis=1), flat.std(axis=1, ddof=1), *interval])
             # The free parameters were diagnosed when they were sampled.
-            known = (
-                {}
-                if standardized
-                else {i: c.parameter for i, c in enumerate(cells) if c.parameter is not None}
-            )
+            count = 0 if standardized else len(self.plan.parameters)
+            known = {i: c.slot for i, c in enumerate(cells) if c.slot is not None and c.slot < count}
             fresh = [position for position, index in enumerate(moving) if index not in known]
             figures[list(known), 4:] = _convergence(self.diagnostics)[list(known.values())]
             figures[[moving[position] for position in fresh], 4:] = _convergence(
                 diagnose(stacked[..., fresh])
             )
 
-        rows = [cell.row for cell in cells]
-        terms = [(row.lhs, row.op, row.rhs, row.block, row.label, row.free) for row in rows]
+        definitions = self.table.definitions
+        terms = [(row.lhs, row.op, row.rhs, row.block, row.label, row.free) for row in (c.row for c in cells)]
         terms += [
-            (definition.name, ":=", definition.text, 0, definition.name, False)
-            for definition in self.definitions
+            (definition.name, ":=", definition.text, 0, definition.name, False) for definition in definitions
         ]
-        priors = [
-            "" if cell.parameter is None else str(self.plan.parameters[cell.parameter].prior)
-            for cell in cells
-        ]
+        priors = [found.prior_text if (found := self.plan.parameter(cell)) else "" for cell in cells]
         frame = pd.DataFrame(terms, columns=["lhs", "op", "rhs", "block", "label", "free"])
         frame = frame.join(pd.DataFrame(figures, columns=_FIGURES))
-        return frame.assign(prior=priors + [""] * len(self.definitions))
+        return frame.assign(prior=priors + [""] * len(definitions))
 
     def quantities(self, standardized: bool) -> list[Array]:
         """For each table row and then each `:=`: its draws, or a single number if it is constant."""
-        block, sd = self.plan.block, self._sd if standardized else None
-        rows = [cell_draws(block, cell, self.values, sd) for cell in block.cells]
-        return rows + defined_draws(block, self.definitions, self.values, sd)
+        rows = self._standardized if standardized else [cell_value(cell, self.values) for cell in self.cells]
+        known = self.named(rows)
+        return rows + [known[definition.name] for definition in self.table.definitions]
+
+    def named(self, rows: list[Array]) -> dict[str, Array]:
+        """The draws of each label and each `:=`. A shared label means the first row that has it."""
+        labelled = {label: rows[index] for label, index in self.table.labelled.items()}
+        return with_definitions(self.table.definitions, labelled)
 
     def r_squared(self) -> pd.Series:
         """The posterior mean of 1 - residual variance / total variance, for each variable with predictors."""
-        block = self.plan.block
-        explained = {path.target for path in block.paths}
+        rows = [cell.row for cell in self.cells]
+        explained = {(row.block, row.target) for row in rows if row.op in {"=~", "~"} and not row.is_zero}
         shares = {
-            cell.row.lhs: 1 - float(cell_draws(block, cell, self.values, self._sd).mean())
-            for variable, cell in block.variances.items()
-            if variable in explained
+            (self.plan.blocks[row.block - 1].label, row.lhs): 1 - float(draws.mean())
+            for row, draws in zip(rows, self._standardized, strict=True)
+            if row.kind == "variance" and (row.block, row.lhs) in explained
         }
-        return pd.Series(shares, name="r_squared", dtype=float)
+        index = pd.MultiIndex.from_tuples(list(shares), names=["group", None])
+        series = pd.Series(list(shares.values()), index, name="r_squared", dtype=float)
+        return series if len(self.plan.blocks) > 1 else series.droplevel("group")
 
     @cached_property
-    def _sd(self) -> Array:
-        return implied_sd(self.plan.block, self.values)
+    def sd(self) -> list[Array]:
+        """By block, each variable's total standard deviation in each draw."""
+        return [implied_sd(block, self.values) for block in self.plan.blocks]
+
+    @cached_property
+    def _standardized(self) -> list[Array]:
+        return [
+            standardized_draws(block, cell, self.values, sd)
+            for block, sd in zip(self.plan.blocks, self.sd, strict=True)
+            for cell in block.reported
+        ]
 
 
 def _convergence(diagnostics: Diagnostics) -> Array:

@@ -1,12 +1,12 @@
 """Every table row's value in every draw, raw or standardized."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from semsyntax.arrays import Array
 from semsyntax.numeric.moments import MomentMap, diagonal
-from semsyntax.plan.coordinates import cell_value, sd_product
+from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block, Cell
 from semsyntax.syntax.expressions import evaluate
 from semsyntax.syntax.tree import Definition
@@ -14,32 +14,30 @@ from semsyntax.syntax.tree import Definition
 
 def implied_sd(block: Block, values: Array) -> Array:
     """Each variable's total standard deviation, along the last axis."""
-    moments, flat = MomentMap(block), values.reshape(-1, values.shape[-1])
-    variances = np.concatenate([diagonal(moments(chunk).cov).copy() for chunk in moments.chunks(flat)])
-    return np.sqrt(variances).reshape(*values.shape[:-1], -1)
+    moments = MomentMap(block)
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(moments.over(values, lambda draws: diagonal(moments(draws).cov)))
 
 
-def cell_draws(block: Block, cell: Cell, values: Array, sd: Array | None) -> Array:
-    """Given `sd`, lavaan's std.all: covariances become correlations of the residuals."""
+def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Array:
+    """lavaan's std.all: covariances become correlations of the residuals."""
     value = cell_value(cell, values)
-    if sd is None or cell.row.is_zero:
+    if cell.row.is_zero:
         return value
     with np.errstate(all="ignore"):
         if cell.row.is_path:
             return value * sd[..., cell.source] / sd[..., cell.target]
         if cell.row.kind == "covariance":
-            return value / sd_product(block, cell, values)
+            first, second = (
+                cell_value(block.reported_variances[v], values) for v in (cell.target, cell.source)
+            )
+            return value / np.sqrt(first * second)
         return value / sd[..., cell.target] ** (2 if cell.row.kind == "variance" else 1)
 
 
-def defined_draws(
-    block: Block, definitions: Sequence[Definition], values: Array, sd: Array | None
-) -> list[Array]:
-    """Each `:=`, from the draws. Standardized, a shared label means the first row that has it."""
-    if not definitions:
-        return []
-    labelled = {cell.row.label: cell for cell in reversed(block.cells) if cell.row.label}
-    known = {label: cell_draws(block, cell, values, sd) for label, cell in labelled.items()}
+def with_definitions(definitions: Sequence[Definition], labelled: Mapping[str, Array]) -> dict[str, Array]:
+    """The draws of each label, and then of each `:=`."""
+    known = dict(labelled)
     for definition in definitions:
         known[definition.name] = np.asarray(evaluate(definition.expression, known))
-    return [known[definition.name] for definition in definitions]
+    return known

@@ -9,7 +9,6 @@ import numpy as np
 from semsyntax.arrays import Array
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.posterior.standardize import defined_draws
 from semsyntax.table.rows import KINDS
 
 MAX_LOG_LIKELIHOOD_VALUES = 250_000_000  # 2 GB
@@ -21,32 +20,41 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array]) -> Any:
     """One variable for each class of parameter, with lavaan's terms as its coordinates."""
     import arviz  # slow to import, and most fits never need it
 
-    plan, values, sample = posterior.plan, posterior.values, posterior.plan.block.data
+    plan, values, definitions = posterior.plan, posterior.values, posterior.table.definitions
     draws: dict[str, Array] = {}
-    coords: dict[str, Any] = {"case": np.arange(sample.size), "column": list(sample.names)}
+    coords: dict[str, Any] = {}
+    leads = {k: parameter.cell.row for k, parameter in enumerate(plan.parameters)}
+    leads |= {slot: d.row for slot, d in enumerate(plan.derived, len(leads)) if d.row}
     for kind in KINDS:
-        if own := plan.of_kind(kind):
+        if own := [slot for slot, row in leads.items() if row.kind == kind]:
             draws[kind] = values[..., own]
-            coords[f"{kind}_term"] = [plan.parameters[k].cell.row.name for k in own]
-    if posterior.definitions:
-        defined = defined_draws(plan.block, posterior.definitions, values, sd=None)
+            coords[f"{kind}_term"] = [leads[slot].name for slot in own]
+    if definitions:
+        defined = posterior.quantities(standardized=False)[-len(definitions) :]
         draws["defined"] = np.stack([np.broadcast_to(found, values.shape[:2]) for found in defined], axis=-1)
-        coords["defined_term"] = [definition.name for definition in posterior.definitions]
+        coords["defined_term"] = [definition.name for definition in definitions]
 
-    groups = {"posterior": draws}
-    if sample_stats:
-        groups["sample_stats"] = {
-            k: stat.astype(_STAT_TYPES.get(k, float)) for k, stat in sample_stats.items()
-        }
-    flat = values.reshape(-1, values.shape[-1])
-    if len(flat) * sample.size <= MAX_LOG_LIKELIHOOD_VALUES:
-        casewise = Likelihood(plan.block, len(plan.parameters)).casewise(flat)
-        groups["log_likelihood"] = {"y": casewise.reshape(*values.shape[:2], -1)}
-    else:
-        message = (
-            f"idata has no log_likelihood: {len(flat):,} draws of {sample.size:,} cases would exceed 2 GB."
-        )
-        warnings.warn(message, stacklevel=4)
-    groups["observed_data"] = {"data": sample.cases}
+    stats: dict[str, Any] = {
+        name: stat.astype(_STAT_TYPES.get(name, float)) for name, stat in sample_stats.items()
+    }
+    groups = {"prior": draws, "sample_stats_prior": stats} if plan.prior_only else {}
+    groups |= {"posterior": draws, "sample_stats": stats}
+    if posterior.dataset.index is not None:
+        cases = posterior.dataset.cases()
+        coords |= {"case": posterior.dataset.used, "column": list(cases)}
+        groups["observed_data"] = {"data": cases.to_numpy()}
+        groups["log_likelihood"] = _log_likelihood(posterior, len(cases))
     dims = {name: [f"{name}_term"] for name in draws} | {"y": ["case"], "data": ["case", "column"]}
-    return arviz.from_dict(groups, coords=coords, dims=dims)
+    return arviz.from_dict({name: group for name, group in groups.items() if group}, coords=coords, dims=dims)
+
+
+def _log_likelihood(posterior: Posterior, cases: int) -> dict[str, Array]:
+    plan, draws = posterior.plan, posterior.values[..., 0].size
+    if plan.prior_only:
+        return {}
+    if draws * cases > MAX_LOG_LIKELIHOOD_VALUES:
+        message = f"idata has no log_likelihood: {draws:,} draws of {cases:,} cases would exceed 2 GB."
+        warnings.warn(message, stacklevel=5)
+        return {}
+    by_group = [block.casewise(posterior.values) for block in Likelihood(plan.blocks, plan.size).blocks]
+    return {"y": posterior.dataset.in_input_order(by_group, axis=-1)}

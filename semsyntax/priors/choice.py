@@ -1,57 +1,88 @@
 """Which prior each parameter gets: its own prior(), else its class's, else the default."""
 
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from semsyntax.errors import SemError, listing, suggestion
-from semsyntax.priors.defaults import UNIFORM_CORRELATION, Scales, default_prior
-from semsyntax.priors.prior import Prior, read_prior
+from semsyntax.priors.defaults import UNIFORM_CORRELATION, Scales, default_prior, rounded
+from semsyntax.priors.prior import CORRELATION, DIFFERENCE, Prior
+from semsyntax.priors.reading import read_prior
 from semsyntax.table.rows import KINDS, Row
 
 type PriorOption = str | Mapping[str, str] | None
+type Class = tuple[str, bool | None]  # a kind of parameter, and whether its variable must be latent
 
-_BLAVAAN = {
-    "loading": Prior("normal", (0.0, 10.0)),
-    "regression": Prior("normal", (0.0, 10.0)),
-    "variance": Prior("gamma", (1.0, 0.5), "sd"),
-    "covariance": UNIFORM_CORRELATION,
-    "intercept": Prior("normal", (0.0, 32.0)),
+_BLAVAAN: dict[Class, Prior] = {
+    ("loading", None): Prior("normal", (0.0, 10.0)),
+    ("weight", None): Prior("normal", (0.0, 10.0)),
+    ("regression", None): Prior("normal", (0.0, 10.0)),
+    ("variance", None): Prior("gamma", (1.0, 0.5), "sd"),
+    ("covariance", None): UNIFORM_CORRELATION,
+    ("intercept", False): Prior("normal", (0.0, 32.0)),
+    ("intercept", True): Prior("normal", (0.0, 10.0)),
 }
-_BLAVAAN_LATENT_INTERCEPT = Prior("normal", (0.0, 10.0))
+_CLASSES: dict[str, Class] = {
+    **{kind: (kind, None) for kind in KINDS},
+    # The names in blavaan's dpriors()
+    "lambda": ("loading", None),
+    "beta": ("regression", None),
+    "rho": ("covariance", None),
+    "nu": ("intercept", False),
+    "alpha": ("intercept", True),
+    **dict.fromkeys(("theta", "itheta"), ("variance", False)),
+    **dict.fromkeys(("psi", "ipsi"), ("variance", True)),
+}
 
 
 @dataclass(frozen=True)
 class PriorChoice:
-    blavaan: bool
-    by_class: Mapping[str, Prior]
+    by_class: Mapping[Class, Prior]
+    source: str
 
     @classmethod
     def from_option(cls, option: PriorOption) -> "PriorChoice":
         if option is None or option == "blavaan":
-            return cls(option is not None, {})
+            return cls({} if option is None else _BLAVAAN, "blavaan")
         if not isinstance(option, Mapping):
             raise SemError(f"priors must be None, 'blavaan' or a dict by parameter class, not {option!r}.")
-        for kind, text in option.items():
-            if kind not in KINDS:
-                hint = suggestion(str(kind), KINDS) or f" The classes are {listing(KINDS)}."
-                raise SemError(f"priors has no class {kind!r}.{hint}")
+        by_class = {}
+        for name, text in option.items():
+            if name not in _CLASSES:
+                hint = suggestion(str(name), _CLASSES) or f" The classes are {listing(KINDS)}."
+                raise SemError(f"priors has no class {name!r}.{hint}")
             if not isinstance(text, str):
-                raise SemError(f"priors[{kind!r}] must be a string such as 'normal(0, 1)', not {text!r}.")
-        return cls(False, {kind: read_prior(text, kind) for kind, text in option.items()})
+                raise SemError(f"priors[{name!r}] must be a string such as 'normal(0, 1)', not {text!r}.")
+            if _CLASSES[name] in by_class:
+                raise SemError(f"priors gives the class of {name!r} twice, under two names.")
+            by_class[_CLASSES[name]] = read_prior(text, _CLASSES[name][0])
+        return cls(by_class, "user")
 
     def choose(
-        self, rows: Sequence[Row], latent: Collection[str], scales: Scales | None
+        self, rows: Sequence[Row], latent: Collection[str], scales: Sequence[Scales]
     ) -> tuple[Prior, str]:
-        """The prior of the parameter that these rows share, and its source."""
-        kind = rows[0].kind
+        """The prior of the parameter that these rows share, and its source. `scales` is by block."""
+        lead = rows[0]
+        if lead.small_sd:
+            return _small_variance_prior(
+                rows, lead.small_sd, scales
+            ), "wiggle" if lead.near else "small variance"
         if written := _written_prior(rows):
             return written, "user"
-        if kind in self.by_class:
-            return self.by_class[kind], "user"
-        if self.blavaan:
-            latent_intercept = kind == "intercept" and rows[0].lhs in latent
-            return (_BLAVAAN_LATENT_INTERCEPT if latent_intercept else _BLAVAAN[kind]), "blavaan"
+        # The moments of covariates are not the user's parameters, and are not meant by a class.
+        for key in () if lead.exo else ((lead.kind, lead.lhs in latent), (lead.kind, None)):
+            if key in self.by_class:
+                return self.by_class[key], self.source
         return default_prior(rows, scales), "default"
+
+
+def _small_variance_prior(rows: Sequence[Row], sd: float, scales: Sequence[Scales]) -> Prior:
+    if rows[0].near:
+        return Prior("normal", (0.0, sd), DIFFERENCE)
+    if rows[0].kind == "covariance":
+        return Prior("normal", (0.0, sd), CORRELATION)
+    unit = max(scales[row.block - 1].standardizing_unit(row) for row in rows) if scales else math.nan
+    return Prior("normal", (0.0, rounded(sd * unit)))
 
 
 def _written_prior(rows: Sequence[Row]) -> Prior | None:

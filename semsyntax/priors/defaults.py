@@ -10,41 +10,44 @@ import numpy as np
 from semsyntax.data.sample import Sample, variance_inflation
 from semsyntax.priors.prior import CORRELATION, Prior
 from semsyntax.priors.units import Units, row_unit
-from semsyntax.table.rows import ParameterTable, Row
+from semsyntax.table.rows import Row
 
-_WIDTH = {"loading": 3.0, "regression": 5.0, "intercept": 10.0}
+_WIDTH = {"loading": 3.0, "weight": 1.0, "regression": 5.0, "intercept": 10.0}
 _SD_DEGREES_OF_FREEDOM = 3.0
 
 UNIFORM_CORRELATION = Prior("beta", (1.0, 1.0), CORRELATION)
 
 
-def default_prior(rows: Sequence[Row], scales: "Scales | None") -> Prior:
+def default_prior(rows: Sequence[Row], scales: Sequence["Scales"]) -> Prior:
     """The prior of the parameter that these rows share; the first row gives its class."""
     kind = rows[0].kind
     if kind == "covariance":
         return UNIFORM_CORRELATION
     location, scale = (math.nan if kind == "intercept" else 0.0), math.nan
-    if scales is not None:
-        location = scales.location(rows[0])
-        widths = (
-            scales.width(row) + abs(scales.location(row) - location) for row in rows if row.kind == kind
-        )
-        # Round numbers read better in code, and a weak prior does not feel the difference.
-        scale = float(f"{max(widths):.3g}")
+    if scales:
+        alike = [(row, scales[row.block - 1]) for row in rows if row.kind == kind]
+        location = alike[0][1].location(rows[0])
+        scale = rounded(max(own.width(row) + abs(own.location(row) - location) for row, own in alike))
         location = round(location, 3 - math.floor(math.log10(scale)))
     if kind == "variance":
         return Prior("student_t", (_SD_DEGREES_OF_FREEDOM, 0.0, scale), "sd")
-    return Prior("normal", (location, scale))
+    # A weight is a ratio to the first. Cauchy ratios favour no direction; wide normal ones would drown it.
+    return Prior("cauchy" if kind == "weight" else "normal", (location, scale))
+
+
+def rounded(scale: float) -> float:
+    """Round numbers read better in code, and a prior does not feel the difference."""
+    return float(f"{scale:.3g}")
 
 
 class Scales:
-    """The location and width that the data suggest for each row's prior."""
+    """The location and width that one block's data suggest for each row's prior."""
 
-    def __init__(self, table: ParameterTable, sample: Sample, units: Units) -> None:
-        self._table, self._sample, self._units = table, sample, units
+    def __init__(self, rows: Sequence[Row], sample: Sample, units: Units) -> None:
+        self._rows, self._sample, self._units = rows, sample, units
         self._means = dict(zip(sample.names, sample.mean.tolist(), strict=True))
         self._paths: dict[str, list[Row]] = defaultdict(list)
-        for row in table.rows:
+        for row in rows:
             if row.is_path and not row.is_zero:
                 self._paths[row.target].append(row)
 
@@ -63,6 +66,25 @@ class Scales:
             reach += slope * self._mean_size(path.source)
         return _WIDTH["intercept"] * reach
 
+    def standardizing_unit(self, loading: Row) -> float:
+        """About the size of the loading whose standardized value is 1."""
+        fixed = any(row.kind == "variance" and row.lhs == loading.source and row.value for row in self._rows)
+        return row_unit(loading, self._units) / (1.0 if fixed else self._marker_strength(loading.source))
+
+    def _marker_strength(self, factor: str) -> float:
+        """A factor's unit is its marker's SD, of which its own SD is this share."""
+        own = [r for r in self._rows if r.op == "=~" and r.lhs == factor and not (r.small_sd or r.is_zero)]
+        own = [row for row in own if row.rhs in self._means]
+        marker = next((index for index, row in enumerate(own) if row.value), None)
+        if marker is None or len(own) < 2:
+            return 1.0
+        columns = [self._sample.names.index(row.rhs) for row in own]
+        among = np.abs(self._sample.correlation[np.ix_(columns, columns)] - np.eye(len(own)))
+        # Spearman's estimate of a loading, from the marker's correlations and those among the others.
+        with_marker, count = among[marker].sum(), len(own) - 1
+        others = (among.sum() - 2 * with_marker) / (count * (count - 1)) if count > 1 else with_marker
+        return float(np.clip(with_marker / count / math.sqrt(max(others, 1e-6)), 0.2, 1.0))
+
     def _mean_size(self, name: str) -> float:
         if name in self._means:
             return abs(self._means[name])
@@ -71,13 +93,13 @@ class Scales:
     @cached_property
     def _farthest_mean(self) -> float:
         """How many units from zero any mean or fixed intercept lies."""
-        fixed = [(row.lhs, row.value) for row in self._table.rows if row.op == "~1" and row.value]
+        fixed = [(row.lhs, row.value) for row in self._rows if row.op == "~1" and row.value]
         return max(abs(value) / self._units[name] for name, value in [*self._means.items(), *fixed])
 
     @cached_property
     def _with_mean(self) -> set[str]:
         """The variables whose mean can differ from zero."""
-        found = set(self._means) | {row.lhs for row in self._table.rows if row.op == "~1" and not row.is_zero}
+        found = set(self._means) | {row.lhs for row in self._rows if row.op == "~1" and not row.is_zero}
         while more := {
             target
             for target, paths in self._paths.items()

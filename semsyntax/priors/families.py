@@ -40,6 +40,14 @@ def _beta(x: Array, a: Array, b: Array) -> Array:
     return _lgamma(a + b) - _lgamma(a) - _lgamma(b) + (a - 1) * np.log(x) + (b - 1) * np.log1p(-x)
 
 
+def _logistic(x: Array, location: Array, scale: Array) -> Array:
+    return -(x - location) / scale - 2 * np.logaddexp(0, -(x - location) / scale) - np.log(scale)
+
+
+def _weibull(x: Array, shape: Array, scale: Array) -> Array:
+    return np.log(shape / scale) + (shape - 1) * np.log(x / scale) - (x / scale) ** shape
+
+
 _LINE, _POSITIVE = (-math.inf, math.inf), (0.0, math.inf)
 SIGNED_ARGUMENTS = {"location", "meanlog", "lower", "upper"}  # every other argument must be positive
 
@@ -47,6 +55,11 @@ FAMILIES = {
     "normal": Family(("location", "scale"), _LINE, _normal),
     "student_t": Family(("df", "location", "scale"), _LINE, _student_t),
     "cauchy": Family(("location", "scale"), _LINE, lambda x, at, scale: _student_t(x, np.ones(1), at, scale)),
+    "logistic": Family(("location", "scale"), _LINE, _logistic),
+    "double_exponential": Family(
+        ("location", "scale"), _LINE, lambda x, at, scale: -np.abs(x - at) / scale - np.log(2 * scale)
+    ),
+    "weibull": Family(("shape", "scale"), _POSITIVE, _weibull),
     "lognormal": Family(
         ("meanlog", "sdlog"), _POSITIVE, lambda x, m, s: _normal(np.log(x), m, s) - np.log(x)
     ),
@@ -57,4 +70,39 @@ FAMILIES = {
     "uniform": Family(("lower", "upper"), _LINE, lambda x, lower, upper: 0 * x - np.log(upper - lower)),
     # lkj belongs to a whole block of correlations, so a single one has no density of its own.
     "lkj": Family(("eta",), (-1.0, 1.0), lambda x, eta: 0 * x),
+}
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """Another name for a family, with arguments of its own."""
+
+    family: str
+    arguments: tuple[str, ...]
+    convert: Callable[..., tuple[float, ...]] = lambda *arguments: arguments
+
+
+def _with_scale(location: float, precision: float) -> tuple[float, float]:
+    return location, precision**-0.5
+
+
+JAGS_SPELLINGS = {
+    "dnorm": Spelling("normal", ("location", "precision"), _with_scale),
+    "dt": Spelling("student_t", ("location", "precision", "df"), lambda at, tau, df: (df, at, tau**-0.5)),
+    "dlnorm": Spelling("lognormal", ("meanlog", "precision"), _with_scale),
+    "dlogis": Spelling("logistic", ("location", "rate"), lambda at, rate: (at, 1 / rate)),
+    "ddexp": Spelling("double_exponential", ("location", "rate"), lambda at, rate: (at, 1 / rate)),
+    "dweib": Spelling("weibull", ("shape", "rate"), lambda shape, rate: (shape, rate ** (-1 / shape))),
+    "dgamma": Spelling("gamma", ("shape", "rate")),
+    "dchisqr": Spelling("gamma", ("df",), lambda df: (df / 2, 0.5)),
+    "dexp": Spelling("exponential", ("rate",)),
+    "dbeta": Spelling("beta", ("a", "b")),
+    "dunif": Spelling("uniform", ("lower", "upper")),
+}
+SPELLINGS = {
+    **{name: Spelling(name, family.arguments) for name, family in FAMILIES.items()},
+    "lkj_corr": Spelling("lkj", ("eta",)),
+    "std_normal": Spelling("normal", (), lambda: (0.0, 1.0)),
+    "chi_square": JAGS_SPELLINGS["dchisqr"],
+    **JAGS_SPELLINGS,
 }

@@ -3,41 +3,65 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
 from semsyntax.data.sample import Sample, dependent_columns, variance_inflation
-from semsyntax.table.rows import ParameterTable, Row
+from semsyntax.table.rows import Row
 
 type Units = Mapping[str, float]
 
 
-def variable_units(table: ParameterTable, sample: Sample) -> Units:
-    """An observed variable's unit is its SD. A latent one takes its unit from whatever sets its scale."""
-    units = dict(zip(sample.names, sample.sd.tolist(), strict=True))
-    rows = [row for row in table.rows if not row.is_zero and not row.exo]
+def variable_units(blocks: Sequence[Sequence[Row]], samples: Sequence[Sample]) -> list[Units]:
+    """An observed variable's unit is its SD. A latent one takes its unit from whatever sets its scale.
+
+    That may be a tie to another block, so the blocks are taken as one model, with their names kept apart.
+    """
+    units = {
+        f"{number} {name}": sd
+        for number, sample in enumerate(samples, 1)
+        for name, sd in zip(sample.names, sample.sd.tolist(), strict=True)
+    }
+    names = [[row.lhs for row in block if row.kind == "variance"] for block in blocks]
+    every = [f"{number} {name}" for number, own in enumerate(names, 1) for name in own]
+    key_of = {row.name: row.key for block in blocks for row in block}
+    rows = [
+        replace(
+            row, lhs=f"{row.block} {row.lhs}", rhs=f"{row.block} {row.rhs}", key=key_of.get(row.near, row.key)
+        )
+        for block in blocks
+        for row in block
+        if not row.is_zero and not row.exo
+    ]
     rules = (
+        _from_fixed_weights,
         _from_scaling_variance,
         _from_fixed_children,
         _from_fixed_variance,
         _from_ties,
         _from_fixed_parents,
+        _from_free_children,
     )
-    while len(units) < len(sample.names) + len(table.roles.latent):
+    while len(units) < len(every):
         found: dict[str, float] = {}
         for rule in rules:
             for name, unit in rule(rows, units):
                 found[name] = max(unit, found.get(name, 0.0))
             if found:
                 break
-        units |= found or {name: 1.0 for name in table.roles.latent if name not in units}
-    return units
+        units |= found or {name: 1.0 for name in every if name not in units}
+    return [{name: units[f"{number} {name}"] for name in own} for number, own in enumerate(names, 1)]
 
 
 def row_unit(row: Row, units: Units) -> float:
     if row.is_path:
         return units[row.target] / units[row.source]
     return units[row.lhs] * units[row.rhs] if row.op == "~~" else units[row.lhs]
+
+
+def _from_fixed_weights(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    return _from_fixed_parents([row for row in rows if row.op == "<~"], units)
 
 
 def _from_scaling_variance(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
@@ -72,10 +96,10 @@ def _from_fixed_variance(rows: Sequence[Row], units: Units) -> Iterator[tuple[st
 def _from_ties(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
     known = defaultdict(list)
     for row in rows:
-        if row.tie and row.op != "~1" and row.lhs in units and row.rhs in units:
-            known[row.tie].append(row_unit(row, units))
+        if row.key and row.op != "~1" and row.lhs in units and row.rhs in units:
+            known[row.key].append(row_unit(row, units))
     for row in rows:
-        for unit in known.get(row.tie or 0, ()):
+        for unit in known.get(row.key, ()):
             if row.is_path and row.source not in units and row.target in units:
                 yield row.source, units[row.target] / unit
             elif row.kind == "variance" and row.lhs not in units:
@@ -86,3 +110,10 @@ def _from_fixed_parents(rows: Sequence[Row], units: Units) -> Iterator[tuple[str
     for row in rows:
         if row.is_path and row.value and row.target not in units and row.source in units:
             yield row.target, units[row.source] * abs(row.value)
+
+
+def _from_free_children(rows: Sequence[Row], units: Units) -> Iterator[tuple[str, float]]:
+    """Where a constraint such as effects coding sets the scale, loadings are near 1."""
+    for row in rows:
+        if row.op == "=~" and row.source not in units and row.target in units:
+            yield row.source, units[row.target]

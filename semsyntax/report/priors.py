@@ -1,9 +1,11 @@
 """The table of priors."""
 
+from collections import defaultdict
+
 import pandas as pd
 
+from semsyntax.algebra.formula import leaves
 from semsyntax.plan.parts import Plan
-from semsyntax.priors.families import FAMILIES
 from semsyntax.priors.prior import Prior
 
 _QUANTITIES = {
@@ -11,6 +13,7 @@ _QUANTITIES = {
     "var": "variance",
     "prec": "precision",
     "cor": "correlation",
+    "difference": "value",
     "": "value",
 }
 
@@ -18,18 +21,26 @@ _QUANTITIES = {
 def prior_table(plan: Plan) -> pd.DataFrame:
     """A row for each free parameter. Tied rows are one parameter, shown under the row that leads them."""
     cut = {
-        k
-        for block in plan.blocks
-        for found in block.covariance_sets
-        for k in found.parameters
-        if found.can_be_indefinite and not (plan.parameters[k].prior.family == "lkj" and found.is_complete)
+        cell.slot
+        for found in plan.covariance_sets
+        for cell in found.cells
+        if found.can_be_indefinite and (parameter := plan.parameter(cell))
+        if not (parameter.prior.family == "lkj" and found.is_complete)
     }
+    limited = defaultdict(list)
+    for inequality in plan.region.inequalities + plan.region.walls:
+        for leaf in leaves(inequality.formula):
+            limited[leaf.key].append(f"cut to {inequality.text}")
     records = []
     for k, parameter in enumerate(plan.parameters):
         row, prior = parameter.cell.row, parameter.prior
-        notes = [_range_note(prior), "cut to positive definite matrices" * (k in cut)]
+        notes = [
+            _range_note(prior),
+            "cut to positive definite matrices" * (k in cut),
+            *dict.fromkeys(limited[k]),
+        ]
         described = (
-            str(prior),
+            parameter.prior_text,
             _QUANTITIES[prior.quantity],
             parameter.source,
             "; ".join(filter(None, notes)),
@@ -41,7 +52,6 @@ def prior_table(plan: Plan) -> pd.DataFrame:
 
 
 def _range_note(prior: Prior) -> str:
-    if prior.stretched:
+    if prior.stretched and prior.bounds == prior.support:
         return "stretched to (-1, 1)"
-    natural = prior.arguments if prior.family == "uniform" else FAMILIES[prior.family].support
-    return "" if prior.bounds == natural else "truncated to ({:g}, {:g})".format(*prior.bounds)
+    return "" if prior.bounds == prior.support else "truncated to ({:g}, {:g})".format(*prior.bounds)

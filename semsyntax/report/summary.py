@@ -8,18 +8,20 @@ from typing import Any
 
 import pandas as pd
 
+from semsyntax.data.sample import Sample
 from semsyntax.diagnostics import Diagnostics
+from semsyntax.errors import listing
 from semsyntax.posterior.estimates import Posterior
 
-_SECTIONS = (
-    "Latent Variables",
-    "Regressions",
-    "Covariances",
-    "Intercepts",
-    "Variances",
-    "Defined Parameters",
-)
-_SECTION_OF = {"=~": 0, "~": 1, "~~": 2, "~1": 3, ":=": 5}
+_SECTIONS = {
+    "=~": "Latent Variables",
+    "<~": "Composites",
+    "~": "Regressions",
+    "~~": "Covariances",
+    "~1": "Intercepts",
+    "variance": "Variances",
+    ":=": "Defined Parameters",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,56 +42,101 @@ def verdict(diagnostics: Diagnostics) -> str:
 
 
 def summarize(posterior: Posterior, facts: dict[str, str], prob: float) -> Summary:
-    block, diagnostics = posterior.plan.block, posterior.diagnostics
+    plan, diagnostics, dataset = posterior.plan, posterior.diagnostics, posterior.dataset
     table = posterior.estimates(standardized=False, prob=prob)
     table["std"] = [float(draws.mean()) for draws in posterior.quantities(standardized=True)]
-    table["exo"] = [cell.row.exo for cell in block.cells] + [False] * len(posterior.definitions)
-    facts = facts | {
-        "Observations": f"{block.data.size:,}",
-        "Free parameters": str(len(posterior.plan.parameters)),
+    table = table[[not cell.row.exo for cell in posterior.cells] + [True] * len(posterior.table.definitions)]
+    facts = facts | _data_facts(posterior)
+    facts |= {
+        "Free parameters": str(len(plan.parameters)),
         "Largest R-hat": f"{diagnostics.max_rhat:.3f}",
         "Smallest ESS": f"{diagnostics.min_ess_bulk:,.0f} bulk, {diagnostics.min_ess_tail:,.0f} tail",
     }
     lines = [verdict(diagnostics) if diagnostics.problems else "semsyntax: the sampler converged", ""]
-    lines += [f"  {name:<18}{fact}" for name, fact in facts.items()]
-    lines += _sections(table, {block.names[path.target] for path in block.paths}, prob)
-    if len(r_squared := posterior.r_squared()):
-        width = max(map(len, r_squared.index))
-        lines += [
-            "",
-            "R-Square:",
-            *(f"    {name:<{width}}  {share:6.3f}" for name, share in r_squared.items()),
-        ]
-    if dropped := block.structure.dropped_covariances:
-        lines += ["", f"Fixed at zero because one of the two variances is zero: {', '.join(dropped)}."]
-    if undefined := table.lhs[(table.op == ":=") & table["mean"].isna()].tolist():
-        lines += [
-            "",
-            f"Undefined in some draws (a root or log of a negative number?): {', '.join(undefined)}.",
-        ]
+    if plan.prior_only:
+        lines += ["These are draws from the PRIOR: the outcomes in the data were not used.", ""]
+    lines += [f"  {name:<16}  {fact}" for name, fact in facts.items()]
+    r_squared = posterior.r_squared()
+    for number, block in enumerate(plan.blocks, 1):
+        if block.label:
+            lines += ["", "", f"Group {number} [{block.label}]:"]
+        predicted = {
+            cell.row.target for cell in block.reported if cell.row.op in {"=~", "~"} and not cell.row.is_zero
+        }
+        lines += _sections(table[table.block == number], predicted, prob)
+        if predicted:
+            shares, width = r_squared[block.label] if block.label else r_squared, max(map(len, predicted))
+            lines += [
+                "",
+                "R-Square:",
+                *(f"    {name:<{width}}  {share:6.3f}" for name, share in shares.items()),
+            ]
+    lines += _sections(table[table.op == ":="], set(), prob)
+    if constraints := posterior.table.constraints:
+        texts = (f"    {c.left_text} {c.operator} {c.right_text}" for c in constraints)
+        lines += ["", "Constraints, which hold in every draw:", *texts]
+    notes = {
+        "Fixed at zero because one of the two variances is zero": [
+            term for block in plan.blocks for term in block.structure.dropped_covariances
+        ],
+        "Undefined in some draws (a root or log of a negative number?)": list(
+            table.lhs[(table.op == ":=") & table["mean"].isna()]
+        ),
+        "Covariates that are modelled as jointly normal, not conditioned on": list(
+            dict.fromkeys(p.cell.row.lhs for p in plan.parameters if p.cell.row.exo and p.kind == "intercept")
+        ),
+    }
+    for note, names in notes.items():
+        lines += ["", f"{note}: {', '.join(names)}."] if names else []
+    if not dataset.has_means and not plan.prior_only:
+        lines += ["", "No sample_mean was given, so the intercepts are those of centred variables."]
     return Summary("\n".join(lines))
 
 
+def _data_facts(posterior: Posterior) -> dict[str, str]:
+    dataset = posterior.dataset
+    if posterior.plan.prior_only:
+        return {}
+
+    def counts(samples: Sequence[Sample]) -> str:
+        size, complete = sum(s.size for s in samples), sum(s.complete_count for s in samples)
+        patterns = sum(len(s.patterns) + bool(s.complete_count) for s in samples)
+        return f"{size:,}" + f" ({complete:,} complete; {patterns:,} missing-data patterns)" * (
+            complete < size
+        )
+
+    facts = {"Observations": counts(dataset.samples) + ", from summary statistics" * (dataset.index is None)}
+    if len(dataset.samples) > 1:
+        facts |= {
+            f"  {label}": counts([s])
+            for label, s in zip(dataset.grouping.labels, dataset.samples, strict=True)
+        }
+    left_out = [
+        f"{len(at):,} row{'s' * (len(at) > 1)} {reason} (index {listing(dataset.require_cases('')[at])})"
+        for reason, at in dataset.left_out.items()
+    ]
+    return facts | ({"Left out": "; ".join(left_out)} if left_out else {})
+
+
 def _sections(table: pd.DataFrame, predicted: set[str], prob: float) -> Iterator[str]:
-    sections: list[list[Sequence[str]]] = [[] for _ in _SECTIONS]
-    headings: dict[int, str] = {}
-    shown = table[~table.exo]
+    sections: dict[str, list[Sequence[str]]] = {op: [] for op in _SECTIONS}
+    headings: dict[str, str] = {}
     first_seen = {
-        key: index for index, key in reversed(list(enumerate(zip(shown.op, shown.lhs, strict=True))))
+        key: index for index, key in reversed(list(enumerate(zip(table.op, table.lhs, strict=True))))
     }
     for row in sorted(
-        shown.itertuples(), key=lambda row: 0 if row.lhs == row.rhs else first_seen[row.op, row.lhs]
+        table.itertuples(), key=lambda row: 0 if row.lhs == row.rhs else first_seen[row.op, row.lhs]
     ):
-        index = 4 if row.op == "~~" and row.lhs == row.rhs else _SECTION_OF[row.op]
+        op = "variance" if row.op == "~~" and row.lhs == row.rhs else row.op
         # As in lavaan, a dot marks a residual.
-        lhs, rhs = (
-            ("." if index in (2, 3, 4) and name in predicted else " ") + name for name in (row.lhs, row.rhs)
-        )
-        if index < 3 and headings.get(index) != lhs:
-            headings[index] = lhs
-            sections[index].append([f" {lhs} {row.op}"])
+        dotted = predicted if op in {"~~", "~1", "variance"} else ()
+        lhs, rhs = (("." if name in dotted else " ") + name for name in (row.lhs, row.rhs))
+        has_two_sides = op in {"=~", "<~", "~", "~~"}
+        if has_two_sides and headings.get(op) != lhs:
+            headings[op] = lhs
+            sections[op].append([f" {lhs} {row.op}"])
         label = f" ({row.label})" if row.label and row.op != ":=" else ""
-        sections[index].append([f"   {rhs if index < 3 else lhs}{label}", *_figures(row)])
+        sections[op].append([f"   {rhs if has_two_sides else lhs}{label}", *_figures(row)])
 
     header = [
         "",
@@ -101,9 +148,9 @@ def _sections(table: pd.DataFrame, predicted: set[str], prob: float) -> Iterator
         "R-hat",
         "ESS",
     ]
-    every = [header, *(row for rows in sections for row in rows if len(row) > 1)]
+    every = [header, *(row for rows in sections.values() for row in rows if len(row) > 1)]
     widths = [max(len(row[column]) for row in every) for column in range(len(header))]
-    for title, rows in zip(_SECTIONS, sections, strict=True):
+    for title, rows in zip(_SECTIONS.values(), sections.values(), strict=True):
         if rows:
             yield from ("", f"{title}:")
             for cells in ([*header, "Prior"], *rows):

@@ -1,7 +1,7 @@
 """Arithmetic on syntax trees: for `:=`, fixed values and the arguments of priors."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from statistics import NormalDist
 from typing import Any
 
@@ -35,7 +35,7 @@ FUNCTIONS: dict[str, Callable[[Any], Any]] = {
     "pnorm": _normal_cdf,
     "qnorm": _normal_quantile,
 }
-_OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
+OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
 
 
 def evaluate(expression: Expression, values: Mapping[str, Any]) -> Any:
@@ -50,6 +50,21 @@ def constant(expression: Expression) -> float:
     if not math.isfinite(value):
         raise ModelSyntaxError("This is not a finite number.", expression.place)
     return value
+
+
+def limit(expression: Expression) -> float:
+    """A constant that may be `Inf` or `-Inf`."""
+    value = float(evaluate(expression, {"Inf": math.inf}))
+    return value if math.isinf(value) else constant(expression)
+
+
+def names_in(expression: Expression) -> Iterator[str]:
+    match expression:
+        case Name(name):
+            yield name
+        case Call(_, parts) | Chain(parts):
+            for part in parts:
+                yield from names_in(part)
 
 
 def _evaluate(expression: Expression, values: Mapping[str, Any]) -> Any:
@@ -70,10 +85,10 @@ def _evaluate(expression: Expression, values: Mapping[str, Any]) -> Any:
             message = f"{function}() takes one argument."
         case Call(function):
             message = f"There is no function {function}().{suggestion(function, FUNCTIONS)}"
-        case Chain(operands, operators) if set(operators) <= _OPERATORS.keys():
+        case Chain(operands, operators) if set(operators) <= OPERATORS.keys():
             result = _evaluate(operands[0], values)
             for operator, operand in zip(operators, operands[1:], strict=True):
-                result = _OPERATORS[operator](result, _evaluate(operand, values))
+                result = OPERATORS[operator](result, _evaluate(operand, values))
             return result
         case _:
             message = "Arithmetic may use only + - * / and ^."

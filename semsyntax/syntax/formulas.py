@@ -1,79 +1,98 @@
-"""Statements to terms: reads sums of products as variables and their modifiers."""
+"""Statements to terms: reads sums of products as variables and their modifiers, block by block."""
 
-import math
 import re
 from collections.abc import Iterator
-from dataclasses import fields, replace
+from dataclasses import replace
 
-from semsyntax.errors import ModelSyntaxError, Place, SemError, suggestion
-from semsyntax.syntax.expressions import FUNCTIONS, constant
+from semsyntax.errors import ModelSyntaxError, Place, SemError
+from semsyntax.syntax.modifiers import NONE, ByGroup, merge, split
 from semsyntax.syntax.parser import parse_statements
 from semsyntax.syntax.tree import (
-    Call,
     Chain,
     Definition,
     Expression,
+    Header,
     Modifiers,
     Name,
     Number,
+    Section,
     Statement,
     Syntax,
     Term,
-    Text,
 )
 
 MAX_TERMS = 50_000
 
-_UNSUPPORTED_OPERATORS = {
-    "==": "Equality constraints (==) are not supported yet. To make parameters equal, give them one label.",
-    **{op: f"Inequality constraints ({op}) are not supported yet." for op in ("<", ">", "<=", ">=")},
-    "<~": "Composites (<~) are not supported yet.",
-    "|": "Thresholds (|) are not supported yet.",
-    "~*~": "Scaling factors (~*~) are not supported yet.",
-    ":~": "The operator :~ is not supported.",
-}
-_UNSUPPORTED_MODIFIERS = {
-    "c": "c() gives a value for each group, and several groups are not supported yet.",
-    "lower": "Bounds (lower()) are not supported yet.",
-    "upper": "Bounds (upper()) are not supported yet.",
-    "efa": "Exploratory blocks (efa()) are not supported.",
-    "rv": "Random slopes (rv()) are not supported.",
-}
-_MODIFIERS = ("start", "prior", "label", "equal")
+_CONSTRAINTS = {"==": "==", "<": "<", ">": ">", "<=": "<", ">=": ">"}
+_ZERO = (Modifiers(0.0),)
 
 
 def read_model(text: str) -> Syntax:
     if not isinstance(text, str):
         raise SemError(f"The model must be a string of lavaan syntax, not {type(text).__name__}.")
-    terms: list[Term] = []
-    definitions = []
+    sections, definitions, constraints, count = _Sections(), [], [], 0
     for statement in parse_statements(text):
-        if statement.operator in _UNSUPPORTED_OPERATORS:
-            raise ModelSyntaxError(_UNSUPPORTED_OPERATORS[statement.operator], statement.place)
-        if statement.operator == ":=":
+        if isinstance(statement, Header):
+            sections.begin(statement)
+        elif statement.operator == ":~":
+            raise ModelSyntaxError("The operator :~ is not supported.", statement.place)
+        elif statement.operator == ":=":
             definitions.append(_definition(statement))
-            continue
-        for term in _terms(statement):
-            terms.append(term)
-            if len(terms) > MAX_TERMS:
-                raise ModelSyntaxError(f"A model may have at most {MAX_TERMS:,} terms.", statement.place)
-    if not terms:
+        elif statement.operator in _CONSTRAINTS:
+            constraints.append(replace(statement, operator=_CONSTRAINTS[statement.operator]))
+        else:
+            for term in _terms(statement):
+                sections.add(term)
+                count += 1
+                if count > MAX_TERMS:
+                    raise ModelSyntaxError(f"A model may have at most {MAX_TERMS:,} terms.", statement.place)
+    if not count:
         first_line = Place(1, 1, text.partition("\n")[0])
         raise ModelSyntaxError("The model has no statement with =~, ~ or ~~.", first_line)
-    return Syntax(tuple(terms), tuple(definitions))
+    return Syntax(sections.finish(), tuple(definitions), tuple(constraints))
 
 
-def merge(first: Modifiers, second: Modifiers, place: Place) -> Modifiers:
-    """Both sets of modifiers as one. They may repeat each other, but not disagree."""
-    for field in fields(Modifiers):
-        old, new = getattr(first, field.name), getattr(second, field.name)
-        if new is None:
-            continue
-        if old is not None and repr(old) != repr(new):
-            shown = ["NA" if repr(value) == "nan" else repr(value) for value in (old, new)]
-            raise ModelSyntaxError(f"This term is given two {field.name}s: {' and '.join(shown)}.", place)
-        first = replace(first, **{field.name: new})
-    return first
+class _Sections:
+    """Sorts terms under their headers. A header that comes again goes on with its block."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, str], Header] = {}
+        self._terms: dict[tuple[Header | None, Header | None], list[Term]] = {}
+        self._group: Header | None = None
+        self._level: Header | None = None
+        self._empty: Header | None = None
+
+    def begin(self, header: Header) -> None:
+        if not (self._empty and (self._empty.keyword, header.keyword) == ("group", "level")):
+            self._refuse_empty()
+        first = self._first.setdefault((header.keyword, header.label), header)
+        if header.keyword == "level":
+            self._level = first
+        elif self._level and not self._group:
+            raise ModelSyntaxError(
+                "'level:' blocks go inside 'group:' blocks, not around them.", header.place
+            )
+        else:
+            self._group, self._level = first, None
+        self._empty = header
+
+    def add(self, term: Term) -> None:
+        self._terms.setdefault((self._group, self._level), []).append(term)
+        self._empty = None
+
+    def finish(self) -> tuple[Section, ...]:
+        self._refuse_empty()
+        sections = tuple(Section(*headers, tuple(terms)) for headers, terms in self._terms.items())
+        for keyword, _ in self._first:
+            for section in sections:
+                if getattr(section, keyword) is None:
+                    message = f"This statement needs a '{keyword}:' line above it, as the others have."
+                    raise ModelSyntaxError(message, section.terms[0].lhs_place)
+        return sections
+
+    def _refuse_empty(self) -> None:
+        if self._empty:
+            raise ModelSyntaxError("This block has no statement with =~, ~ or ~~.", self._empty.place)
 
 
 def _definition(statement: Statement) -> Definition:
@@ -83,27 +102,31 @@ def _definition(statement: Statement) -> Definition:
 
 
 def _terms(statement: Statement) -> Iterator[Term]:
-    right = [_split(summand) for summand in _summands(statement.right)]
+    right = [split(summand) for summand in _summands(statement.right)]
     for summand in _summands(statement.left):
-        modifiers, left = _split(summand)
-        if modifiers != Modifiers():
+        modifiers, left = split(summand)
+        if modifiers != NONE:
             raise ModelSyntaxError("Modifiers belong on the right of the operator.", summand.place)
         lhs = _variable(left)
         for modifiers, target in right:
             yield _term(lhs, statement.operator, target, modifiers)
 
 
-def _term(lhs: Name, op: str, target: Expression, modifiers: Modifiers) -> Term:
+def _term(lhs: Name, op: str, target: Expression, modifiers: ByGroup) -> Term:
     place = target.place
     match op, target:
         case "~", Number(1):
             return Term(lhs.name, "~1", "", modifiers, lhs.place, place)
         case "~", Number(0):
-            return Term(lhs.name, "~1", "", merge(modifiers, Modifiers(0.0), place), lhs.place, place)
+            return Term(lhs.name, "~1", "", merge(modifiers, _ZERO, place), lhs.place, place)
         case "=~", Number(0):  # a factor without indicators, which lavaan lists as loading on itself
-            return Term(lhs.name, op, lhs.name, merge(modifiers, Modifiers(0.0), place), lhs.place, place)
+            return Term(lhs.name, op, lhs.name, merge(modifiers, _ZERO, place), lhs.place, place)
     rhs = _variable(target).name
-    if rhs == lhs.name and op != "~~":
+    if op == "|" and not re.fullmatch("t[1-9][0-9]{0,2}", rhs):
+        raise ModelSyntaxError("Thresholds are named t1, t2 and so on.", place)
+    if op == "~*~" and rhs != lhs.name:
+        raise ModelSyntaxError("A scaling factor has the same variable on both sides.", place)
+    if rhs == lhs.name and op in {"~", "=~", "<~"}:
         verb = "be regressed on" if op == "~" else "be an indicator of"
         raise ModelSyntaxError(f"'{rhs}' cannot {verb} itself.", place)
     return Term(lhs.name, op, rhs, modifiers, lhs.place, place)
@@ -113,8 +136,10 @@ def _variable(expression: Expression) -> Name:
     match expression:
         case Name(name) if name != "NA":
             return expression
+        case Chain((Name(first), Name(second)), (":",)):
+            return Name(f"{first}:{second}", expression.place)
         case Chain(_, (":", *_)):
-            message = "Interactions (x:z) are not supported yet. Add the product to the data as a column."
+            message = "An interaction joins two variables. Add any other product to the data as a column."
         case _:
             message = "A variable's name is needed here. Values and labels go before it, as in 0.5*x."
     raise ModelSyntaxError(message, expression.place)
@@ -127,50 +152,3 @@ def _summands(side: Expression) -> tuple[Expression, ...]:
         place = side.operands[side.operators.index("-") + 1].place
         raise ModelSyntaxError("Terms are joined by '+'. For a negative value, write + -1*x.", place)
     return side.operands
-
-
-def _split(product: Expression) -> tuple[Modifiers, Expression]:
-    """`NA*a*y` as its modifiers and its last factor."""
-    modifiers = Modifiers()
-    if not (isinstance(product, Chain) and product.operators[0] in "*/?"):
-        return modifiers, product
-    first = 0
-    for last, operator in enumerate(product.operators):
-        if operator == "/":
-            continue
-        run = product.operands[first : last + 1]
-        factor = run[0] if len(run) == 1 else Chain(run, product.operators[first:last], run[0].place)
-        found = Modifiers(start=constant(factor)) if operator == "?" else _modifier(factor)
-        modifiers = merge(modifiers, found, factor.place)
-        first = last + 1
-    if product.operators[-1] == "/":
-        raise ModelSyntaxError("A variable cannot be divided. Write 0.5*x for x/2.", product.place)
-    return modifiers, product.operands[-1]
-
-
-def _modifier(factor: Expression) -> Modifiers:
-    match factor:
-        case Name("NA"):
-            return Modifiers(value=math.nan)
-        case Name(label) | Text(label) | Call("label", (Text(label),)):
-            # Labels reach the comments of generated code.
-            if not re.fullmatch(r"[\w.\u0300-\u036f]+", label):
-                raise ModelSyntaxError("A label may hold only letters, digits, '.' and '_'.", factor.place)
-            return Modifiers(label=label)
-        case Call("equal", (Text(other),)):
-            return Modifiers(equal="".join(other.split()))
-        case Call("prior", (Text(prior),)):
-            return Modifiers(prior=prior)
-        case Call("start", (start,)):
-            return Modifiers(start=constant(start))
-        case Call("c", (only,)):
-            return _modifier(only)
-        case Call(function) if function in _UNSUPPORTED_MODIFIERS:
-            raise ModelSyntaxError(_UNSUPPORTED_MODIFIERS[function], factor.place)
-        case Call(function) if function in _MODIFIERS:
-            wanted = "one number" if function == "start" else "one string in quotes"
-            raise ModelSyntaxError(f"{function}() takes {wanted}.", factor.place)
-        case Call(function) if function not in FUNCTIONS:
-            message = f"There is no modifier {function}().{suggestion(function, _MODIFIERS)}"
-            raise ModelSyntaxError(message, factor.place)
-    return Modifiers(value=constant(factor))

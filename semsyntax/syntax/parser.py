@@ -10,7 +10,7 @@ from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
 
 from semsyntax.errors import ModelSyntaxError, Place, SemError
 from semsyntax.resources import resource
-from semsyntax.syntax.tree import Call, Chain, Expression, Name, Number, Statement, Text
+from semsyntax.syntax.tree import Call, Chain, Expression, Header, Name, Number, Statement, Text, Truncation
 
 MAX_CHARACTERS = 1_000_000
 MAX_NESTING = 25
@@ -25,19 +25,19 @@ def _parser() -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic", start=["statement", "prior"])
 
 
-def parse_statements(text: str) -> list[Statement]:
+def parse_statements(text: str) -> list[Statement | Header]:
     source = _Source(text)
     return [source.statement(tokens) for tokens in _join_lines(source.tokens())]
 
 
-def parse_prior(text: str) -> tuple[Call, str | None]:
-    """`gamma(1, .5)[sd]` as its call and its scale."""
+def parse_prior(text: str) -> tuple[Call, list[str | Truncation]]:
+    """`gamma(1, .5) T(0, 2) [sd]` as its call, and the scales and truncations that follow it."""
     source = _Source(text)
     tokens = source.tokens()
     if not tokens:
         raise ModelSyntaxError("It is empty.", Place(1, 1, ""))
-    call, *scale = source.parse(tokens, "prior")
-    return call, str(scale[1]) if scale else None
+    call, *suffixes = source.parse(tokens, "prior")
+    return call, suffixes
 
 
 def _join_lines(tokens: list[Token]) -> Iterator[list[Token]]:
@@ -81,12 +81,26 @@ class _Source:
             place = Place(error.line, error.column, self._lines[error.line - 1])
             raise ModelSyntaxError(_stray_character(error.char), place) from None
 
-    def statement(self, tokens: list[Token]) -> Statement:
+    def statement(self, tokens: list[Token]) -> Statement | Header:
         if not any(token.type == "OPERATOR" for token in tokens):
-            raise ModelSyntaxError(_no_operator(tokens), self._place(tokens[0]))
+            return self._header(tokens)
         left, operator, right = self.parse(tokens, "statement")
-        right_text = "".join(token for token in tokens if token.start_pos > operator.start_pos)
-        return Statement(left, "".join(operator.split()), right, right_text, self._place(operator))
+        at = tokens.index(operator)
+        texts = "".join(tokens[:at]), "".join(tokens[at + 1 :])
+        return Statement(left, "".join(operator.split()), right, *texts, self._place(operator))
+
+    def _header(self, tokens: list[Token]) -> Header:
+        place = self._place(tokens[0])
+        if tokens[1:2] != [":"]:
+            message = f"This statement has no operator. Use {_OPERATORS}, or '+' to continue the line above."
+            raise ModelSyntaxError(message, place)
+        keyword = tokens[0].lower()
+        if keyword not in {"group", "level"}:
+            raise ModelSyntaxError(f"'{tokens[0]}' is not a kind of block. Use 'group:' or 'level:'.", place)
+        if len(tokens) == 2 or tokens[-1].line != place.line:
+            raise ModelSyntaxError(f"'{keyword}:' needs a number or a label after it.", place)
+        label = place.text[tokens[1].column : (tokens[-1].end_column or 1) - 1]
+        return Header(keyword, label.strip().strip("\"'"), place)
 
     def parse(self, tokens: list[Token], start: str) -> list[Any]:
         """The children of the rule `start`, as syntax trees and tokens."""
@@ -138,6 +152,15 @@ class _Builder(Transformer[Token, Any]):
     def call(self, children: list[Any]) -> Call:
         return Call(str(children[0]), tuple(children[1:]), self._place(children[0]))
 
+    def scale(self, children: list[Token]) -> str:
+        return str(children[0])
+
+    def truncation(self, children: list[Any]) -> Truncation:
+        return Truncation(str(children[0]), *children[1:])
+
+    def limit(self, children: list[Expression]) -> Expression | None:
+        return children[0] if children else None
+
     def sign(self, children: list[Any]) -> Expression:
         sign, operand = children
         return Call("-", (operand,), self._place(sign)) if sign == "-" else operand
@@ -154,12 +177,6 @@ def _stray_character(character: str) -> str:
     if character in "\"'":
         return "This quotation mark is never closed."
     return f"The character {character!r} has no meaning in a model."
-
-
-def _no_operator(tokens: list[Token]) -> str:
-    if tokens[0] in {"group", "level", "block", "class"} and tokens[1:2] == [":"]:
-        return f"'{tokens[0]}:' blocks are not supported yet."
-    return f"This statement has no operator. Use {_OPERATORS}, or '+' to continue the line above."
 
 
 def _out_of_place(token: Token, previous: Token | None) -> str:

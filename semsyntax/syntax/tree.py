@@ -47,19 +47,40 @@ class Statement:
     left: Expression
     operator: str
     right: Expression
+    left_text: str
     right_text: str
     place: Place  # of the operator
 
 
 @dataclass(frozen=True, slots=True)
+class Header:
+    """`group: north` or `level: 1`."""
+
+    keyword: str
+    label: str
+    place: Place
+
+
+@dataclass(frozen=True, slots=True)
+class Truncation:
+    """`T(0,)` after a prior."""
+
+    name: str
+    lower: Expression | None
+    upper: Expression | None
+
+
+@dataclass(frozen=True, slots=True)
 class Modifiers:
-    """What was written before a term's `*`. `value` is NaN for `NA*`."""
+    """What was written before a term's `*`, for one group. `value` is NaN for `NA*`."""
 
     value: float | None = None
     label: str | None = None
     equal: str | None = None
     start: float | None = None
     prior: str | None = None
+    lower: float | None = None
+    upper: float | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +90,7 @@ class Term:
     lhs: str
     op: str
     rhs: str
-    modifiers: Modifiers
+    modifiers: tuple[Modifiers, ...]  # one for all groups, or one for each
     lhs_place: Place
     place: Place
 
@@ -85,6 +106,16 @@ class Definition:
 
 
 @dataclass(frozen=True, slots=True)
-class Syntax:
+class Section:
+    """The terms under one `group:` and one `level:` line, or all terms where there are no such lines."""
+
+    group: Header | None
+    level: Header | None
     terms: tuple[Term, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Syntax:
+    sections: tuple[Section, ...]
     definitions: tuple[Definition, ...]
+    constraints: tuple[Statement, ...]  # with the operator ==, < or >

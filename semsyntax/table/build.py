@@ -1,132 +1,75 @@
 """Terms to the parameter table, under the defaults of lavaan's cfa(), sem() and growth()."""
 
-import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import combinations, combinations_with_replacement
+from collections.abc import Sequence
+from dataclasses import replace
 
 from semsyntax.errors import ModelSyntaxError, Place, SemError
-from semsyntax.syntax.formulas import merge
-from semsyntax.syntax.tree import Syntax, Term
-from semsyntax.table.labels import order_definitions, tie_rows
+from semsyntax.syntax.tree import Syntax
+from semsyntax.table.blocks import BlockTerms, split_blocks, written_groups
+from semsyntax.table.defaults import BlockRules, small_variance_rows
+from semsyntax.table.definitions import order_definitions
+from semsyntax.table.options import TableOptions
 from semsyntax.table.roles import Roles, find_roles
 from semsyntax.table.rows import ParameterTable, Row
+from semsyntax.table.ties import tie_rows
 
 MAX_VARIABLES = 500
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    kind: str = "sem"
-    std_lv: bool = False
-    orthogonal: bool = False
-    fixed_x: bool = True
-
-    def __post_init__(self) -> None:
-        if self.kind not in ("cfa", "sem", "growth"):
-            raise SemError(f"kind must be 'cfa', 'sem' or 'growth', not {self.kind!r}.")
-        for option in ("std_lv", "orthogonal", "fixed_x"):
-            if getattr(self, option) not in (True, False):
-                raise SemError(f"{option} must be True or False, not {getattr(self, option)!r}.")
+MAX_ROWS = 200_000
 
 
 def build_table(syntax: Syntax, options: TableOptions) -> ParameterTable:
-    terms = _merge_repeats(syntax.terms)
-    roles = find_roles(terms)
-    count = len(roles.latent) + len(roles.observed)
-    if count > MAX_VARIABLES:
-        raise SemError(f"The model has {count:,} variables; the limit is {MAX_VARIABLES}.")
-    rows = list(_written_rows(terms, roles, options))
-    written = {row.name for row in rows}
-    rows += (row for row in _automatic_rows(terms, roles, options) if row.name not in written)
-    _refuse_double_paths(rows)
-    rows = tie_rows(rows, terms)
+    groups = options.groups or written_groups(syntax)
+    if len(groups) < 2 and (options.group_equal or options.group_partial):
+        raise SemError("group_equal and group_partial need two or more groups. Name the column in group=.")
+    blocks = split_blocks(syntax, groups)
+    roles = [find_roles(block.terms) for block in blocks]
+    options = _with_ordered(options, blocks, roles)
 
-    mentions: dict[str, Place] = {}
-    for term in syntax.terms:
-        mentions.setdefault(term.lhs, term.lhs_place)
-        mentions.setdefault(term.rhs, term.place)
-    return ParameterTable(tuple(rows), order_definitions(syntax.definitions, rows), roles, mentions)
+    rows: list[Row] = []
+    for number, (block, own) in enumerate(zip(blocks, roles, strict=True), 1):
+        count = len(own.latent) + len(own.observed)
+        if count > MAX_VARIABLES:
+            raise SemError(f"The model has {count:,} variables; the limit is {MAX_VARIABLES}.")
+        # With 'group:' blocks lavaan makes the ties, but frees nothing in return.
+        released = options.group_equal if block.group > 1 and not written_groups(syntax) else frozenset()
+        above = roles[number].observed if number < len(blocks) and blocks[number].level == 2 else ()
+        found = BlockRules(block.terms, own, options, released, set(above) - set(own.latent)).rows()
+        found += list(small_variance_rows(found, own, options))
+        _refuse_double_paths(found)
+        if number > 1:
+            found = [replace(row, block=number, group=block.group, level=block.level) for row in found]
+        rows += found
+        if len(rows) > MAX_ROWS:
+            raise SemError(f"The parameter table would have over {MAX_ROWS:,} rows, which is the limit.")
 
-
-def _merge_repeats(terms: Sequence[Term]) -> list[Term]:
-    """One term for each parameter, with covariances turned to follow the order of the variables."""
-    roles = find_roles(terms)
-    position = {name: index for index, name in enumerate(roles.latent + roles.observed)}
-    merged: dict[tuple[str, str, str], Term] = {}
-    for term in terms:
-        if term.op == "~~" and position[term.lhs] > position[term.rhs]:
-            term = replace(term, lhs=term.rhs, rhs=term.lhs)
-        key = (term.lhs, term.op, term.rhs)
-        if key in merged:
-            term = replace(merged[key], modifiers=merge(merged[key].modifiers, term.modifiers, term.place))
-        merged[key] = term
-    return list(merged.values())
+    tied = tuple(tie_rows(rows, roles, options))
+    table = ParameterTable(tied, (), syntax.constraints, tuple(roles), groups, mentions(syntax))
+    return replace(table, definitions=order_definitions(syntax, table.labelled))
 
 
-def _written_rows(terms: Sequence[Term], roles: Roles, options: TableOptions) -> Iterator[Row]:
-    unscaled = set(roles.latent)
-    for term in terms:
-        written = term.modifiers
-        if options.std_lv:
-            sets_scale = term.op == "~~" and term.lhs == term.rhs and term.lhs in unscaled
-        else:
-            sets_scale = term.op == "=~" and term.lhs in unscaled
-        value = written.value
-        if sets_scale:
-            unscaled.remove(term.lhs)
-            if value is None:
-                value = 1.0 if written.start is None else written.start
-        if value is not None and math.isnan(value):
-            value = None
-        yield Row(
-            term.lhs,
-            term.op,
-            term.rhs,
-            free=value is None,
-            value=value,
-            label=written.equal or written.label or "",
-            prior=written.prior or "",
-            start=written.start,
-            place=term.place,
-        )
+def mentions(syntax: Syntax) -> dict[str, Place]:
+    places: dict[str, Place] = {}
+    for section in syntax.sections:
+        for term in section.terms:
+            places.setdefault(term.lhs, term.lhs_place)
+            if term.op != "|":
+                places.setdefault(term.rhs, term.place)
+    return places
 
 
-def _automatic_rows(terms: Sequence[Term], roles: Roles, options: TableOptions) -> Iterator[Row]:
-    def row(lhs: str, op: str, rhs: str, fixed: bool, value: float = 0.0) -> Row:
-        return Row(lhs, op, rhs, free=not fixed, value=value if fixed else None)
-
-    def covariate_row(lhs: str, op: str, rhs: str) -> Row:
-        return Row(lhs, op, rhs, free=not options.fixed_x, exo=options.fixed_x)
-
-    latent, covariates, sole = set(roles.latent), set(roles.covariates), _sole_indicators(terms)
-    for name in roles.observed + roles.latent:
-        if name in latent and options.std_lv and name not in sole:
-            yield row(name, "~~", name, fixed=True, value=1.0)
-        elif name not in covariates:
-            yield row(name, "~~", name, fixed=name in sole)
-    for first, second in (*combinations(roles.exogenous_factors, 2), *combinations(roles.pure_outcomes, 2)):
-        yield row(first, "~~", second, fixed=options.orthogonal and first in latent and second in latent)
-    for first, second in combinations_with_replacement(roles.covariates, 2):
-        yield covariate_row(first, "~~", second)
-
-    growth = options.kind == "growth"
-    for name in roles.observed:
-        yield (
-            covariate_row(name, "~1", "")
-            if name in covariates and options.fixed_x
-            else row(name, "~1", "", growth)
-        )
-    for name in roles.latent:
-        yield row(name, "~1", "", fixed=not growth)
-
-
-def _sole_indicators(terms: Sequence[Term]) -> set[str]:
-    loadings = [term for term in terms if term.op == "=~"]
-    of_factor = Counter(term.lhs for term in loadings)
-    of_indicator = Counter(term.rhs for term in loadings)
-    return {t.rhs for t in loadings if of_factor[t.lhs] == of_indicator[t.rhs] == 1 and t.lhs != t.rhs}
+def _with_ordered(
+    options: TableOptions, blocks: Sequence[BlockTerms], roles: Sequence[Roles]
+) -> TableOptions:
+    """Written thresholds make a variable ordered, and ordered outcomes change the default of fixed_x."""
+    written: dict[str, int] = {}
+    for term in (term for block in blocks for term in block.terms if term.op == "|"):
+        written[term.lhs] = max(written.get(term.lhs, 0), int(term.rhs[1:]) + 1)
+    categories = written | dict(options.categories)
+    ordinal = any(name in categories for own in roles for name in own.observed if name not in own.covariates)
+    if ordinal and blocks[-1].level > 1:
+        raise SemError("Ordinal variables in a two-level model are not supported.")
+    fixed_x = not ordinal if options.fixed_x is None else options.fixed_x
+    return replace(options, categories=categories, fixed_x=fixed_x)
 
 
 def _refuse_double_paths(rows: Sequence[Row]) -> None:

@@ -1,16 +1,31 @@
-# Records lavaan's maximum-likelihood fit of each example.
+# Records lavaan's maximum-likelihood fit of each example, and of each model in features.json.
 # usage, from the project's root: Rscript tests/oracle/lavaan_fits.R
 suppressMessages(library(lavaan))
 examples <- list(
   cfa = c("cfa", "three_factors", "holzinger"), democracy = c("sem", "democracy", "democracy"),
   growth = c("growth", "growth", "growth"), dual_change = c("sem", "dual_change", "dual_change")
 )
+record <- function(name, fit) {
+  rows <- parameterEstimates(fit, standardized = TRUE, rsquare = TRUE)
+  rows$block <- if (is.null(rows$block)) 1 else pmax(rows$block, 1)
+  rows <- rows[c("lhs", "op", "rhs", "block", "est", "std.all")]
+  rows[nrow(rows) + 1, ] <- list("", "logl", "", 1, as.numeric(logLik(fit)), NA)
+  write.csv(rows, sprintf("tests/reference/%s.lavaan.csv", name), row.names = FALSE, quote = FALSE, na = "")
+}
 for (name in names(examples)) {
   example <- examples[[name]]
   model <- readLines(sprintf("examples/models/%s.lav", example[2]))
   data <- read.csv(sprintf("examples/data/%s.csv", example[3]))
-  fit <- do.call(example[1], list(model, data = data, meanstructure = TRUE))
-  rows <- parameterEstimates(fit, standardized = TRUE, rsquare = TRUE)[c("lhs", "op", "rhs", "est", "std.all")]
-  rows[nrow(rows) + 1, ] <- list("", "logl", "", as.numeric(logLik(fit)), NA)
-  write.csv(rows, sprintf("tests/reference/%s.lavaan.csv", name), row.names = FALSE, quote = FALSE, na = "")
+  record(name, do.call(example[1], list(model, data = data, meanstructure = TRUE)))
+}
+features <- jsonlite::fromJSON("tests/oracle/features.json")
+for (name in names(features)) {
+  feature <- features[[name]]
+  data <- read.csv("examples/data/holzinger.csv")
+  # The same gaps as cases.feature() makes.
+  for (k in seq_along(feature$gaps)) data[seq_len(nrow(data)) %% (k + 4) == 0, feature$gaps[k]] <- NA
+  record(name, sem(
+    feature$model, data, meanstructure = TRUE, group = feature$options$group, bad.marker.crit = 0,
+    group.equal = c("", feature$options$group_equal)[-1], missing = if (length(feature$gaps)) "ml.x" else "listwise"
+  ))
 }

@@ -34,11 +34,7 @@ class Equations:
 
 def arrange(block: Block, faint: Sequence[int] = ()) -> Equations:
     """The residuals of the `faint` variables become nodes, where their equations can then be solved."""
-    into: dict[int, list[Cell]] = {
-        variable: [] for variable in range(len(block.structure.covariates), len(block.names))
-    }
-    for path in block.paths:
-        into[path.target].append(path)
+    into = dict(list(enumerate(block.into))[len(block.structure.covariates) :])
     members = {variable: {variable, *(path.source for path in paths)} for variable, paths in into.items()}
     exact = block.indices(block.structure.zero_variances)
     solved_for = _solve(block, members, exact)

@@ -19,7 +19,7 @@ class Phantoms:
     variances: dict[int, str] = field(default_factory=dict)
 
 
-def phantoms(block: Block, covariances: CovarianceSet, symbols: Symbols) -> Phantoms:
+def phantoms(block: Block, covariances: CovarianceSet, symbols: Symbols, suffix: str) -> Phantoms:
     found = Phantoms()
     entries = {(cell.target, cell.source): symbols.value(cell) for cell in covariances.cells}
     for position, member in enumerate(covariances.members):
@@ -29,10 +29,12 @@ def phantoms(block: Block, covariances: CovarianceSet, symbols: Symbols) -> Phan
                 product(own[k], w, found.variances[k]) for k, w in found.weights[earlier].items() if k in own
             ]
             if shared or (member, earlier) in entries:
-                own[earlier] = symbols.fresh("weight", block.names[member], "on", block.names[earlier])
+                own[earlier] = symbols.fresh(
+                    "weight", block.names[member], "on", block.names[earlier], suffix
+                )
                 left = _difference(entries.get((member, earlier), "0"), shared)
                 found.statements.append(f"{own[earlier]} <- ({left}) / {found.variances[earlier]}")
-        found.variances[member] = symbols.fresh("unique", block.names[member])
+        found.variances[member] = symbols.fresh("unique", block.names[member], suffix)
         explained = [f"{weight}^2 * {found.variances[k]}" for k, weight in own.items()]
         found.statements.append(
             f"{found.variances[member]} <- {_difference(symbols.value(block.variances[member]), explained)}"

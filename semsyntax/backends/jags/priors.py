@@ -12,6 +12,9 @@ _DISTRIBUTIONS = {
     "normal": "dnorm({0}, 1 / {1}^2)",
     "student_t": "dt({1}, 1 / {2}^2, {0})",
     "cauchy": "dt({0}, 1 / {1}^2, 1)",
+    "logistic": "dlogis({0}, 1 / {1})",
+    "double_exponential": "ddexp({0}, 1 / {1})",
+    "weibull": "dweib({0}, {1}^(-{0}))",
     "lognormal": "dlnorm({0}, 1 / {1}^2)",
     "gamma": "dgamma({0}, {1})",
     "exponential": "dexp({0})",
@@ -34,19 +37,21 @@ def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbo
         return Node(name, (f"{name} ~ dunif({number(lower)}, {number(upper)})",))
     if prior.stretched:
         share = symbols.fresh("share", name)
-        statements = f"{share} ~ dbeta({', '.join(arguments)})", f"{name} <- 2 * {share} - 1"
+        cut = _truncation(((lower + 1) / 2, (upper + 1) / 2), (0, 1))
+        statements = f"{share} ~ dbeta({', '.join(arguments)}){cut}", f"{name} <- 2 * {share} - 1"
         return Node(share, statements, lambda correlation: (correlation + 1) / 2)
     if prior.family == "inv_gamma":
-        inverse, cut = (
-            symbols.fresh("inverse", name),
-            "" if math.isinf(upper) else f" T({number(1 / upper)},)",
-        )
+        inverse = symbols.fresh("inverse", name)
+        cut = _truncation((1 / upper, 1 / lower if lower else math.inf), (0, math.inf))
         statements = f"{inverse} ~ dgamma({', '.join(arguments)}){cut}", f"{name} <- 1 / {inverse}"
         return Node(inverse, statements, lambda value: 1 / value)
-    ends = zip(prior.bounds, FAMILIES[prior.family].support, strict=True)
-    limits = ["" if end == natural else number(end) for end, natural in ends]
-    cut = f" T({','.join(limits)})" if any(limits) else ""
+    cut = _truncation(prior.bounds, prior.support)
     return Node(name, (f"{name} ~ {_DISTRIBUTIONS[prior.family].format(*arguments)}{cut}",))
+
+
+def _truncation(bounds: Sequence[float], support: Sequence[float]) -> str:
+    limits = ["" if end == natural else number(end) for end, natural in zip(bounds, support, strict=True)]
+    return f" T({','.join(limits)})" if any(limits) else ""
 
 
 def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
@@ -63,7 +68,8 @@ def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Seq
 
 
 def is_half_t(prior: Prior) -> bool:
-    return prior.family == "student_t" and prior.quantity == "sd" and prior.location == 0
+    on_sd = prior.quantity == "sd" and prior.bounds == (0, math.inf)
+    return on_sd and prior.family == "student_t" and prior.location == 0
 
 
 def half_t_node(name: str, precision: str, rate: str, arguments: Sequence[str]) -> Node:

@@ -1,6 +1,7 @@
 """Runs the chains until the diagnostics pass, or up to a cap."""
 
 import math
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -10,8 +11,8 @@ from semsyntax.arrays import Array
 from semsyntax.backends.jags.chains import Chains, open_chains
 from semsyntax.backends.jags.emit import Program
 from semsyntax.backends.request import Draws, Request
-from semsyntax.diagnostics import diagnose
 from semsyntax.errors import SemError
+from semsyntax.plan.parts import Block
 from semsyntax.progress import watch
 
 WARMUP = 1_000
@@ -27,7 +28,8 @@ def sample(request: Request) -> Draws:
         )
     settings, timer = request.settings, request.timer
     with timer.stage("prepare"):
-        program = Program(request.plan, () if settings.specialize else _faint(request))
+        plain = settings.specialize or request.plan.prior_only
+        program = Program(request.plan) if plain else Program(request.plan, partial(_faint, request))
         jobs = [_job(program, request, start) for start in request.starts]
     warmup = WARMUP if settings.tune is None else settings.tune
     cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
@@ -43,9 +45,9 @@ def sample(request: Request) -> Draws:
             with timer.stage("sample"):
                 stated = _advance(chains, more, thin, title, request)
             with timer.stage("collect"):
-                kept = np.concatenate([kept, request.signs.align(request.coordinates.values(stated))], axis=1)
-                values = kept[:, np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)]
-                diagnostics = diagnose(values)
+                kept = np.concatenate([kept, request.signs.align(stated)], axis=1)
+                chosen = kept[:, np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)]
+                diagnostics = request.diagnose(chosen)
             if kept.shape[1] >= 4 * settings.draws:
                 kept, thin = kept[:, ::2], 2 * thin
             done = chains.members[0].iterations - warmup
@@ -53,19 +55,17 @@ def sample(request: Request) -> Draws:
             if not diagnostics.problems or not settings.can_converge or not more:
                 break
             title = f"JAGS goes on from {done:,} iterations: {diagnostics.problems[0]}"
-    return Draws(values, diagnostics, f"Gibbs, {warmup:,} warm-up iterations, then {done:,} a chain")
+    return Draws(chosen, diagnostics, f"Gibbs, {warmup:,} warm-up iterations, then {done:,} a chain")
 
 
-def _faint(request: Request) -> list[int]:
+def _faint(request: Request, block: Block) -> list[int]:
     """The variables whose residuals the data barely reveal, faintest first.
 
     Given such residuals their SD is nearly fixed, and the reverse, so Gibbs sampling would crawl.
     """
-    block = request.plan.block
-    free = [
-        v for v, cell in block.variances.items() if cell.parameter is not None and v not in block.covarying
-    ]
-    return sorted((v for v in free if request.reliability[v] < _FAINT), key=lambda v: request.reliability[v])
+    reliability = request.reliability(block)
+    free = [v for v, cell in block.variances.items() if cell.slot is not None and v not in block.covarying]
+    return sorted((v for v in free if reliability[v] < _FAINT), key=lambda v: reliability[v])
 
 
 def _job(program: Program, request: Request, start: Array) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def _job(program: Program, request: Request, start: Array) -> dict[str, Any]:
     return {
         "code": program.source,
         "data": program.data(),
-        "inits": program.inits(sampled, point, *request.draw_cases(point.values)),
+        "inits": program.inits(sampled, point, request.draw_cases),
         "monitors": program.monitors,
         "seed": int(request.rng.integers(2**31)),
     }

@@ -7,6 +7,7 @@ when its input closes. It imports nothing of semsyntax.
 import json
 import os
 import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,12 +22,15 @@ def main() -> None:
         answers.flush()
 
     job = json.loads(sys.stdin.readline())
+    # PyJAGS imports ArviZ for helpers that a chain never calls, and that takes longer than a small fit.
+    sys.modules["arviz"] = ModuleType("arviz")
     import pyjags
 
     generator = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": job["seed"]}
-    model = pyjags.Model(
-        job["code"], job["data"], job["inits"] | generator, chains=1, adapt=0, progress_bar=False
+    data, inits = (
+        {name: np.ma.masked_invalid(value) for name, value in job[part].items()} for part in ("data", "inits")
     )
+    model = pyjags.Model(job["code"], data, inits | generator, chains=1, adapt=0, progress_bar=False)
     answer([])
     for line in sys.stdin:
         request = json.loads(line)

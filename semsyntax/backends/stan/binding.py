@@ -4,9 +4,20 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from semsyntax.arrays import Array
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block
+
+FUNCTION_NAMES = {
+    "max": "fmax",
+    "min": "fmin",
+    "plogis": "inv_logit",
+    "qlogis": "logit",
+    "pnorm": "Phi",
+    "qnorm": "inv_Phi",
+}
 
 
 @dataclass(frozen=True)
@@ -20,8 +31,16 @@ class Binding:
 
 
 def sample_data(block: Block) -> dict[str, Any]:
-    cov = block.data.cov
-    return {"N": block.data.size, "sample_mean": block.data.mean, "sample_cov": (cov + cov.T) / 2}
+    """`patterns` and `incomplete` are as templates/stan/functions/integrate_missing.stan reads them."""
+    sample, covariates = block.data, len(block.structure.covariates)
+    data = {"N": sample.size, "sample_mean": sample.mean, "sample_cov": (sample.cov + sample.cov.T) / 2}
+    if not sample.patterns:
+        return data
+    patterns = np.zeros((len(sample.patterns), 3 + len(sample.patterns[-1].missing)), dtype=int)
+    for row, pattern, cases in zip(patterns, sample.patterns, sample.pseudo_cases, strict=True):
+        count = len(pattern.missing)
+        row[: 3 + count] = len(pattern.members), cases.shape[1], count, *(pattern.missing - covariates + 1)
+    return data | {"patterns": patterns, "incomplete": np.hstack(sample.pseudo_cases)}
 
 
 def prior_term(family: str, stretched: bool, variable: str, arguments: Sequence[str], count: str = "") -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from semsyntax.analysis.structure import Form
@@ -31,11 +32,28 @@ class Conditions(NamedTuple):
     has_theta_blocks: bool
     has_observed_eta: bool
     has_outcomes: bool
+    has_alpha_alone: bool  # with no B to carry it further
+    has_zeros: bool
+    has_missing: bool
+
+
+# Of the likelihood, with their Stan types.
+ARGUMENTS = {
+    **dict.fromkeys(("X", "W", "Y", "R"), "data matrix"),
+    "N": "int",
+    **dict.fromkeys(("Lambda", "B", "Nu", "Alpha", "Psi_root", "Theta"), "matrix"),
+    **dict.fromkeys(("psi", "theta"), "vector"),
+    **dict.fromkeys(("varying", "latent", "observed"), "array[] int"),
+    "incomplete": "data matrix",
+    "patterns": "array[,] int",
+}
 
 
 class Layout:
-    def __init__(self, block: Block, form: Form) -> None:
+    def __init__(self, block: Block, form: Form | None = None) -> None:
+        """Without a `form`, the fastest."""
         structure = block.structure
+        form = form or structure.forms[0]
         covariates = block.indices(structure.covariates)
         self.eta = block.indices(structure.structural)
         observed = [variable for variable in self.eta if variable not in block.latent]
@@ -81,7 +99,7 @@ class Layout:
             v: ("Theta", row) for v, row in y_row.items()
         }
         self.psi_blocks = [[eta_row[v] for v in block.indices(names)] for names in structure.psi_blocks]
-        self.sizes = {"m": m, "r": len(varying), "p": p, "c": c, "h": c + len(observed) - len(copied)}
+        self.sizes = {"m": m, "p": p, "c": c, "h": c + len(observed) - len(copied)}
         self.index_arrays = {
             "varying": varying,
             "latent": [eta_row[variable] for variable in block.latent],
@@ -100,7 +118,25 @@ class Layout:
             has_theta_blocks=not structure.theta_diagonal,
             has_observed_eta=len(observed) > len(copied),
             has_outcomes=p > 0,
+            has_alpha_alone=bool(self.matrices["Alpha"].entries) and not structure.has_b,
+            has_zeros=len(varying) < m,
+            has_missing=structure.incomplete,
         )
+
+    @cached_property
+    def arguments(self) -> list[str]:
+        """Those that the likelihood reads under these conditions."""
+        has = self.conditions
+        needs = {
+            **dict.fromkeys(("Y", "R", "Lambda", "Nu"), has.has_outcomes),
+            **dict.fromkeys(("W", "observed"), has.has_observed_eta),
+            **dict.fromkeys(("incomplete", "patterns"), has.has_missing),
+            "Psi_root": has.has_psi_blocks,
+            "theta": has.has_outcomes and not has.has_theta_blocks,
+            "varying": has.has_zeros,
+            "latent": has.precision_form and has.has_outcomes,
+        }
+        return [name for name in ARGUMENTS if needs.get(name, self.present(name))]
 
     def present(self, matrix: str) -> bool:
         """Whether the likelihood reads this matrix; of Psi and Theta it may read the diagonal alone."""

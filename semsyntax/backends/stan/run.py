@@ -10,13 +10,13 @@ from typing import Any
 
 import cmdstanpy
 import numpy as np
+from numpy.typing import NDArray
 
 from semsyntax.arrays import Array
 from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan import emit, shared
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
-from semsyntax.diagnostics import diagnose
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.progress import watch
@@ -49,10 +49,7 @@ def sample(request: Request) -> Draws:
     if settings.max_iterations is not None:
         raise SemError('max_iterations applies to backend="jags" only.')
     with timer.stage("prepare"):
-        form = plan.block.structure.forms[0]
-        binding = (
-            emit.bind(plan, form) if settings.specialize else shared.bind(plan, form, _softened(request))
-        )
+        binding = emit.bind(plan) if settings.specialize else shared.bind(plan, _softened(request))
         starts, _ = binding.coordinates.from_logarithms(request.starts)
         _, slope = binding.coordinates.from_logarithms(request.mode)
         metric = request.covariance * np.outer(slope, slope)
@@ -65,8 +62,8 @@ def sample(request: Request) -> Draws:
             before = timer.seconds["sample"]
             sampled, stats = _run(model, binding, request, attempt, starts, metric)
             with timer.stage("collect"):
-                values = request.signs.align(binding.coordinates.expand(sampled).values)
-                diagnostics = diagnose(values, int(stats["diverging"].sum()))
+                stated = request.signs.align(binding.coordinates.expand(sampled).stated)
+                diagnostics = request.diagnose(stated, int(stats["diverging"].sum()))
             hopeful = settings.can_converge or diagnostics.divergences
             if not diagnostics.problems or not hopeful or number == len(ATTEMPTS):
                 break
@@ -75,15 +72,14 @@ def sample(request: Request) -> Draws:
                 starts, metric = _adapt(binding, sampled, starts, metric)
     method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
     method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
-    return Draws(values, diagnostics, method, stats)
+    return Draws(stated, diagnostics, method, stats)
 
 
 def _softened(request: Request) -> Coordinates:
-    """Coordinates with a knee for each SD or variance that is bounded only by zero."""
+    """Coordinates with a knee for each parameter that has one bound, unless its tail may be heavy."""
     knees = {}
-    for k in request.plan.of_kind("variance"):
-        prior = request.plan.parameters[k].prior
-        if prior.quantity != "prec" and prior.bounds == (0, math.inf):
+    for k in () if request.plan.prior_only else request.coordinates.one_sided.tolist():
+        if request.plan.parameters[k].prior.quantity != "prec":
             knees[k] = _KNEE * math.exp(request.mode[k]) * math.sqrt(request.covariance[k, k])
     return Coordinates(request.plan, knees)
 
@@ -115,6 +111,7 @@ def _run(
     # Enough digits to resolve each posterior SD, however far from zero the parameter is.
     distance = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
     digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
+    has_edge = request.plan.prior_only and any(s.has_joint_prior for s in request.plan.covariance_sets)
     began = perf_counter()
     with tempfile.TemporaryDirectory(prefix="semsyntax-") as folder:
         written = _LineCounter(Path(folder))
@@ -136,7 +133,7 @@ def _run(
                     thin=attempt.thin,
                     save_warmup=attempt.warmup > 0,
                     sig_figs=digits,
-                    refresh=settings.draws * attempt.thin,
+                    refresh=1 if has_edge else settings.draws * attempt.thin,
                     show_progress=False,
                     output_dir=folder,
                     **_step_size_adaptation(attempt),
@@ -144,15 +141,27 @@ def _run(
             table = fit.draws().swapaxes(0, 1)
         except (RuntimeError, ValueError, OSError) as error:
             raise SemError(f"Stan failed while sampling: {str(error)[:2000]}") from error
-        console = "".join(Path(log).read_text(errors="replace") for log in fit.stdout_files or ())
+        logs = [Path(log).read_text(errors="replace") for log in fit.stdout_files or ()]
     seconds = perf_counter() - began
     warmup, sampling = (
-        sum(map(float, re.findall(rf"(\S+) seconds \({s}\)", console))) for s in ("Warm-up", "Sampling")
+        sum(map(float, re.findall(rf"(\S+) seconds \({s}\)", "".join(logs)))) for s in ("Warm-up", "Sampling")
     )
     request.timer.seconds["sample"] += seconds
     request.timer.move(seconds * warmup / max(warmup + sampling, 1e-9), "sample", "warm-up")
     stats = {name: table[..., fit.column_names.index(column)] for column, name in _SAMPLE_STATS.items()}
+    if has_edge:
+        stats["diverging"] = stats["diverging"] * ~_met_edge(logs)[:, :: attempt.thin]
     return np.ascontiguousarray(table[..., len(stats) : len(stats) + len(metric)]), stats
+
+
+def _met_edge(logs: list[str]) -> NDArray[np.bool_]:
+    """Chains by iterations: where a path ended at the edge of the positive definite matrices.
+
+    Stan calls that a divergence. With no likelihood it is only where the prior is cut, and biases nothing.
+    """
+    return np.array(
+        [["cholesky_decompose" in text for text in log.split("%]  (Sampling)")[1:]] for log in logs]
+    )
 
 
 def _step_size_adaptation(attempt: Attempt) -> dict[str, Any]:

@@ -1,0 +1,1 @@
+"""Formulas of parameters: simplifying them, and solving equations and inequalities for one unknown."""

@@ -1,0 +1,95 @@
+"""A plan's formulas as data: a list of operations, each on two earlier entries of one vector."""
+
+from semsyntax.algebra.formula import Apply, Formula, Leaf
+from semsyntax.backends.stan.binding import FUNCTION_NAMES
+from semsyntax.backends.stan.layout import Entry
+from semsyntax.plan.parts import Cell, Plan
+
+_UNARY = ("exp", "log", "abs", "sin", "cos", "tan", "asin", "acos", "atan", "tanh", "atanh")
+# The Stan code of each. The program tries them in this order.
+OPERATIONS = {
+    **{operator: f"a {operator} b" for operator in "*+-/^"},
+    "sqrt": "sqrt(a)",
+    **{name: f"{name}(a)" for name in _UNARY},
+    **{name: f"{code}({'a, b' if name in {'max', 'min'} else 'a'})" for name, code in FUNCTION_NAMES.items()},
+}
+
+type Node = tuple[int, int]  # a part of the vector (parameters, known numbers or results) and a place in it
+
+_PARAMETER, _KNOWN, _RESULT = range(3)
+
+
+class Tape:
+    """Records the way from the parameters to every value. Ask for `positions` once all nodes are made."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._count = len(plan.parameters)
+        self._known: dict[float, Node] = {}
+        self._results: dict[tuple[str, Node, Node], Node] = {}
+        self.stated: list[Node] = [(_PARAMETER, k) for k in range(self._count)]
+        self.widths = []
+        for gap in plan.region.gaps:
+            self.widths += [] if gap.width is None else [self._node(gap.width)]
+            self.stated[gap.parameter] = self._node(gap.stated)
+        for derived in plan.derived:
+            self.stated.append(self._node(derived.value))
+        self._values = [self._node(parameter.value) for parameter in plan.parameters] + self.stated[
+            self._count :
+        ]
+        for block in () if plan.prior_only else plan.blocks:
+            origins = {
+                v: self._node(mean) for v, mean in zip(block.observed, block.data.mean.tolist(), strict=True)
+            }
+            for shift in block.shifts:
+                amount = self._sum([self._apply("*", self.entry(p), origins[p.source]) for p in shift.paths])
+                if (k := shift.intercept) is None:
+                    origins[shift.variable] = amount
+                else:
+                    self._values[k] = self.stated[k] = self._apply("-", self.stated[k], amount)
+
+    def entry(self, entry: Entry) -> Node:
+        if isinstance(entry, Cell):
+            return self._node(entry.value) if entry.slot is None else self._values[entry.slot]
+        return self._node(entry)
+
+    def positions(self, nodes: list[Node]) -> list[int]:
+        starts = (1, 1 + self._count, 1 + self._count + len(self._known))
+        return [starts[part] + place for part, place in nodes]
+
+    def arrays(self) -> dict[str, list[int] | list[float]]:
+        codes = {name: code for code, name in enumerate(OPERATIONS, 1)}
+        return {
+            "known": list(self._known),
+            "operation": [codes[name] for name, _, _ in self._results],
+            "first_at": self.positions([first for _, first, _ in self._results]),
+            "second_at": self.positions([second for _, _, second in self._results]),
+        }
+
+    def _node(self, formula: Formula) -> Node:
+        match formula:
+            case float(value):
+                return self._known.setdefault(value, (_KNOWN, len(self._known)))
+            case Leaf(k):
+                return self.stated[k]
+            case Apply("+", parts, weights, constant):
+                terms = [
+                    self._node(part)
+                    if weight == 1
+                    else self._apply("*", self._node(weight), self._node(part))
+                    for weight, part in zip(weights, parts, strict=True)
+                ]
+                return self._sum(terms + ([self._node(constant)] if constant else []))
+            case Apply("^", (base, 2.0)):
+                return self._apply("*", self._node(base), self._node(base))
+            case Apply("^", (base, 0.5)):
+                return self._apply("sqrt", self._node(base))
+        return self._apply(formula.function, *map(self._node, formula.parts))
+
+    def _sum(self, terms: list[Node]) -> Node:
+        total = terms[0]
+        for term in terms[1:]:
+            total = self._apply("+", total, term)
+        return total
+
+    def _apply(self, operation: str, first: Node, second: Node | None = None) -> Node:
+        return self._results.setdefault((operation, first, second or first), (_RESULT, len(self._results)))

@@ -1,0 +1,128 @@
+"""A data frame split into groups, with an account of every row."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semsyntax.arrays import Array, Indices
+from semsyntax.data.frames import column_named, numeric_columns
+from semsyntax.data.sample import Sample, summarize
+from semsyntax.errors import Place, SemError, listing, suggestion
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    column: str | None = None
+    labels: tuple[str, ...] = ()  # empty for a single group
+    values: tuple[Any, ...] = ()  # the labels as the column has them
+
+    def where(self, group: int) -> str:
+        return f" in group '{self.labels[group]}'" if self.labels else ""
+
+    def numbers(self, frame: pd.DataFrame) -> Indices:
+        """Each row's group, counted from 0; -1 if it is in none."""
+        if self.column is None:
+            return np.zeros(len(frame), dtype=int)
+        codes, found = pd.factorize(column_named(frame, self.column, "group"))
+        position = {label: index for index, label in enumerate(self.labels)}
+        return np.array([*(position.get(label_of(value), -1) for value in found), -1])[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    samples: tuple[Sample, ...]  # by group
+    grouping: Grouping
+    index: pd.Index | None = None  # the input's; None if only moments were given
+    rows: tuple[Indices, ...] = ()  # by group, where its cases are in the input
+    left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason
+    has_means: bool = True
+
+    def in_input_order(self, by_group: Sequence[Array], axis: int = 0) -> Array:
+        """Joins arrays whose `axis` runs over each group's cases."""
+        if len(by_group) == 1:
+            return by_group[0]
+        return np.concatenate(by_group, axis=axis).take(np.argsort(np.concatenate(self.rows)), axis=axis)
+
+    @property
+    def used(self) -> Indices:
+        return np.sort(np.concatenate(self.rows))
+
+    def cases(self) -> pd.DataFrame:
+        """Those that are used, in the input's order and on their positions in it."""
+        frames = (
+            pd.DataFrame(s.cases, at, list(s.names)) for s, at in zip(self.samples, self.rows, strict=True)
+        )
+        return pd.concat(frames).sort_index()
+
+    def require_cases(self, purpose: str) -> pd.Index:
+        """The input's index, for what cannot be computed from moments alone."""
+        if self.index is None:
+            raise SemError(f"{purpose} need the cases, and this model was given only sample_cov.")
+        return self.index
+
+
+def label_of(value: Any) -> str:
+    """A column of whole numbers with a gap in it is read as floats, but its groups are still 1 and 2."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def read_labels(groups: Any) -> tuple[str, ...]:
+    if groups is None:
+        return ()
+    if isinstance(groups, str) or not isinstance(groups, Iterable):
+        raise SemError(f"groups must be a list of the groups' labels, not {groups!r}.")
+    labels = tuple(map(label_of, groups))
+    if len(set(labels)) < len(labels):
+        raise SemError(f"groups names a group twice: {listing(labels)}.")
+    return labels
+
+
+def find_groups(frame: pd.DataFrame, column: Any, wanted: tuple[str, ...]) -> Grouping:
+    if column is None:
+        if wanted:
+            raise SemError("With data, groups needs group=, the column that holds the labels.")
+        return Grouping()
+    found = {label_of(value): value for value in column_named(frame, column, "group").dropna().unique()}
+    found.pop("", None)
+    for label in wanted:
+        if label not in found:
+            hint = suggestion(label, found) or f" It has {listing(list(found))}."
+            raise SemError(f"Column '{column}' has no group '{label}'.{hint}")
+    if not found:
+        raise SemError(f"Column '{column}' has no group labels: every value is missing.")
+    labels = wanted or tuple(found)
+    return Grouping(column, labels, tuple(found[label] for label in labels))
+
+
+def split_cases(
+    frame: pd.DataFrame,
+    grouping: Grouping,
+    observed: Sequence[tuple[str, ...]],
+    mentions: Mapping[str, Place],
+) -> Dataset:
+    """`observed` has each group's variables."""
+    names = list(dict.fromkeys(name for own in observed for name in own))
+    values = numeric_columns(frame, {name: mentions[name] for name in names})
+    numbers = grouping.numbers(frame)
+    samples, rows, empty = [], [], []
+    for group, own in enumerate(observed):
+        members = np.flatnonzero(numbers == group)
+        cases = values[np.ix_(members, [names.index(name) for name in own])]
+        blank = np.isnan(cases).all(axis=1)
+        samples.append(summarize(own, cases[~blank] if blank.any() else cases, grouping.where(group)))
+        rows.append(members[~blank])
+        empty.append(members[blank])
+    left_out = {
+        "with no value on any of the model's variables": np.sort(np.concatenate(empty)),
+        "in none of the groups": np.flatnonzero(numbers < 0),
+    }
+    return Dataset(
+        tuple(samples),
+        grouping,
+        frame.index,
+        tuple(rows),
+        {why: at for why, at in left_out.items() if len(at)},
+    )

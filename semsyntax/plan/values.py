@@ -1,0 +1,87 @@
+"""Numbers the values, and writes each as a formula of the quantities that the priors are stated on."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from graphlib import CycleError, TopologicalSorter
+
+from semsyntax.algebra.formula import Formula, Leaf, add, leaves, multiply, power, substitute
+from semsyntax.analysis.constraints import value_of
+from semsyntax.analysis.equations import Equations
+from semsyntax.errors import SemError, listing
+from semsyntax.plan.parts import Derived
+from semsyntax.priors.prior import POWERS, Prior
+from semsyntax.table.rows import Row
+
+
+class Values:
+    """`leads` and `priors` have one entry for each parameter."""
+
+    def __init__(self, equations: Equations, leads: Sequence[Row], priors: Sequence[Prior]) -> None:
+        rows = [row for block in equations.blocks for row in block.reported]
+        self._named = {row.name: row for row in rows}
+        self._variances = {(row.block, row.lhs): row for row in rows if row.kind == "variance"}
+        self._leads = {row.key: (row, prior) for row, prior in zip(leads, priors, strict=True)}
+        self._formulas: Mapping[str, Formula] = equations.solved | equations.composed
+        order = self._order()
+        self.slots = {key: slot for slot, key in enumerate([*self._leads, *order])}
+        first_rows = {row.key: row for row in reversed(rows)}
+        self._value, self._written_out = cache(self._value_of), cache(self._write_out)
+        self.of_parameters = [self._value(key) for key in self._leads]
+        self.derived = tuple(
+            Derived(key, self._stated(self._formulas[key]), first_rows.get(key)) for key in order
+        )
+
+    def of_stated(self, formula: Formula) -> Formula:
+        """A formula of rows' keys as one of the parameters alone."""
+        return self._without_derived(self._stated(formula))
+
+    def _stated(self, formula: Formula) -> Formula:
+        return substitute(formula, lambda leaf: self._value(leaf.key))
+
+    def _without_derived(self, formula: Formula) -> Formula:
+        return substitute(
+            formula, lambda leaf: leaf if leaf.key < len(self._leads) else self._written_out(leaf.key)
+        )
+
+    def _write_out(self, slot: int) -> Formula:
+        return self._without_derived(self.derived[slot - len(self._leads)].value)
+
+    def _value_of(self, key: str) -> Formula:
+        if key in self._formulas:
+            return Leaf(self.slots[key])
+        row, prior = self._leads[key]
+        stated = Leaf(self.slots[key], sign=int(row.kind == "variance"))
+        if row.kind == "variance":
+            return power(stated, POWERS[prior.quantity])
+        inputs = [self._stated(formula) for formula in self._inputs(row)]
+        if row.kind == "covariance":
+            return multiply(stated, *(power(variance, 0.5) for variance in inputs))
+        return add(*inputs, stated)
+
+    def _inputs(self, lead: Row) -> list[Formula]:
+        """The other values that a parameter's own depends on."""
+        if lead.kind == "covariance":
+            return [value_of(self._variances[lead.block, name]) for name in (lead.lhs, lead.rhs)]
+        return [value_of(self._named[lead.near])] if lead.near else []
+
+    def _order(self) -> list[str]:
+        """The keys of the derived values, each after those that it uses."""
+        if not self._formulas:
+            return []
+        uses = {key: self._inputs(row) for key, (row, _) in self._leads.items()}
+        uses |= {key: [formula] for key, formula in self._formulas.items()}
+        graph = {key: [leaf.key for formula in own for leaf in leaves(formula)] for key, own in uses.items()}
+        try:
+            order = list(TopologicalSorter(graph).static_order())
+        except CycleError as error:
+            involved = [f"'{self._named[key].term}'" for key in error.args[1][1:] if key in self._named]
+            raise SemError(
+                f"{listing(involved)}: a covariance's scale comes from its variances, so they cannot in turn "
+                "follow from it, as they do here through a constraint or a composite."
+            ) from None
+        for key in order:
+            if key not in uses:
+                raise SemError(
+                    f"A constraint uses '{self._named[key].term}', which a zero variance rules out."
+                )
+        return [key for key in order if key in self._formulas]

@@ -1,0 +1,158 @@
+"""Reads a user's model, data and options into a parameter table and a data set."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semsyntax.analysis.equations import Equations, build_equations
+from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, split_cases
+from semsyntax.data.frames import Data, column_named, read_frame
+from semsyntax.data.moments import moment_groups, read_moments
+from semsyntax.data.sample import Sample
+from semsyntax.errors import SemError, suggestion
+from semsyntax.plan.build import build_plan
+from semsyntax.plan.parts import Plan
+from semsyntax.priors.choice import PriorChoice
+from semsyntax.syntax.formulas import read_model
+from semsyntax.syntax.tree import Syntax
+from semsyntax.table.build import build_table
+from semsyntax.table.options import TableOptions, strings
+from semsyntax.table.roles import find_roles
+from semsyntax.table.rows import ParameterTable
+
+MAX_CATEGORIES = 100
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    data: Data | None
+    group: Any
+    groups: Any
+    ordered: Any
+    cluster: Any
+    sample_cov: Any
+    sample_mean: Any
+    sample_nobs: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    table: ParameterTable
+    dataset: Dataset | None
+    priors: PriorChoice
+
+    @cached_property
+    def equations(self) -> Equations:
+        return build_equations(self.table, [sample.incomplete for sample in self._samples])
+
+    @cached_property
+    def plan(self) -> Plan:
+        plan = build_plan(self.equations, self.table.groups, self._samples, self.priors)
+        if self.dataset and not self.dataset.has_means:
+            _check_means_are_unrestricted(plan)
+        return plan
+
+    def for_fitting(self, prior_only: bool) -> tuple[Plan, Dataset]:
+        plan = self.plan
+        if self.dataset:
+            return replace(plan, prior_only=True) if prior_only else plan, self.dataset
+        if not prior_only:
+            raise SemError("This model has no data to fit. Use Model(syntax, data).")
+        if any(block.exogenous for block in plan.blocks):
+            raise SemError(
+                "A model with fixed covariates needs data even for prior_only, or else fixed_x=False."
+            )
+        if any(np.isnan(parameter.prior.arguments).any() for parameter in plan.parameters):
+            raise SemError(
+                "The default priors follow the data's units. Give data, or a prior for every class."
+            )
+        samples = tuple(Sample.of_none(roles.observed) for roles in self.table.roles)
+        plan = build_plan(self.equations, self.table.groups, samples, self.priors)
+        return replace(plan, prior_only=True), Dataset(
+            samples, Grouping(None, self.table.groups, self.table.groups)
+        )
+
+    @property
+    def _samples(self) -> tuple[Sample, ...]:
+        return self.dataset.samples if self.dataset else ()
+
+
+def specify(text: str, given: DataOptions, options: TableOptions, priors: PriorChoice) -> Specification:
+    syntax, wanted = read_model(text), read_labels(given.groups)
+    moments = given.sample_cov, given.sample_mean, given.sample_nobs
+    has_moments = any(moment is not None for moment in moments)
+    frame = None if given.data is None else read_frame(given.data)
+    if frame is not None and has_moments:
+        raise SemError("Give either data or sample_cov, sample_mean and sample_nobs, not both.")
+    if frame is not None:
+        grouping = find_groups(frame, given.group, wanted)
+    else:
+        grouping = moment_groups(given.sample_cov, wanted)
+    categories = _categories(syntax, given.ordered, frame)
+    table = build_table(syntax, replace(options, groups=grouping.labels, categories=categories))
+    if frame is None and given.group is not None and not table.groups:
+        raise SemError("Without data, group= does not say how many groups there are. List them in groups=.")
+    if (frame is not None or has_moments) and len(table.groups) > max(len(grouping.labels), 1):
+        raise SemError("The model has 'group:' blocks. Name the column that holds the groups in group=.")
+    has_levels = table.rows[-1].level > 1
+    if given.cluster not in (None, False) and not has_levels:
+        raise SemError("cluster= needs a model with 'level: 1' and 'level: 2' blocks.")
+
+    observed = [roles.observed for roles in table.roles]
+    if has_levels or any(row.op == "|" for row in table.rows):
+        return Specification(table, None, priors)  # these have a table and nothing more
+    if frame is not None:
+        return Specification(table, split_cases(frame, grouping, observed, table.mentions), priors)
+    return Specification(table, read_moments(*moments, grouping, observed) if has_moments else None, priors)
+
+
+def _categories(syntax: Syntax, ordered: Any, frame: pd.DataFrame | None) -> dict[str, int]:
+    """How many each ordered variable has."""
+    if frame is None and ordered in (None, False):
+        return {}
+    roles = [find_roles(section.terms) for section in syntax.sections]
+    observed = [name for own in roles for name in own.observed]
+    outcomes = [name for own in roles for name in own.observed if name not in own.covariates]
+    names = outcomes if ordered is True else list(strings("ordered", None if ordered is False else ordered))
+    for name in names:
+        if name not in observed and (frame is None or name not in frame):
+            raise SemError(f"ordered names '{name}', which is not in the model.{suggestion(name, observed)}")
+    if frame is None and not isinstance(ordered, Mapping):
+        raise SemError("Without data, ordered must give the numbers of categories, as in {'x1': 3}.")
+    counts = dict(ordered) if isinstance(ordered, Mapping) else {}
+    if frame is not None:
+        names += [str(name) for name, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)]
+        names += [term.lhs for section in syntax.sections for term in section.terms if term.op == "|"]
+        found = (name for name in names if name in outcomes)
+        counts = {name: column_named(frame, name, "ordered").nunique() for name in found} | counts
+    for name, count in counts.items():
+        if not isinstance(count, Integral) or not 2 <= int(count) <= MAX_CATEGORIES:
+            raise SemError(
+                f"The ordered variable '{name}' needs 2 to {MAX_CATEGORIES} categories, not {count!r}."
+            )
+    return counts
+
+
+def _check_means_are_unrestricted(plan: Plan) -> None:
+    """Otherwise taking the variables as centred would bias the other parameters."""
+    for block in plan.blocks:
+        composites = {cell.target for cell in block.reported if cell.row.op == "<~"}
+        for cell in block.reported:
+            if cell.row.op != "~1" or cell.row.exo or cell.target in composites:
+                continue
+            found = plan.parameter(cell)
+            alone = (
+                found
+                and len(found.cells) == 1
+                and found.source != "wiggle"
+                and cell.slot not in plan.constrained
+            )
+            if not (cell.row.is_zero if cell.target in block.latent else alone):
+                raise cell.row.error(
+                    f"The model says something of the means ('{cell.row.term}'), so it needs sample_mean."
+                )

@@ -1,0 +1,89 @@
+"""The options that shape the parameter table, checked."""
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+from semsyntax.errors import SemError, listing, suggestion
+
+# By lavaan's name for a set of parameters: their class, and whether their left side must be latent.
+EQUAL_SETS: dict[str, tuple[str, bool | None]] = {
+    "loadings": ("loading", None),
+    "composite.weights": ("weight", None),
+    "intercepts": ("intercept", False),
+    "means": ("intercept", True),
+    "thresholds": ("threshold", None),
+    "regressions": ("regression", None),
+    "residuals": ("variance", False),
+    "residual.covariances": ("covariance", False),
+    "lv.variances": ("variance", True),
+    "lv.covariances": ("covariance", True),
+}
+_SYNONYMS = {"all": tuple(EQUAL_SETS), "none": (), "": (), "composite.loadings": ("composite.weights",)}
+SMALL_SD = 0.1
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    kind: str = "sem"
+    std_lv: bool = False
+    orthogonal: bool = False
+    fixed_x: bool | None = None  # None: True, unless there are ordered outcomes
+    groups: tuple[str, ...] = ()
+    group_equal: frozenset[str] = frozenset()
+    group_partial: tuple[str, ...] = ()
+    wiggle: Mapping[str, float] = field(default_factory=dict)  # the SD, by set of parameters or by label
+    categories: Mapping[str, int] = field(default_factory=dict)  # how many each ordered variable has
+    cross_loadings: float | None = None
+    residual_correlations: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.kind not in ("cfa", "sem", "growth"):
+            raise SemError(f"kind must be 'cfa', 'sem' or 'growth', not {self.kind!r}.")
+        for option in ("std_lv", "orthogonal", "fixed_x"):
+            value = getattr(self, option)
+            if value not in (True, False) and not (option == "fixed_x" and value is None):
+                raise SemError(f"{option} must be True or False, not {value!r}.")
+
+
+def strings(option: str, value: Any) -> tuple[str, ...]:
+    """An option that takes one string or several."""
+    if value is None:
+        return ()
+    found = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(item, str) for item in found):
+        raise SemError(f"{option} must be a string or a list of strings, not {value!r}.")
+    return found
+
+
+def equal_sets(group_equal: Any) -> frozenset[str]:
+    names = {name for given in strings("group_equal", group_equal) for name in _SYNONYMS.get(given, (given,))}
+    for name in sorted(names - EQUAL_SETS.keys()):
+        hint = suggestion(name, EQUAL_SETS) or f" The choices are {listing(list(EQUAL_SETS), 10)}."
+        raise SemError(f"group_equal has no choice {name!r}.{hint}")
+    return frozenset(names)
+
+
+def wiggle_sds(wiggle: Any, wiggle_sd: Any) -> dict[str, float]:
+    names = strings("wiggle", wiggle)
+    if wiggle_sd is not None and not names:
+        raise SemError("wiggle_sd needs wiggle, which says what may differ between groups.")
+    given = SMALL_SD if wiggle_sd is None else wiggle_sd
+    sds = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * len(names)
+    if len(sds) != len(names):
+        raise SemError(f"wiggle_sd must be one number, or one for each of the {len(names)} in wiggle.")
+    return {name: _positive("wiggle_sd", sd) for name, sd in zip(names, sds, strict=True)}
+
+
+def small_sd(option: str, value: Any) -> float | None:
+    if value is None or value is False:
+        return None
+    return SMALL_SD if value is True else _positive(option, value)
+
+
+def _positive(option: str, value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise SemError(f"{option} must be a positive number, not {value!r}.")
+    return float(value)

@@ -1,0 +1,71 @@
+import cases
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import semsyntax as ss
+from semsyntax.numeric.density import Density
+from semsyntax.numeric.guess import first_guess
+from semsyntax.numeric.latent import draw_cases
+
+ITEMS = ["u1", "u2", "u3", "u4"]
+FACTOR = "f =~ u1 + u2 + u3 + u4"
+
+
+def test_density_equals_that_of_each_cases_own_variables():
+    density = Density(ss.Model(FACTOR + "\nu1 ~~ u2", cases.with_gaps(cases.simulated(), ITEMS, 0.4))._plan)
+    values = density.prior(first_guess(density) + 0.2)[0].values
+    (likelihood,), sample = density.likelihood.blocks, density.plan.blocks[0].data
+    mean, cov = likelihood.observed_moments(values)
+    expected = [
+        stats.multivariate_normal.logpdf(case[there], mean[there], cov[np.ix_(there, there)])
+        for case, there in zip(sample.cases, ~np.isnan(sample.cases), strict=True)
+    ]
+    np.testing.assert_allclose(likelihood.casewise(values), expected)
+    assert likelihood.log_density(values) == pytest.approx(sum(expected))
+
+
+def test_what_stan_reads_grows_with_patterns_and_not_with_cases():
+    def columns(n):
+        sample = ss.Model(FACTOR, cases.with_gaps(cases.simulated(n), ITEMS, 0.4))._plan.blocks[0].data
+        return sum(own.shape[1] for own in sample.pseudo_cases)
+
+    assert columns(2_000) == columns(50_000) == 4 * 4 + 6 * 3 + 4 * 2
+
+
+def test_a_covariate_missing_at_random_gives_no_bias():
+    rng = np.random.default_rng(0)
+    x, z = rng.standard_normal((2, 5000))
+    y = x + z + rng.standard_normal(5000)
+    frame = pd.DataFrame({"x": np.where(y > np.quantile(y, 0.8), np.nan, x + 2000), "z": z, "y": y})
+    fit = ss.sem("y ~ x + z", frame, random_seed=1)
+    slopes = fit.estimates().query("op == '~'")
+    assert ((slopes["mean"] - 1).abs() < 3 * slopes.sd).all()
+    deleted = ss.sem("y ~ x + z", frame.dropna(), random_seed=1).estimates().query("op == '~'")
+    assert (deleted.upper < 0.95).all()
+    assert "5,000 (4,000 complete; 2 missing-data patterns)" in str(fit.summary())
+
+
+def test_odd_missingness():
+    frame = cases.simulated(200).copy()
+    south = frame.index[frame.site == "south"]
+    frame.loc[south[::2], "u3"] = frame.loc[south[1::2], "u4"] = np.nan  # never seen together
+    frame.loc[south[0], ITEMS] = np.nan
+    fit = ss.cfa(FACTOR, frame, group="site", random_seed=1)
+    text = str(fit.summary())
+    assert f"1 row with no value on any of the model's variables (index {south[0]})" in text
+    assert "99 (0 complete; 2 missing-data patterns)" in text
+    assert south[0] not in fit.idata.log_likelihood.case
+    with pytest.raises(ss.SemError, match=r"not identified.*'u3 ~~ u4'"):
+        ss.cfa(FACTOR + "\nu3 ~~ u4", frame.loc[south])
+
+
+def test_latent_draws_use_what_each_case_has():
+    frame = cases.simulated(4000).assign(u2=lambda d: d.u2.mask(d.index < 2000))
+    block = ss.Model("f =~ 1*u1 + 1*u2\nf ~~ 2*f\nu1 ~~ 1*u1\nu2 ~~ 1*u2\nu2 ~ 0*1", frame)._plan.blocks[0]
+    drawn, _ = draw_cases(block, np.zeros(1), np.random.default_rng(0))
+    z = (drawn[:2000, 0] - frame.u1[:2000] / 1.5) * np.sqrt(1.5)
+    np.testing.assert_allclose(drawn[:, 1], frame.u1, atol=1e-10)
+    assert abs(z.mean()) < 4 / np.sqrt(2000)
+    assert abs(z.std() - 1) < 4 / np.sqrt(2 * 2000)
