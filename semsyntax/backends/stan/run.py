@@ -22,6 +22,8 @@ from semsyntax.plan.coordinates import Coordinates
 from semsyntax.progress import watch
 
 _KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 2 halves their ESS
+# A step size at which a chain has leapt to where rounding error gives a false peak. It starts again.
+_STUCK = 1e-4
 _SAMPLE_STATS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -69,7 +71,10 @@ def sample(request: Request) -> Draws:
                 break
             timer.move(timer.seconds["sample"] - before, "sample", "warm-up")
             with timer.stage("warm-up"):
-                starts, metric = _adapt(binding, sampled, starts, metric)
+                moving = stats["step_size"][:, -1] > _STUCK
+                if moving.any():
+                    ends, metric = _adapt(binding, sampled[moving], starts[moving], metric)
+                    starts[moving] = ends
     method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
     method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
     return Draws(stated, diagnostics, method, stats)
