@@ -5,3 +5,4 @@ from numpy.typing import NDArray
 
 type Array = NDArray[np.float64]
 type Indices = NDArray[np.intp]
+type Mask = NDArray[np.bool_]

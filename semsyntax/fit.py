@@ -1,6 +1,7 @@
 """Fitting a plan, and the object that holds the result."""
 
 import warnings
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,18 @@ import pandas as pd
 from semsyntax import backends
 from semsyntax.backends.request import Draws, Settings, Timer, check_count
 from semsyntax.data.dataset import Dataset
-from semsyntax.errors import ConvergenceWarning
+from semsyntax.data.frames import Data
+from semsyntax.errors import ConvergenceWarning, SemError
 from semsyntax.plan.parts import Plan
+from semsyntax.posterior.assessment import Assessment
+from semsyntax.posterior.batches import Estimate
+from semsyntax.posterior.effects import effects, probability, reliability
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.posterior.predictive import predictive_data
+from semsyntax.posterior.fit_indices import fit_indices
+from semsyntax.posterior.misfit import modification_indices, residual_correlations
+from semsyntax.posterior.predictive import predictive_check, predictive_data
+from semsyntax.posterior.scores import plausible_values, predict, scores
+from semsyntax.posterior.sensitivity import prior_sensitivity
 from semsyntax.posterior.tree import to_tree
 from semsyntax.report.summary import Summary, summarize, verdict
 from semsyntax.sampling import sample
@@ -36,6 +45,7 @@ class Fit:
         self, posterior: Posterior, draws: Draws, backend: str, seed: int, timing: dict[str, float]
     ) -> None:
         self._posterior, self._draws = posterior, draws
+        self._assessment = Assessment(posterior, seed)
         self.backend = backend
         self.random_seed = seed
         self.diagnostics = draws.diagnostics
@@ -61,16 +71,99 @@ class Fit:
             "Back end": f"{backends.BACKENDS[self.backend]}: {self._draws.method}",
             "Draws": f"{chains} chain{'s' * (chains > 1)} of {draws:,}, seed {self.random_seed}",
         }
-        return summarize(self._posterior, facts, prob)
+        return summarize(self._posterior, facts, self._assessment.conflicts, prob)
+
+    def criteria(self, likelihood: str = "marginal") -> pd.DataFrame:
+        """DIC with Spiegelhalter's and with Plummer's penalty, WAIC and PSIS-LOO, on the deviance scale.
+
+        The "marginal" likelihood has the latent variables integrated out, and speaks of new people. The
+        "conditional" one is given them, and speaks of new data from the same people. `penalty` is the
+        effective number of parameters, `se` the sampling error, and `mcse` the Monte Carlo error.
+        """
+        return assessment_of(self).criteria(likelihood).table.copy()
+
+    def casewise_criteria(self, likelihood: str = "marginal") -> pd.DataFrame:
+        """Each case's share of each criterion, and its Pareto k, on the input's index."""
+        index = self._posterior.dataset.require_cases("Criteria for single cases")
+        pointwise = assessment_of(self).criteria(likelihood).pointwise
+        return pointwise.set_axis(index[pointwise.index]).assign(likelihood=likelihood)
+
+    def log_marginal_likelihood(self) -> Estimate:
+        """By bridge sampling, with `value` and `mcse`. It depends on the priors' widths."""
+        return assessment_of(self).evidence
+
+    def fit_indices(self, prob: float = 0.95) -> pd.DataFrame:
+        """The predictive p-value of the likelihood-ratio statistic, BRMSEA, BCFI and the like, and SRMR."""
+        found = assessment_of(self)
+        return fit_indices(
+            self._posterior, found.saturated, found.divergence.mean(), prob, found.rng("baseline")
+        )
+
+    def residuals(self, prob: float = 0.95) -> pd.DataFrame:
+        """Observed minus implied correlations. The intervals are of observed minus replicated ones."""
+        return residual_correlations(self._posterior, assessment_of(self).saturated, prob)
+
+    def modification_indices(self) -> pd.DataFrame:
+        """For each fixed, tied or absent term: how the deviance and the term would change if freed."""
+        return modification_indices(self._posterior, assessment_of(self).linearization)
+
+    def prior_sensitivity(self) -> pd.DataFrame:
+        """By parameter: sensitivity to power-scaling the priors and the likelihood, and any conflict."""
+        return prior_sensitivity(self._posterior, assessment_of(self).linearization)
+
+    def effects(self, standardized: bool = False, prob: float = 0.95) -> pd.DataFrame:
+        """The direct, indirect and total effect of each predictor on each outcome that it leads to."""
+        return effects(self._posterior, standardized, prob)
+
+    def reliability(self, prob: float = 0.95) -> pd.DataFrame:
+        """Omega for each factor: its share of the variance of its items' sum, with reversed items turned."""
+        return reliability(self._posterior, prob)
+
+    def probability(self, hypothesis: str, standardized: bool = False) -> float:
+        """The share of draws in which a comparison of labels holds, such as "a*b > 0" or "a > 0 & b > a"."""
+        return probability(self._posterior, hypothesis, standardized)
+
+    def scores(self, data: Data | None = None) -> pd.DataFrame:
+        """Each latent variable's posterior mean, and its SD as `name_sd`, for these cases or new ones."""
+        return scores(self._posterior, data)
+
+    def plausible_values(
+        self, data: Data | None = None, draws: int = 20, random_seed: int | None = None
+    ) -> pd.DataFrame:
+        """Draws of the latent variables, indexed by draw and by the input's index."""
+        return plausible_values(self._posterior, data, draws, self._rng("plausible", draws, random_seed))
+
+    def predict(self, data: Data, outcomes: str | Sequence[str] | None = None) -> pd.DataFrame:
+        """The predictive mean of each outcome given the rest of each row, and its SD as `name_sd`.
+
+        The default outcomes are the modelled columns that `data` lacks; if none, those at the end of the
+        regressions; if there are no regressions, each variable in turn.
+        """
+        return predict(self._posterior, data, outcomes)
 
     def predictive(self, draws: int = 100, random_seed: int | None = None) -> pd.DataFrame:
         """Simulated data sets, one for each of `draws` draws, indexed by draw and by the input's index.
 
         They have the fitted data's groups, covariates and missing cells. After `prior_only=True` they are
-        prior predictive. By default the seed is the fit's.
+        prior predictive.
         """
-        check_count("draws", draws, 1)
-        return predictive_data(self._posterior, draws, self._rng(random_seed))
+        return predictive_data(self._posterior, draws, self._rng("predictive", draws, random_seed))
+
+    def predictive_check(
+        self,
+        discrepancy: Callable[..., Any],
+        draws: int = 500,
+        prob: float = 0.95,
+        random_seed: int | None = None,
+    ) -> pd.DataFrame:
+        """Compares `discrepancy(data)` between the data and simulated data sets. It may give several numbers.
+
+        A function of two arguments also gets the draw's implied `.mean` and `.cov`, or a dict of them by
+        group. `ppp` is the share of simulated data sets whose value exceeds the data's.
+        """
+        return predictive_check(
+            self._posterior, discrepancy, draws, prob, self._rng("check", draws, random_seed)
+        )
 
     @cached_property
     def idata(self) -> Any:
@@ -81,10 +174,17 @@ class Fit:
         state = "converged" if self.converged else "NOT converged"
         return f"<Fit on {backends.BACKENDS[self.backend]}, {state}: see .summary() and .estimates()>"
 
-    def _rng(self, seed: int | None = None) -> np.random.Generator:
-        """A stream of its own for each call, so that no result depends on what was asked for before."""
-        check_count("random_seed", seed or 0, 0)
-        return np.random.default_rng([self.random_seed if seed is None else seed, 1])
+    def _rng(self, purpose: str, draws: int, seed: int | None) -> np.random.Generator:
+        """By default from the fit's seed."""
+        check_count("draws", draws, 1)
+        check_count("random_seed", 0 if seed is None else seed, 0)
+        return self._assessment.rng(purpose, seed)
+
+
+def assessment_of(fit: Fit) -> Assessment:
+    if fit._posterior.plan.prior_only:
+        raise SemError("This needs a posterior, and the fit was made with prior_only=True.")
+    return fit._assessment
 
 
 def fit_plan(

@@ -15,6 +15,7 @@ from semsyntax.numeric.latent import draw_cases, residual_reliability
 from semsyntax.numeric.mode import find_mode, scatter
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.signs import Signs
+from semsyntax.plan.stretching import stretched
 from semsyntax.progress import watch
 
 _LEAST_SHARE = 0.01  # of the draws, for discarding the rest to be affordable
@@ -33,6 +34,11 @@ def _request(plan: Plan, settings: Settings, rng: np.random.Generator, timer: Ti
             check_identified(density)
         mode = find_mode(density, first_guess(density), rng)
         at_mode = density.prior(mode.free)[0]
+        if not (settings.specialize or plan.prior_only):
+            better = stretched(plan, at_mode.stated, mode.covariance)
+            if better is not plan:
+                plan, density = better, Density(better)
+                mode = find_mode(density, mode.free, rng, starts=1)
         return Request(
             plan,
             density.coordinates,

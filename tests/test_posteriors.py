@@ -9,6 +9,12 @@ from scipy import stats
 import semsyntax as ss
 
 BACKENDS = ["stan", "jags"]
+BLAVAANS_CRITERIA = {  # DIC, WAIC and LOOIC, from the runs in tests/reference
+    "cfa": [7535.81, 7540.10, 7540.18],
+    "democracy": [3174.05, 3178.55, 3179.03],
+    "growth": [4996.29, 4996.78, 4996.83],
+    "invariance": [7508.12, 7515.78, 7516.16],
+}
 
 
 @pytest.mark.parametrize(
@@ -24,6 +30,10 @@ def test_blavaans_posterior(name, backend):
     assert fit.converged
     assert ((ours["mean"] - blavaan["mean"]) / blavaan.sd).abs().max() < 0.2
     assert (ours.sd / blavaan.sd - 1).abs().max() < 0.2
+    if name in BLAVAANS_CRITERIA:
+        np.testing.assert_allclose(
+            fit.criteria().value[["dic", "waic", "looic"]], BLAVAANS_CRITERIA[name], 0, 2
+        )
 
 
 def assert_matches_grid(row, grid, log_density):

@@ -24,14 +24,16 @@ def causal_order(names: Sequence[str], arrows: Iterable[Edge]) -> tuple[Names, t
     return order, tuple(tuple(group) for group in groups.values() if len(group) > 1)
 
 
-def connected_sets(names: Sequence[str], edges: Iterable[Edge]) -> tuple[Names, ...]:
+def connected_sets[Name](
+    names: Sequence[Name], edges: Iterable[tuple[Name, Name]]
+) -> tuple[tuple[Name, ...], ...]:
     """The sets of two or more names that edges join, each in the order of `names`."""
     set_of = {name: {name} for name in names}
     for first, second in edges:
         if second not in set_of[first]:
             joined = set_of[first] | set_of[second]
             set_of.update(dict.fromkeys(joined, joined))
-    members: dict[int, list[str]] = {}
+    members: dict[int, list[Name]] = {}
     for name in names:
         members.setdefault(id(set_of[name]), []).append(name)
     return tuple(tuple(found) for found in members.values() if len(found) > 1)

@@ -57,6 +57,15 @@ class Dataset:
         )
         return pd.concat(frames).sort_index()
 
+    def pooled_moments(self, names: Sequence[str]) -> Array:
+        """The sums of squares and products of an intercept and these variables, over all groups."""
+        total = np.zeros((1 + len(names), 1 + len(names)))
+        for sample in self.samples:
+            own = sample.select(tuple(name for name in names if name in sample.names))
+            at, mean = [0, *(1 + names.index(name) for name in own.names)], np.append(1, own.mean)
+            total[np.ix_(at, at)] += own.size * (np.outer(mean, mean) + np.pad(own.cov, (1, 0)))
+        return total
+
     def require_cases(self, purpose: str) -> pd.Index:
         """The input's index, for what cannot be computed from moments alone."""
         if self.index is None:

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from semsyntax.arrays import Array, Indices
+from semsyntax.arrays import Array, Indices, Mask
 from semsyntax.errors import SemError, listing
 
 
@@ -47,19 +47,15 @@ class Sample:
 
     @cached_property
     def patterns(self) -> list[Pattern]:
-        return [] if self.raw is None else find_patterns(self.raw)
+        return [] if self.raw is None else find_patterns(np.isnan(self.raw))
 
     @cached_property
     def pseudo_cases(self) -> list[Array]:
-        """For each pattern, few columns with the sums of squares and products of its filled cases.
-
-        Each has a first row for the intercept.
-        """
+        """For each pattern, those of its filled cases."""
         found = []
         for pattern in self.patterns:
             present = np.delete(np.arange(len(self.names)), pattern.missing)
-            rows = np.column_stack([np.ones(len(pattern.members)), self.cases[pattern.members][:, present]])
-            root = (np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows).T
+            root = pseudo_cases(self.cases[np.ix_(pattern.members, present)])
             filled = np.outer([1, *self.mean], root[0])
             filled[1 + present] = root[1:]
             found.append(filled)
@@ -69,6 +65,11 @@ class Sample:
     def incomplete(self) -> tuple[str, ...]:
         lacking = () if self.raw is None else np.flatnonzero(np.isnan(self.raw).any(axis=0))
         return tuple(self.names[column] for column in lacking)
+
+    @property
+    def complete_pattern(self) -> Pattern:
+        lacking = [np.arange(0), *(pattern.members for pattern in self.patterns)]
+        return Pattern(np.arange(0), np.delete(np.arange(self.size), np.concatenate(lacking)))
 
     @property
     def complete_count(self) -> int:
@@ -87,9 +88,8 @@ class Sample:
         )
 
 
-def find_patterns(cases: Array) -> list[Pattern]:
-    """The patterns that lack something, those that lack least first."""
-    absent = np.isnan(cases)
+def find_patterns(absent: Mask) -> list[Pattern]:
+    """The patterns that lack something, those that lack least first. `absent` is cases by variables."""
     incomplete = np.flatnonzero(absent.any(axis=1))
     if not len(incomplete):
         return []
@@ -97,6 +97,12 @@ def find_patterns(cases: Array) -> list[Pattern]:
     order = np.lexsort([*keys.T, absent[incomplete].sum(axis=1)])
     starts = np.flatnonzero((keys[order][1:] != keys[order][:-1]).any(axis=1)) + 1
     return [Pattern(np.flatnonzero(absent[own[0]]), own) for own in np.split(incomplete[order], starts)]
+
+
+def pseudo_cases(cases: Array) -> Array:
+    """Few columns with the sums of squares and products of these cases, under a row for the intercept."""
+    rows = np.column_stack([np.ones(len(cases)), cases])
+    return (np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows).T
 
 
 def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:

@@ -1,6 +1,5 @@
 """The log posterior density in free coordinates, with its gradient and curvature."""
 
-import math
 from collections import defaultdict
 
 import numpy as np
@@ -58,16 +57,24 @@ class Density:
         """The point, and its log prior density with every Jacobian; NaN outside the support."""
         sampled, total = self.coordinates.constrain(free)
         point = self.coordinates.expand(sampled)
-        total = total + point.log_jacobian
+        total = total + point.log_jacobian + self.log_priors(point.stated).sum(axis=-1)
+        return point, total + self.log_joint_priors(point.values)
+
+    def log_priors(self, stated: Array) -> Array:
+        """Each parameter's own."""
+        terms = np.empty(stated.shape)
         for family, stretched, own, arguments in self._families:
-            stated = point.stated[..., own]
-            terms = family.log_density((stated + 1) / 2 if stretched else stated, *arguments)
-            total += terms.sum(axis=-1) - stretched * len(own) * math.log(2)
+            terms[..., own] = family.at(stated[..., own], arguments, stretched)
+        return terms
+
+    def log_joint_priors(self, values: Array) -> Array:
+        """Those of correlation matrices; NaN unless they are positive definite."""
+        total = np.zeros(values.shape[:-1])
         for block, moments in zip(self.plan.blocks, self._moments, strict=True):
             for found in block.covariance_sets:
                 if found.has_joint_prior:
-                    total += (found.lkj - 1) * _log_det(moments, point.values, list(found.members))
-        return point, total
+                    total += (found.lkj - 1) * _log_det(moments, values, list(found.members))
+        return total
 
     def gradient_and_curvature(self, free: Array) -> tuple[Array, Array]:
         """The curvature is minus the Hessian, with the likelihood's part in expectation."""

@@ -1,45 +1,71 @@
-"""Every variable and residual given some of the data, from their exact conditional distribution."""
+"""Every variable given some of the data, from its exact conditional distribution."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from semsyntax.arrays import Array
-from semsyntax.numeric.missing import Gaps
-from semsyntax.numeric.moments import MomentMap, Moments, submatrix
+from semsyntax.numeric.missing import Columns
+from semsyntax.numeric.moments import MomentMap, Moments, diagonal, submatrix
 from semsyntax.plan.parts import Block
 
 
-def draw_cases(
-    block: Block, values: Array, rng: np.random.Generator, given: list[int] | None = None
-) -> tuple[Array, Array]:
-    """One draw of every variable and of its residual, each cases by variables, at these parameter values.
+class Conditional:
+    """Given what `cases` has in the columns `given`; by default, in all.
 
-    It is given what the data have in the columns `given`; by default, in all. Simulates the residuals and
-    corrects them by their regression on those columns, which also works where zero variances make the
-    conditional covariance matrix singular.
+    Results are draws by variables by cases.
     """
-    columns = list(range(len(block.observed))) if given is None else given
-    variables, cases = [block.observed[column] for column in columns], block.data.cases[:, columns]
-    implied = MomentMap(block)(values)
-    varying = np.flatnonzero(np.diag(implied.residual)).tolist()
-    residuals = np.zeros((block.data.size, len(block.names)))
-    root = np.linalg.cholesky(submatrix(implied.residual, varying))
-    residuals[:, varying] = rng.standard_normal((block.data.size, len(varying))) @ root.T
-    surprise = np.nan_to_num(cases - (implied.mean + residuals @ implied.total.T)[:, variables])
-    precision = np.linalg.inv(submatrix(implied.cov, variables))
-    Gaps.of_cases(cases).complete(precision[None], surprise.T[None])
-    residuals += surprise @ precision @ _with_residuals(implied, variables)
-    return implied.mean + residuals @ implied.total.T, residuals
+
+    def __init__(self, block: Block, cases: Array, given: Sequence[int] | None = None) -> None:
+        at = list(range(len(block.observed)) if given is None else given)
+        self._variables, self._cases = [block.observed[column] for column in at], cases[:, at].T
+        self._columns = Columns(np.isnan(self._cases))
+        self._varying = [
+            variable for variable, cell in sorted(block.variances.items()) if not cell.row.is_zero
+        ]
+        self.work = self._columns.work + len(block.names) * len(cases)
+
+    def moments(self, implied: Moments, targets: list[int]) -> tuple[Array, Array]:
+        """The means and the variances of these variables."""
+        precision = np.linalg.inv(submatrix(implied.cov, self._variables))
+        covariances = implied.cov[:, targets][:, :, self._variables]
+        slopes = covariances @ precision
+        completed = self._columns.complete(self._cases - implied.mean[:, self._variables, None], precision)
+        variances = diagonal(implied.cov)[:, targets] - np.vecdot(slopes, covariances)
+        return (
+            implied.mean[:, targets, None] + slopes @ completed.residuals,
+            np.maximum(variances[:, :, None] + self._columns.added_variance(completed, slopes), 0),
+        )
+
+    def draw_residuals(self, implied: Moments, rng: np.random.Generator) -> Array:
+        """Simulates them, and corrects them by their regression on the data.
+
+        That also works where zero variances make the conditional covariance matrix singular.
+        """
+        root = np.zeros((*implied.mean.shape, len(self._varying)))
+        root[:, self._varying] = np.linalg.cholesky(submatrix(implied.residual, self._varying))
+        residuals = root @ rng.standard_normal((len(root), len(self._varying), self._cases.shape[1]))
+        total = implied.total[:, self._variables]
+        precision = np.linalg.inv(submatrix(implied.cov, self._variables))
+        surprise = self._cases - implied.mean[:, self._variables, None] - total @ residuals
+        slopes = implied.residual @ total.mT @ precision
+        return residuals + slopes @ self._columns.complete(surprise, precision).residuals
+
+    def draw(self, implied: Moments, rng: np.random.Generator) -> Array:
+        return implied.mean[:, :, None] + implied.total @ self.draw_residuals(implied, rng)
+
+
+def draw_cases(block: Block, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """One draw of every variable and of its residual, each cases by variables, at these values."""
+    implied = MomentMap(block)(values[None])
+    residuals = Conditional(block, block.data.cases).draw_residuals(implied, rng)[0].T
+    return implied.mean[0] + residuals @ implied.total[0].T, residuals
 
 
 def residual_reliability(block: Block, values: Array) -> Array:
     """By variable, the share of its residual variance that a complete case reveals; NaN if it has none."""
     implied = MomentMap(block)(values)
-    covariances = _with_residuals(implied, block.observed)
+    covariances = implied.total[block.observed] @ implied.residual
     slopes = np.linalg.solve(submatrix(implied.cov, block.observed), covariances)
     with np.errstate(invalid="ignore"):
         return (slopes * covariances).sum(axis=0) / np.diag(implied.residual)
-
-
-def _with_residuals(implied: Moments, variables: list[int]) -> Array:
-    """The covariances of these variables with every residual."""
-    return implied.total[variables] @ implied.residual

@@ -1,19 +1,22 @@
 """The normal likelihood, with latent variables and missing values integrated out, given fixed covariates."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
 
 from semsyntax.arrays import Array, Indices
-from semsyntax.data.sample import Pattern, Sample
-from semsyntax.numeric.missing import CaseDensity, Gaps
-from semsyntax.numeric.moments import MomentMap, Moments, diagonal, log_det_correlation, submatrix
+from semsyntax.data.sample import Sample
+from semsyntax.numeric.missing import CaseDensity
+from semsyntax.numeric.moments import MomentMap, Moments, log_det_correlation, submatrix
+from semsyntax.numeric.statistics import Statistics
 from semsyntax.plan.parts import Block
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _REPRESENTATIVES = 24  # patterns, for the expected information
+_CASES_AT_ONCE = 2_000
+_MAX_PRODUCTS = 20_000_000  # of two variables in one case
 
 
 class Likelihood:
@@ -30,13 +33,13 @@ class Likelihood:
         """The gradient of the log density."""
         return sum((block.score(values) for block in self.blocks), np.zeros(values.shape))
 
-    def information(self, values: Array, jacobian: Array) -> Array:
+    def information(self, values: Array, jacobian: Array, exact: bool = False) -> Array:
         """The expected information at one point, in coordinates that move the values by this Jacobian."""
         total = np.zeros((jacobian.shape[1], jacobian.shape[1]))
         for block in self.blocks:
             moving = np.flatnonzero(jacobian[block.slots].any(axis=0))
             by_cell = jacobian[np.ix_(block.slots, moving)]
-            total[np.ix_(moving, moving)] += by_cell.T @ block.information(values) @ by_cell
+            total[np.ix_(moving, moving)] += by_cell.T @ block.information(values, exact) @ by_cell
         return total
 
 
@@ -59,38 +62,33 @@ class BlockLikelihood:
         )
         self._to_values = np.equal.outer(self.slots, np.arange(size)).astype(float)
 
-        pseudo_cases = self._sample.pseudo_cases
-        ends = np.cumsum([0, *(own.shape[1] for own in pseudo_cases)])
-        patterns = zip(self._sample.patterns, ends, ends[1:], strict=False)
-        self._gaps = Gaps(
-            [Pattern(pattern.missing, np.arange(first, end)) for pattern, first, end in patterns]
-        )
-        self._pseudo_cases = np.hstack([np.empty((1 + len(block.observed), 0)), *pseudo_cases])
-        self._work = self._pseudo_cases.size + self._gaps.work
+        self.statistics = Statistics.observed(block)
 
     def log_density(self, values: Array) -> Array:
-        return self.moments.over(values, self._log_density, self._work)
+        return self.moments.over(values, self._log_density, self.statistics.columns.work)
 
     def score(self, values: Array) -> Array:
-        return self.moments.over(values, self._score, self._work + len(self._observed) * len(self.slots))
+        work = self.statistics.columns.work + len(self._observed) * len(self.slots)
+        return self.moments.over(values, self._score, work)
 
     def casewise(self, values: Array) -> Array:
-        """With cases along the last axis. Each is given the covariates that it has."""
-        joint, given = self._case_densities
-        exogenous = self._block.exogenous
+        """With cases along the last axis."""
+        parts = [self.over_draws(density, values) for density in self.case_densities(_CASES_AT_ONCE)]
+        return np.concatenate(parts, axis=-1)
 
-        def work(draws: Array) -> Array:
-            mean, cov = self.observed_moments(draws)
-            return joint(mean, cov) - (
-                given(mean[:, exogenous], submatrix(cov, exogenous)) if exogenous else 0
-            )
+    def case_densities(self, most: int) -> Iterator["GivenCovariates"]:
+        """Of consecutive runs of cases."""
+        step = max(min(most, _MAX_PRODUCTS // len(self._observed) ** 2), 1)
+        for start in range(0, self._sample.size, step):
+            yield GivenCovariates(self._sample.cases[start : start + step], self._block.exogenous)
 
-        return self.moments.over(values, work, joint.work)
+    def over_draws(self, density: "GivenCovariates", values: Array) -> Array:
+        return self.moments.over(values, lambda draws: density(*self.observed_moments(draws)), density.work)
 
-    def information(self, values: Array) -> Array:
-        """Among the varying cells. With many patterns it is approximate, but has the right rank."""
+    def information(self, values: Array, exact: bool = False) -> Array:
+        """Among the varying cells. Unless `exact`, a sample of the patterns gives it, with the right rank."""
         implied, total = self.moments(values), np.zeros((len(self.slots), len(self.slots)))
-        for count, present in self._representatives:
+        for count, present in _representatives(self._sample, math.inf) if exact else self._representatives:
             a, b, of_mean, _ = self._sensitivities(implied, self._observed[present])
             cross = a.T @ b
             total += count * ((a.T @ a) * (b.T @ b) + cross * cross.T + of_mean.T @ of_mean)
@@ -101,49 +99,25 @@ class BlockLikelihood:
         return implied.mean[..., self._observed], submatrix(implied.cov, self._observed)
 
     @cached_property
-    def _case_densities(self) -> tuple[CaseDensity, CaseDensity]:
-        return CaseDensity(self._sample.cases), CaseDensity(self._sample.cases[:, self._block.exogenous])
-
-    @cached_property
     def _representatives(self) -> list[tuple[float, Indices]]:
-        return _representatives(self._sample)
+        return _representatives(self._sample, _REPRESENTATIVES)
 
     def _log_density(self, draws: Array) -> Array:
         mean, cov = self.observed_moments(draws)
-        log_det = log_det_correlation(cov) + np.log(diagonal(cov)).sum(axis=-1)
-        cov[np.isnan(log_det)] = np.eye(len(self._observed))
-        precision = np.linalg.inv(cov)
-        _, scatter, covariances = self._completed(mean, precision)
-        misfit = (precision * scatter).sum(axis=(-2, -1))
-        total = -0.5 * self._sample.size * (len(self._observed) * _LOG_TWO_PI + log_det + misfit)
-        if covariances:
-            counts = np.square(self._pseudo_cases[0])
-            total += self._gaps.log_volumes(covariances, (len(draws), len(counts))) @ counts
-        return total - self._of_covariates
+        singular, columns = np.isnan(log_det_correlation(cov)), self.statistics.columns
+        cov[singular] = np.eye(len(self._observed))
+        total = columns.log_density(columns.centre(self.statistics.cases, mean), cov).sum(axis=1)
+        return np.where(singular, np.nan, total - self._of_covariates)
 
     def _score(self, draws: Array) -> Array:
         """By Fisher's identity, it is that of the complete data's expected statistics."""
-        implied = self.moments(draws)
+        implied, columns = self.moments(draws), self.statistics.columns
         a, b, of_mean, whitening = self._sensitivities(implied, self._observed)
-        gap, scatter, covariances = self._completed(implied.mean[:, self._observed], whitening.mT @ whitening)
-        self._gaps.add_uncertainty(scatter, covariances, np.square(self._pseudo_cases[0]) / self._sample.size)
+        residuals = columns.centre(self.statistics.cases, implied.mean[:, self._observed])
+        gap, scatter = columns.expected_moments(residuals, whitening.mT @ whitening)
         excess = whitening @ scatter @ whitening.mT - np.eye(len(self._observed))
         by_cell = (a * (excess @ b) + (whitening @ gap[..., None]) * of_mean).sum(axis=-2)
         return self._sample.size * by_cell @ self._to_values
-
-    def _completed(self, mean: Array, precision: Array) -> tuple[Array, Array, list[Array]]:
-        """The residuals' mean and mean square, with conditional means for what is missing."""
-        gap = self._sample.mean - mean
-        scatter = self._sample.cov + gap[:, :, None] * gap[:, None, :]
-        if not self._gaps.work:
-            return gap, scatter, []
-        ones = self._pseudo_cases[0]
-        filled = self._pseudo_cases[1:] - mean[:, :, None] * ones
-        completed = filled.copy()
-        covariances = self._gaps.complete(precision, completed)
-        gap += (completed - filled) @ ones / self._sample.size
-        scatter += (completed @ completed.mT - filled @ filled.mT) / self._sample.size
-        return gap, scatter, covariances
 
     def _sensitivities(self, implied: Moments, present: Indices) -> tuple[Array, Array, Array, Array]:
         """A cell moves the whitened covariance matrix by a bᵀ + b aᵀ, and the mean by a multiple of a.
@@ -158,14 +132,27 @@ class BlockLikelihood:
         return a, b, a * multiple, whitening
 
 
-def _representatives(sample: Sample) -> list[tuple[float, Indices]]:
+class GivenCovariates:
+    """The log density of each case, given the covariates that it has. `given` has their columns."""
+
+    def __init__(self, cases: Array, given: list[int]) -> None:
+        self._joint, self._covariates, self._given = CaseDensity(cases), CaseDensity(cases[:, given]), given
+        self.work = self._joint.work
+
+    def __call__(self, mean: Array, cov: Array) -> Array:
+        """Draws by cases."""
+        joint, given = self._joint(mean, cov), self._given
+        return joint - self._covariates(mean[:, given], submatrix(cov, given)) if given else joint
+
+
+def _representatives(sample: Sample, most: float) -> list[tuple[float, Indices]]:
     """A systematic sample of the patterns, with any that add a pair of variables, and their weights."""
     counts = np.array([sample.complete_count, *(len(pattern.members) for pattern in sample.patterns)])
     every = np.arange(len(sample.names))
     present = [every, *(np.delete(every, pattern.missing) for pattern in sample.patterns)]
     weights = counts.astype(float)
-    if len(counts) > _REPRESENTATIVES:
-        step = sample.size / _REPRESENTATIVES
+    if len(counts) > most:
+        step = sample.size / most
         weights = np.diff(np.floor(np.cumsum(counts) / step + 0.5), prepend=0) * step
     seen = np.zeros((len(every), len(every)), dtype=bool)
     for index in np.argsort(-weights, kind="stable"):

@@ -26,12 +26,13 @@ class Mode:
     covariance: Array  # the inverse curvature
 
 
-def find_mode(density: Density, guess: Array, rng: np.random.Generator) -> Mode:
+def find_mode(density: Density, guess: Array, rng: np.random.Generator, starts: int | None = None) -> Mode:
     """The highest of the modes reached from the guess and from points scattered around it."""
     first = _feasible(density, guess, rng)
-    best, constrained = _climb(density, first, None), sorted(density.plan.constrained)
+    best, constrained = _climb(density, first.copy(), None), sorted(density.plan.constrained)
+    starts = starts or (_CONSTRAINED_STARTS if constrained and density.plan.derived else _STARTS)
     first[constrained] = guess[constrained]
-    for _ in range((_CONSTRAINED_STARTS if constrained and density.plan.derived else _STARTS) - 1):
+    for _ in range(starts - 1):
         start = first + 0.3 * density.units * rng.standard_normal(len(guess))
         if np.isfinite(density(start)):
             best = max(best, _climb(density, start, best), key=lambda mode: mode.log_density)

@@ -35,25 +35,32 @@ class MomentMap:
     def residual(self, values: Array) -> Array:
         return self._residual.fill(values, symmetric=True)
 
-    def __call__(self, values: Array) -> Moments:
+    def total(self, values: Array) -> Array:
         inner = self._predictors
         paths = self._paths.fill(values)[..., :inner]
         total = np.broadcast_to(np.eye(self._size), (*values.shape[:-1], self._size, self._size)).copy()
         total[..., :inner] += paths @ np.linalg.inv(np.eye(inner) - paths[..., :inner, :])
-        residual = self.residual(values)
+        return total
+
+    def __call__(self, values: Array) -> Moments:
+        residual, total = self.residual(values), self.total(values)
         mean = (total @ diagonal(self._intercepts.fill(values))[..., None])[..., 0]
         return Moments(residual, total, mean, total @ residual @ total.mT)
 
-    def over(self, values: Array, work: Callable[[Array], Array], per_draw: int = 0) -> Array:
-        """Applies `work` to a few draws at a time, whose moments or `per_draw` numbers take little memory."""
-        draws = values.reshape(-1, values.shape[-1])
+    def chunks(self, draws: int, per_draw: int = 0) -> list[Indices]:
+        """Runs of draws whose moments, or `per_draw` numbers a draw, take little memory."""
         step = max(1, _CHUNK_ELEMENTS // max(per_draw, self._size**2))
-        first = work(draws[:step])
-        result = np.empty((len(draws), *first.shape[1:]))
-        result[:step] = first
-        for start in range(step, len(draws), step):
-            result[start : start + step] = work(draws[start : start + step])
-        return result.reshape((*values.shape[:-1], *first.shape[1:]))
+        return np.split(np.arange(draws), range(step, draws, step))
+
+    def over(self, values: Array, work: Callable[[Array], Array], per_draw: int = 0) -> Array:
+        """Applies `work` to one run of draws at a time. `values` may have any leading axes."""
+        draws, result = values.reshape(-1, values.shape[-1]), None
+        for rows in self.chunks(len(draws), per_draw):
+            part = work(draws[rows])
+            result = np.empty((len(draws), *part.shape[1:])) if result is None else result
+            result[rows] = part
+        assert result is not None
+        return result.reshape((*values.shape[:-1], *result.shape[1:]))
 
 
 class _Pattern:
@@ -84,10 +91,14 @@ def submatrix(matrices: Array, indices: list[int] | Indices) -> Array:
     return matrices[..., indices, :][..., indices]
 
 
+def correlations(covariances: Array) -> Array:
+    sd = np.sqrt(diagonal(covariances))
+    return covariances / (sd[..., :, None] * sd[..., None, :])
+
+
 def log_det_correlation(covariances: Array) -> Array:
     """The log determinant of each matrix's correlation matrix; NaN unless it is positive definite."""
     with np.errstate(all="ignore"):
-        sd = np.sqrt(diagonal(covariances))
-        correlations = covariances / (sd[..., :, None] * sd[..., None, :])
-        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(correlations), correlations, 0))
+        found = correlations(covariances)
+        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(found), found, 0))
         return np.log(np.where(eigenvalues > 1e-14, eigenvalues, np.nan)).sum(axis=-1)

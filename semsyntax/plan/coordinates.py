@@ -38,7 +38,7 @@ class Coordinates:
         self._plan = plan
         bounds = np.array([parameter.prior.bounds for parameter in plan.parameters])
         for gap in plan.region.gaps:
-            bounds[gap.parameter] = 0, np.inf if gap.width is None else 1
+            bounds[gap.parameter] = gap.bounds
         bounds[list(plan.partial)] = -np.inf, np.inf
         finite = np.isfinite(bounds)
         self.bounded = finite.any(axis=1)
@@ -121,6 +121,10 @@ class Coordinates:
                     stated[..., shift.intercept] -= amount
             by_block.append(origins)
         return Point(stated, values, by_block, log_jacobian)
+
+    def centred(self, stated: Array) -> Array:
+        """stated -> sampled, for a plan with plain coordinates, in which only the shifts lie between them."""
+        return 2 * stated - self.expand(stated).stated
 
     def values(self, stated: Array) -> Array:
         count = stated.shape[-1]

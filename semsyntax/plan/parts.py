@@ -8,16 +8,15 @@ parameter k's prior is stated on, or, past the parameters, a derived value.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
 from semsyntax.algebra.formula import Formula, Leaf, evaluate
 from semsyntax.analysis.constraints import Inequality
 from semsyntax.analysis.structure import Structure
-from semsyntax.arrays import Array
+from semsyntax.arrays import Array, Mask
 from semsyntax.data.sample import Sample
 from semsyntax.priors.prior import Prior
 from semsyntax.table.rows import Row
@@ -77,6 +76,7 @@ class Gap:
     parameter: int
     stated: Formula  # in which the parameter's own leaf is what is sampled
     width: Formula | None  # the distance between the bounds, if there are two
+    bounds: tuple[float, float]  # of what is sampled
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Region:
     gaps: tuple[Gap, ...] = ()  # the same, for a sampler that must not meet an edge; each after those it uses
     walls: tuple[Inequality, ...] = ()  # the rest, which samplers ignore: draws that break one are discarded
 
-    def within_walls(self, stated: Array) -> NDArray[np.bool_]:
+    def within_walls(self, stated: Array) -> Mask:
         within, by_parameter = np.ones(stated.shape[:-1], dtype=bool), np.moveaxis(stated, -1, 0)
         for wall in self.walls:
             within &= evaluate(wall.formula, by_parameter) > 0
@@ -234,6 +234,18 @@ class Plan:
             return cell.value
         parameter = self.parameter(cell)
         return parameter.value if parameter else Leaf(cell.slot)
+
+    def with_plain_coordinates(self) -> "Plan":
+        """The same posterior with no partial correlations and no gaps, and so with edges."""
+        blocks = [
+            replace(
+                block, covariance_sets=tuple(replace(found, partial=False) for found in block.covariance_sets)
+            )
+            for block in self.blocks
+        ]
+        return replace(
+            self, blocks=tuple(blocks), region=Region(walls=self.region.inequalities + self.region.walls)
+        )
 
     def block_of(self, cell: Cell) -> Block:
         return self.blocks[cell.row.block - 1]

@@ -122,10 +122,10 @@ def _implied(found: Isolated) -> list[Formula]:
 
 def _gap(unknown: Leaf, found: Isolated) -> Gap:
     if not found.upper:
-        return Gap(unknown.key, add(reduce(partial(apply, "max"), found.lower), unknown), None)
+        return Gap(unknown.key, add(reduce(partial(apply, "max"), found.lower), unknown), None, (0, math.inf))
     upper = reduce(partial(apply, "min"), found.upper)
     if not found.lower:
-        return Gap(unknown.key, subtract(upper, unknown), None)
+        return Gap(unknown.key, subtract(upper, unknown), None, (0, math.inf))
     lower = reduce(partial(apply, "max"), found.lower)
     width = subtract(upper, lower)
-    return Gap(unknown.key, add(lower, multiply(width, unknown)), width)
+    return Gap(unknown.key, add(lower, multiply(width, unknown)), width, (0, 1))

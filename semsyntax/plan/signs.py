@@ -21,6 +21,7 @@ class Signs:
         """`mode` is any mode; `precision` weighs each path's say."""
         leads = [] if plan.prior_only else _reflections(plan)
         self._flips = np.array([flipped for _, flipped in leads], dtype=bool).reshape(-1, len(mode))
+        self.count = len(leads)  # of independent reflections
         mode = mode.copy()
         for lead, flipped in leads:
             if mode[lead] < 0:
@@ -31,7 +32,7 @@ class Signs:
         self._votes = voters * mode * precision
 
     def align(self, stated: Array) -> Array:
-        if not len(self._flips):
+        if not self.count:
             return stated
         reflected = (stated @ self._votes.T < 0).astype(float)
         return np.where(reflected @ self._flips % 2, -stated, stated)

@@ -1,7 +1,9 @@
 """A plan's draws, and the tables that summarize them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,16 +33,22 @@ class Posterior:
         """Chains by draws by values, on lavaan's scale."""
         return Coordinates(self.plan).values(self.stated)
 
+    @property
+    def flat(self) -> Array:
+        """Draws by values, one chain after another."""
+        return self.values.reshape(-1, self.plan.size)
+
+    def choose(self, count: int, rng: np.random.Generator) -> Array:
+        if count > len(self.flat):
+            raise SemError(f"The fit has only {len(self.flat):,} draws, so it cannot give {count:,}.")
+        return self.flat[rng.choice(len(self.flat), count, replace=False)]
+
     @cached_property
     def cells(self) -> list[Cell]:
         """One for each table row."""
         return [cell for block in self.plan.blocks for cell in block.reported]
 
     def estimates(self, standardized: bool, prob: float) -> pd.DataFrame:
-        if not (isinstance(prob, float) and 0 < prob < 1):
-            raise SemError(f"prob must be between 0 and 1, not {prob!r}.")
-        if standardized not in (True, False):
-            raise SemError(f"standardized must be True or False, not {standardized!r}.")
         cells, quantities = self.cells, self.quantities(standardized)
         figures = np.full((len(quantities), len(_FIGURES)), np.nan)
         moving = []
@@ -53,10 +61,7 @@ class Posterior:
                 figures[index, :4] = value, 0.0, value, value
         if moving:
             stacked = np.stack([quantities[index] for index in moving], axis=-1)
-            flat = np.sort(stacked.reshape(-1, len(moving)).T)
-            with np.errstate(invalid="ignore"):
-                interval = np.quantile(flat, [(1 - prob) / 2, (1 + prob) / 2], axis=1)
-                figures[moving, :4] = np.transpose([flat.mean(axis=1), flat.std(axis=1, ddof=1), *interval])
+            figures[moving, :4] = _summaries(stacked.reshape(-1, len(moving)), prob)
             # The free parameters were diagnosed when they were sampled.
             count = 0 if standardized else len(self.plan.parameters)
             known = {i: c.slot for i, c in enumerate(cells) if c.slot is not None and c.slot < count}
@@ -78,6 +83,8 @@ class Posterior:
 
     def quantities(self, standardized: bool) -> list[Array]:
         """For each table row and then each `:=`: its draws, or a single number if it is constant."""
+        if standardized not in (True, False):
+            raise SemError(f"standardized must be True or False, not {standardized!r}.")
         rows = self._standardized if standardized else [cell_value(cell, self.values) for cell in self.cells]
         known = self.named(rows)
         return rows + [known[definition.name] for definition in self.table.definitions]
@@ -112,6 +119,24 @@ class Posterior:
             for block, sd in zip(self.plan.blocks, self.sd, strict=True)
             for cell in block.reported
         ]
+
+
+def interval(draws: Array, prob: float) -> Array:
+    """The quantiles with `prob` between them, along the first axis."""
+    if not (isinstance(prob, float) and 0 < prob < 1):
+        raise SemError(f"prob must be between 0 and 1, not {prob!r}.")
+    return np.quantile(np.sort(draws.T), [(1 - prob) / 2, (1 + prob) / 2], axis=-1)  # sorting first is faster
+
+
+def summary_columns(draws: Mapping[Any, Array], prob: float) -> pd.DataFrame:
+    """A row for each key."""
+    figures = _summaries(np.column_stack(list(draws.values())), prob)
+    return pd.DataFrame(figures, pd.Index(list(draws)), _FIGURES[:4])
+
+
+def _summaries(draws: Array, prob: float) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.transpose([draws.mean(axis=0), draws.std(axis=0, ddof=1), *interval(draws, prob)])
 
 
 def _convergence(diagnostics: Diagnostics) -> Array:

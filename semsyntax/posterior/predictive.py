@@ -1,49 +1,120 @@
-"""Data sets simulated from the draws, with the design of the one that was fitted."""
+"""Data sets simulated from the draws with the design of the one that was fitted, and checks against them."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
 from semsyntax.errors import SemError
-from semsyntax.numeric.latent import draw_cases
-from semsyntax.plan.parts import Block
-from semsyntax.posterior.estimates import Posterior
+from semsyntax.numeric.latent import Conditional
+from semsyntax.numeric.moments import MomentMap, submatrix
+from semsyntax.posterior.estimates import Posterior, interval
 
 MAX_VALUES = 250_000_000  # 2 GB
 
 
-def predictive_data(posterior: Posterior, count: int, rng: np.random.Generator) -> pd.DataFrame:
-    dataset, blocks = posterior.dataset, posterior.plan.blocks
-    draws = posterior.values.reshape(-1, posterior.plan.size)
-    if not blocks[0].data.size:
-        raise SemError("Simulated data sets take their size from the model's data, and it has none.")
-    if count > len(draws):
-        raise SemError(f"There are only {len(draws):,} draws to simulate {count:,} data sets from.")
-    if count * sum(block.data.size * len(block.observed) for block in blocks) > MAX_VALUES:
-        raise SemError(f"{count:,} data sets of this size would exceed 2 GB. Ask for fewer.")
-    chosen = draws[rng.choice(len(draws), count, replace=False)]
-    sizes = [block.data.size for block in blocks]
-    rows = dataset.rows or np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-    frames = []
-    for group, (block, at) in enumerate(zip(blocks, rows, strict=True)):
-        cases = np.concatenate([replicate(block, values, rng) for values in chosen])
-        frame = pd.DataFrame(
-            cases, pd.MultiIndex.from_product([range(count), at]), list(block.structure.observed)
+@dataclass(frozen=True)
+class Implied:
+    """The moments of one group's observed variables in one draw."""
+
+    mean: pd.Series
+    cov: pd.DataFrame
+
+
+class Simulator:
+    """New cases with the same groups, covariates and missing cells, laid out like the input."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        self._dataset, self._blocks = posterior.dataset, posterior.plan.blocks
+        sizes = [block.data.size for block in self._blocks]
+        if not sum(sizes):
+            raise SemError("Simulated data sets take their size from the model's data, and it has none.")
+        rows = self._dataset.rows or np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
+        used, index = np.sort(np.concatenate(rows)), self._dataset.index
+        self._rows = [np.searchsorted(used, own) for own in rows]
+        self._index = pd.Index(used) if index is None else index[used]
+        self._names = list(dict.fromkeys(name for block in self._blocks for name in block.structure.observed))
+        self._moments = [MomentMap(block) for block in self._blocks]
+        self._given = [Conditional(block, block.data.cases, block.exogenous) for block in self._blocks]
+        self.size = len(used) * len(self._names)
+
+    def observed(self) -> pd.DataFrame:
+        return self._frame([block.data.cases for block in self._blocks])
+
+    def replicate(self, values: Array, rng: np.random.Generator) -> pd.DataFrame:
+        by_group = []
+        for block, moments, given in zip(self._blocks, self._moments, self._given, strict=True):
+            cases = given.draw(moments(values[None]), rng)[0, block.observed].T
+            cases[:, block.exogenous] = block.data.cases[:, block.exogenous]
+            by_group.append(np.where(np.isnan(block.data.cases), np.nan, cases))
+        return self._frame(by_group)
+
+    def implied(self, values: Array) -> Implied | dict[str, Implied]:
+        found = {}
+        for block, moments in zip(self._blocks, self._moments, strict=True):
+            implied, names = moments(values), list(block.structure.observed)
+            cov = pd.DataFrame(submatrix(implied.cov, block.observed), names, names)
+            found[block.label] = Implied(pd.Series(implied.mean[block.observed], names), cov)
+        return found.get("", found)
+
+    def _frame(self, by_group: list[Array]) -> pd.DataFrame:
+        values, groups = (
+            np.full((len(self._index), len(self._names)), np.nan),
+            np.zeros(len(self._index), int),
         )
-        if dataset.grouping.labels:
-            frame[dataset.grouping.column or "group"] = dataset.grouping.values[group]
-        frames.append(frame)
-    result = pd.concat(frames).sort_index()
-    if dataset.index is not None:
-        positions = result.index.get_level_values(1)
-        labels = dataset.index.to_flat_index()[positions]
-        result.index = pd.MultiIndex.from_arrays([result.index.get_level_values(0), labels])
-    return result.rename_axis(["draw", None if dataset.index is None else dataset.index.name])
+        for group, (block, rows, cases) in enumerate(zip(self._blocks, self._rows, by_group, strict=True)):
+            values[np.ix_(rows, [self._names.index(name) for name in block.structure.observed])] = cases
+            groups[rows] = group
+        frame, grouping = pd.DataFrame(values, self._index, self._names), self._dataset.grouping
+        if grouping.labels:
+            frame[grouping.column or "group"] = pd.Index(grouping.values)[groups]
+        return frame
 
 
-def replicate(block: Block, values: Array, rng: np.random.Generator) -> Array:
-    """New cases with the same covariates and the same missing values."""
-    cases = draw_cases(block, values, rng, given=block.exogenous)[0][:, block.observed]
-    cases[:, block.exogenous] = block.data.cases[:, block.exogenous]
-    cases[np.isnan(block.data.cases)] = np.nan
-    return cases
+def predictive_data(posterior: Posterior, count: int, rng: np.random.Generator) -> pd.DataFrame:
+    simulator = Simulator(posterior)
+    if count * simulator.size > MAX_VALUES:
+        raise SemError(f"{count:,} data sets of this size would exceed 2 GB. Ask for fewer.")
+    frames = [simulator.replicate(values, rng) for values in posterior.choose(count, rng)]
+    return pd.concat(frames, keys=range(count), names=["draw"])
+
+
+def predictive_check(
+    posterior: Posterior, discrepancy: Callable[..., Any], count: int, prob: float, rng: np.random.Generator
+) -> pd.DataFrame:
+    posterior.dataset.require_cases("Predictive checks")
+    if not callable(discrepancy):
+        raise SemError(f"The discrepancy must be a function of a DataFrame, not {discrepancy!r}.")
+    required = [p for p in inspect.signature(discrepancy).parameters.values() if p.default is p.empty]
+    realized = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in required) > 1
+    simulator = Simulator(posterior)
+    data = simulator.observed()
+    fixed = None if realized else _figures(discrepancy(data.copy()))
+    of_data, of_replicates = [], []
+    for values in posterior.choose(count, rng):
+        implied = [simulator.implied(values)] if realized else []
+        of_data.append(_figures(discrepancy(data.copy(), *implied)) if fixed is None else fixed)
+        of_replicates.append(_figures(discrepancy(simulator.replicate(values, rng), *implied)))
+    observed, replicated = pd.DataFrame(of_data), pd.DataFrame(of_replicates)
+    if not observed.columns.equals(replicated.columns):
+        raise SemError("The discrepancy must give the same quantities for every data set.")
+    lower, upper = interval(replicated.to_numpy(), prob)
+    ppp = ((replicated > observed) + (replicated == observed) / 2).where(
+        observed.notna() & replicated.notna()
+    )
+    figures = {"observed": observed.mean(skipna=False), "mean": replicated.mean(skipna=False)}
+    return pd.DataFrame(figures | {"lower": lower, "upper": upper, "ppp": ppp.mean(skipna=False)})
+
+
+def _figures(result: Any) -> pd.Series:
+    try:
+        if isinstance(result, pd.DataFrame):
+            return result.stack().astype(float).rename(None)
+        labelled = isinstance(result, pd.Series | dict)
+        return pd.Series(result if labelled else np.ravel(result), dtype=float).rename(None)
+    except (TypeError, ValueError):
+        raise SemError(f"The discrepancy must give numbers, not {type(result).__name__}.") from None

@@ -1,7 +1,7 @@
 """The distributions of the prior language, parameterized as in Stan."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,14 @@ class Family:
     arguments: tuple[str, ...]
     support: tuple[float, float]
     log_density: Callable[..., Array]
+
+    def at(self, x: Array, arguments: Iterable[Array | float], stretched: bool) -> Array:
+        """The log density. `stretched` moves it from (0, 1) to (-1, 1)."""
+        return (
+            self.log_density((x + 1) / 2, *arguments) - math.log(2)
+            if stretched
+            else self.log_density(x, *arguments)
+        )
 
     @property
     def location(self) -> int | None:

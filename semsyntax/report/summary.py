@@ -41,7 +41,7 @@ def verdict(diagnostics: Diagnostics) -> str:
     return f"The sampler did NOT converge: {'; '.join(diagnostics.problems)}. Do not rely on these estimates."
 
 
-def summarize(posterior: Posterior, facts: dict[str, str], prob: float) -> Summary:
+def summarize(posterior: Posterior, facts: dict[str, str], conflicts: Sequence[str], prob: float) -> Summary:
     plan, diagnostics, dataset = posterior.plan, posterior.diagnostics, posterior.dataset
     table = posterior.estimates(standardized=False, prob=prob)
     table["std"] = [float(draws.mean()) for draws in posterior.quantities(standardized=True)]
@@ -53,6 +53,8 @@ def summarize(posterior: Posterior, facts: dict[str, str], prob: float) -> Summa
         "Smallest ESS": f"{diagnostics.min_ess_bulk:,.0f} bulk, {diagnostics.min_ess_tail:,.0f} tail",
     }
     lines = [verdict(diagnostics) if diagnostics.problems else "semsyntax: the sampler converged", ""]
+    if conflicts:
+        lines += ["These priors conflict with the data:", *(f"    {conflict}" for conflict in conflicts), ""]
     if plan.prior_only:
         lines += ["These are draws from the PRIOR: the outcomes in the data were not used.", ""]
     lines += [f"  {name:<16}  {fact}" for name, fact in facts.items()]

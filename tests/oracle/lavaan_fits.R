@@ -12,6 +12,17 @@ record <- function(name, fit) {
   rows[nrow(rows) + 1, ] <- list("", "logl", "", 1, as.numeric(logLik(fit)), NA)
   write.csv(rows, sprintf("tests/reference/%s.lavaan.csv", name), row.names = FALSE, quote = FALSE, na = "")
 }
+record_misfit <- function(name, fit) {
+  indices <- fitMeasures(fit, c("unrestricted.logl", "df", "rmsea", "cfi", "tli", "nfi", "srmr"))
+  rows <- data.frame(lhs = names(indices), op = "index", rhs = "", block = 1, est = as.numeric(indices))
+  rows <- rbind(rows, with(modindices(fit), data.frame(lhs, op, rhs, block, est = mi)))
+  for (block in 1:2) {
+    cells <- as.data.frame(as.table(resid(fit, "cor.bollen")[[block]]$cov), stringsAsFactors = FALSE)
+    rows <- rbind(rows, data.frame(lhs = cells[[1]], op = "residual", rhs = cells[[2]], block, est = cells[[3]]))
+  }
+  rows$est <- round(rows$est, 4)
+  write.csv(rows, sprintf("tests/reference/%s.misfit.csv", name), row.names = FALSE, quote = FALSE)
+}
 for (name in names(examples)) {
   example <- examples[[name]]
   model <- readLines(sprintf("examples/models/%s.lav", example[2]))
@@ -24,8 +35,14 @@ for (name in names(features)) {
   data <- read.csv("examples/data/holzinger.csv")
   # The same gaps as cases.feature() makes.
   for (k in seq_along(feature$gaps)) data[seq_len(nrow(data)) %% (k + 4) == 0, feature$gaps[k]] <- NA
-  record(name, sem(
+  fit <- sem(
     feature$model, data, meanstructure = TRUE, group = feature$options$group, bad.marker.crit = 0,
     group.equal = c("", feature$options$group_equal)[-1], missing = if (length(feature$gaps)) "ml.x" else "listwise"
-  ))
+  )
+  record(name, fit)
+  if (name %in% c("invariance", "missing")) record_misfit(name, fit)
+  if (name == "missing") {
+    scores <- round(lavPredict(fit, assemble = TRUE)[1:3], 3)
+    write.csv(scores, "tests/reference/missing.scores.csv", row.names = FALSE, quote = FALSE)
+  }
 }

@@ -10,9 +10,8 @@ from typing import Any
 
 import cmdstanpy
 import numpy as np
-from numpy.typing import NDArray
 
-from semsyntax.arrays import Array
+from semsyntax.arrays import Array, Mask
 from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan import emit, shared
 from semsyntax.backends.stan.binding import Binding
@@ -159,7 +158,7 @@ def _run(
     return np.ascontiguousarray(table[..., len(stats) : len(stats) + len(metric)]), stats
 
 
-def _met_edge(logs: list[str]) -> NDArray[np.bool_]:
+def _met_edge(logs: list[str]) -> Mask:
     """Chains by iterations: where a path ended at the edge of the positive definite matrices.
 
     Stan calls that a divergence. With no likelihood it is only where the prior is cut, and biases nothing.

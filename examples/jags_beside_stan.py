@@ -1,0 +1,25 @@
+"""JAGS beside Stan, on the democracy model and on a dual change score model.
+
+Usage: jags_beside_stan.py [--max-iterations 2000] [--out FOLDER]
+"""
+
+import argparse
+from pathlib import Path
+
+import semsyntax as ss
+
+HERE = Path(__file__).parent
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--max-iterations", type=int, default=2000, help="of JAGS on the change score model")
+parser.add_argument("--out", type=Path, default=HERE / "figures")
+options = parser.parse_args()
+options.out.mkdir(parents=True, exist_ok=True)
+
+for name, cap in (("democracy", None), ("dual_change", options.max_iterations)):
+    model = ss.Model(
+        (HERE / "models" / f"{name}.lav").read_text(encoding="utf-8"), HERE / "data" / f"{name}.csv"
+    )
+    comparison = ss.compare_backends(model, random_seed=1, max_iterations=cap)
+    print(f"\n{name}\n{comparison}", flush=True)
+    comparison.plot().savefig(options.out / f"{name}_backends.png", dpi=90)

@@ -1,0 +1,138 @@
+"""Fits against one another: by information criteria, and by Bayes factors."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from semsyntax.errors import SemError, listing
+from semsyntax.fit import Fit, assessment_of
+from semsyntax.posterior.batches import Estimate
+from semsyntax.posterior.criteria import CRITERIA
+
+_NEGLIGIBLE = 4.0  # on the deviance scale: below it, the standard error of a difference is itself unreliable
+
+
+def compare(fits: Mapping[str, Fit], criterion: str = "looic", likelihood: str = "marginal") -> pd.DataFrame:
+    """Ranks fits of the same cases and outcomes, best first.
+
+    `difference` is from the best, on the deviance scale. It is `within_noise` if it is under two standard
+    errors, sampling and Monte Carlo together, or under 4. `weight` is by stacking for "looic" and "waic",
+    and proportional to exp(-difference / 2) for "dic" and "dic_jags".
+    """
+    if not isinstance(fits, Mapping) or len(fits) < 2:
+        raise SemError(
+            "compare takes a dict of two or more fits by name, such as {'one': fit1, 'two': fit2}."
+        )
+    if criterion not in CRITERIA:
+        raise SemError(
+            f"criterion must be {listing([repr(name) for name in CRITERIA], last='or')}, not {criterion!r}."
+        )
+    orders = _same_cases(fits, with_covariates=False)
+    found = {name: assessment_of(fit).criteria(likelihood) for name, fit in fits.items()}
+    table = pd.DataFrame({name: own.table.loc[criterion] for name, own in found.items()}).T.infer_objects()
+    if table.value.isna().any():
+        raise SemError(f"{criterion} needs the cases. For summary statistics, use criterion='dic'.")
+    table = table.sort_values("value", kind="stable").drop(columns="penalty_mcse")
+    best = table.index[0]
+    table["difference"] = table.value - table.value[best]
+    table["difference_se"] = np.nan
+    table["weight"] = np.exp(-table.difference / 2) / np.exp(-table.difference / 2).sum()
+    if orders:
+        pointwise = pd.DataFrame(
+            {name: found[name].pointwise[criterion].loc[orders[name]].to_numpy() for name in fits}
+        )
+        table["difference_se"] = pointwise.sub(pointwise[best], axis=0).std() * math.sqrt(len(pointwise))
+        if criterion in {"looic", "waic"}:
+            table["weight"] = _stacking(pointwise / -2)
+    noise = np.sqrt(table.difference_se.fillna(0) ** 2 + table.mcse**2 + table.mcse[best] ** 2)
+    table["within_noise"] = table.difference < np.maximum(2 * noise, _NEGLIGIBLE)
+    table["criterion"] = criterion
+    table["note"] = [
+        "did NOT converge; " * (not fits[name].converged) + table.note[name] for name in table.index
+    ]
+    first = ["value", "difference", "difference_se", "within_noise", "weight", "penalty", "se", "mcse"]
+    return table[[*first, "criterion", "likelihood", "note"]]
+
+
+def bayes_factor(first: Fit, second: Fit) -> Estimate:
+    """The logarithm of the Bayes factor for `first` over `second`, with its Monte Carlo error."""
+    _same_cases({"the first": first, "the second": second}, with_covariates=True)
+    one, two = first.log_marginal_likelihood(), second.log_marginal_likelihood()
+    return Estimate(one.value - two.value, math.hypot(one.mcse, two.mcse))
+
+
+def _stacking(elpd: pd.DataFrame) -> pd.Series:
+    import arviz  # slow to import
+    from arviz_stats.utils import ELPDData
+    from xarray import DataArray
+
+    # Only differences within a case matter, and without them the optimizer's exponentials could underflow.
+    relative = elpd.sub(elpd.max(axis=1), axis=0).clip(lower=-30)
+    constants = {
+        "se": 0.0,
+        "p": 0.0,
+        "n_samples": 0,
+        "n_data_points": len(elpd),
+        "scale": "log",
+        "warning": False,
+    }
+    models = {
+        str(position): ELPDData(elpd=own.sum(), elpd_i=DataArray(own.to_numpy()), good_k=None, **constants)
+        for position, (_, own) in enumerate(relative.items())
+    }
+    weights = arviz.compare(models, round_to="none").weight[list(models)].clip(lower=0)
+    return (weights / weights.sum()).set_axis(elpd.columns)
+
+
+def _same_cases(fits: Mapping[str, Fit], with_covariates: bool) -> dict[str, Sequence[int]]:
+    """For each fit, the positions of its cases in one common order; empty if there are only moments.
+
+    A marginal likelihood also covers any covariates that a fit has had to model.
+    """
+    for name, fit in fits.items():
+        if not isinstance(fit, Fit):
+            raise SemError(f"{name!r} must be a fit, not {type(fit).__name__}.")
+    posteriors = {name: assessment_of(fit).posterior for name, fit in fits.items()}
+    variables = {
+        name: sorted(
+            {
+                variable
+                for block in posterior.plan.blocks
+                for at, variable in enumerate(block.structure.observed)
+                if at not in block.exogenous or (with_covariates and not block.structure.covariates)
+            }
+        )
+        for name, posterior in posteriors.items()
+    }
+    (first, names), *_ = variables.items()
+    for name, own in variables.items():
+        if own != names:
+            differing = [f"'{variable}'" for variable in sorted(set(own) ^ set(names))]
+            raise SemError(
+                f"{first!r} and {name!r} do not model the same variables: only one has {listing(differing)}. "
+                "Put those in both models, with their paths fixed at 0 where they should have none."
+            )
+    datasets = {name: posterior.dataset for name, posterior in posteriors.items()}
+    if any(dataset.index is None for dataset in datasets.values()):
+        moments = {name: dataset.pooled_moments(names) for name, dataset in datasets.items()}
+        for name, own_moments in moments.items():
+            if not np.allclose(own_moments, moments[first], rtol=1e-9):
+                raise SemError(
+                    f"{first!r} and {name!r} were not fitted to the same data: their moments differ."
+                )
+        return {}
+    # Sorting the values pairs the cases whatever their order and index. Equal ones keep their order.
+    cases = {
+        name: d.cases()[names].dropna(how="all").sort_values(names, kind="stable")
+        for name, d in datasets.items()
+    }
+    for name, own_cases in cases.items():
+        if not np.array_equal(own_cases, cases[first], equal_nan=True):
+            counts = len(cases[first]), len(own_cases)
+            detail = (
+                "they have {:,} and {:,}".format(*counts) if len(set(counts)) > 1 else "their values differ"
+            )
+            raise SemError(f"{first!r} and {name!r} were not fitted to the same cases: {detail}.")
+    return {name: own_cases.index for name, own_cases in cases.items()}

@@ -1,0 +1,192 @@
+"""The integral of the samplers' prior, which truncation, positive definiteness and constraints cut."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from semsyntax.algebra.formula import Formula, evaluate, leaves
+from semsyntax.analysis.graph import connected_sets
+from semsyntax.arrays import Array
+from semsyntax.errors import SemError
+from semsyntax.numeric.moments import MomentMap, correlations, submatrix
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.parts import Block, CovarianceSet, Plan
+from semsyntax.priors.prior import Prior
+
+_REPEATS, _PARTICLES = 8, 2_000
+_KEPT_SHARE, _MOVES, _MAX_LEVELS = 0.2, 8, 200
+
+
+@dataclass(frozen=True)
+class _Cut:
+    """One joint factor of the prior. For stated quantities, `at` gives its margin and its log weight."""
+
+    parameters: list[int]
+    at: Callable[[Array], tuple[Array, Array]]
+
+
+def log_prior_mass(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
+    """With its Monte Carlo error. The plan has plain coordinates."""
+    from scipy import special  # slow to import
+
+    marginals = [_Marginal(parameter.prior) for parameter in plan.parameters]
+    total, variance, cuts = sum(marginal.log_mass for marginal in marginals), 0.0, list(_inequalities(plan))
+    involved = {k for cut in cuts for k in cut.parameters}
+    waiting = []
+    for found in plan.covariance_sets:
+        size = len(found.members)
+        flat = [k for k in found.parameters if plan.parameters[k].prior == Prior("lkj", (found.lkj,), "cor")]
+        cut = _definiteness(plan, plan.block_of(found.cells[0]), found)
+        if len(flat) == size * (size - 1) // 2:
+            waiting.append((cut, _log_lkj_constant(size, found.lkj) - len(flat) * math.log(2)))
+        elif found.has_joint_prior:
+            cuts.append(cut)
+            involved.update(cut.parameters)
+    for cut, closed_form in waiting:
+        if involved.intersection(cut.parameters):
+            cuts.append(cut)
+        else:
+            total += closed_form
+
+    medians = np.array([marginal.quantile(np.array(0.5)) for marginal in marginals])
+    joined = [(cut.parameters[0], k) for cut in cuts for k in cut.parameters]
+    clusters = list(connected_sets(range(len(medians)), joined))
+    clusters += [(k,) for k in dict.fromkeys(k for k, _ in joined) if not any(k in own for own in clusters)]
+    for members in clusters:
+
+        def stated(z: Array, members: tuple[int, ...] = members) -> Array:
+            points = np.tile(medians, (len(z), 1))
+            for k, levels in zip(members, special.ndtr(z.T), strict=True):
+                points[:, k] = marginals[k].quantile(levels)
+            return points
+
+        own = [cut for cut in cuts if cut.parameters[0] in members]
+        logs = np.array([_log_share(own, stated, len(members), rng) for _ in range(_REPEATS)])
+        shares = np.exp(logs - logs.max())
+        total += logs.max() + math.log(shares.mean())
+        variance += shares.var(ddof=1) / _REPEATS / shares.mean() ** 2
+    return float(total), math.sqrt(variance)
+
+
+class _Marginal:
+    """A prior on its own, within its bounds."""
+
+    def __init__(self, prior: Prior) -> None:
+        self._bounds, self._distribution = prior.bounds, _distribution(prior)
+        # In the upper tail the survival function keeps the digits that the CDF would lose.
+        self._upper = self._distribution.cdf(prior.bounds[0]) > 0.5
+        ends = (self._distribution.sf if self._upper else self._distribution.cdf)(prior.bounds)
+        self._first, self._width = ends[0], ends[1] - ends[0]
+        if not self._width:
+            raise SemError(
+                f"The prior {prior} is truncated so far in its tail that no mass is left to compute with."
+            )
+        self.log_mass = math.log(abs(self._width)) + math.log(2) * (prior.family == "lkj")
+
+    def quantile(self, levels: Array) -> Array:
+        inverse = self._distribution.isf if self._upper else self._distribution.ppf
+        return np.clip(inverse(self._first + self._width * levels), *self._bounds)
+
+
+def _distribution(prior: Prior) -> Any:
+    from scipy import stats
+
+    match prior.family, prior.arguments:
+        case "lkj", _:
+            return stats.uniform(-1, 2)
+        case "beta", (a, b):
+            where = (-1, 2) if prior.stretched else (0, 1)
+            return stats.uniform(*where) if a == b == 1 else stats.beta(a, b, *where)
+        case "uniform", (lower, upper):
+            return stats.uniform(lower, upper - lower)
+        case "lognormal", (mean, sd):
+            return stats.lognorm(sd, scale=math.exp(mean))
+        case "gamma", (shape, rate):
+            return stats.gamma(shape, scale=1 / rate)
+        case "exponential", (rate,):
+            return stats.expon(scale=1 / rate)
+        case "inv_gamma" | "weibull", (shape, scale):
+            return (stats.invgamma if prior.family == "inv_gamma" else stats.weibull_min)(shape, scale=scale)
+    names = {"normal": "norm", "student_t": "t", "double_exponential": "laplace"}
+    return getattr(stats, names.get(prior.family, prior.family))(*prior.arguments)
+
+
+def _log_lkj_constant(size: int, eta: float) -> float:
+    """The integral of det(R)^(eta - 1) over all R (Lewandowski, Kurowicka and Joe 2009)."""
+    total = 0.0
+    for left in range(1, size):
+        shape = eta + (left - 1) / 2
+        total += left * ((2 * shape - 1) * math.log(2) + 2 * math.lgamma(shape) - math.lgamma(2 * shape))
+    return total
+
+
+def _inequalities(plan: Plan) -> Iterator[_Cut]:
+    for wall in plan.region.walls:
+
+        def at(stated: Array, formula: Formula = wall.formula) -> tuple[Array, Array]:
+            return evaluate(formula, stated.T), np.zeros(len(stated))
+
+        yield _Cut([leaf.key for leaf in leaves(wall.formula)], at)
+
+
+def _definiteness(plan: Plan, block: Block, found: CovarianceSet) -> _Cut:
+    moments, coordinates = MomentMap(block), Coordinates(plan)
+
+    def eigenvalues(values: Array) -> Array:
+        matrices = correlations(submatrix(moments.residual(values), list(found.members)))
+        return np.linalg.eigvalsh(np.clip(np.nan_to_num(matrices, nan=-1e6), -1e6, 1e6))
+
+    def at(stated: Array) -> tuple[Array, Array]:
+        own = moments.over(coordinates.values(stated), eigenvalues)
+        return own[:, 0], (found.lkj - 1) * np.log(np.abs(own)).sum(axis=1)
+
+    # Where every cell has a correlation of its own, the variances cancel.
+    cells = [*found.cells, *(block.variances[member] for member in found.members)]
+    waiting = [] if len(found.parameters) == len(found.cells) else [plan.formula(cell) for cell in cells]
+    used = dict.fromkeys(found.parameters)
+    while waiting:
+        for k in (leaf.key for leaf in leaves(waiting.pop()) if leaf.key not in used):
+            used[k] = None
+            waiting += [plan.derived[k - len(plan.parameters)].value] if k >= len(plan.parameters) else []
+    return _Cut([k for k in used if k < len(plan.parameters)] or [0], at)
+
+
+def _log_share(
+    cuts: list[_Cut], stated: Callable[[Array], Array], size: int, rng: np.random.Generator
+) -> float:
+    """The mean weight under the separate priors, by subset simulation (Au and Beck 2001).
+
+    Particles are standard normal scores. Each level keeps those nearest the region, and spreads them again.
+    """
+
+    def assess(z: Array) -> tuple[Array, Array]:
+        with np.errstate(all="ignore"):
+            points = stated(z)
+            margins, weights = zip(*(cut.at(points) for cut in cuts), strict=True)
+        return np.nan_to_num(margins, nan=-np.inf), np.sum(weights, axis=0)
+
+    z = rng.standard_normal((_PARTICLES, size))
+    margins, weights = assess(z)
+    scales = np.maximum(np.median(np.abs(margins), axis=1, keepdims=True), 1e-300)
+    margin, total, step = (margins / scales).min(axis=0), 0.0, 0.5
+    for _ in range(_MAX_LEVELS):
+        level = min(float(np.quantile(margin, 1 - _KEPT_SHARE, method="lower")), 0.0)
+        kept = np.flatnonzero(margin > level)
+        if not len(kept):
+            break
+        if level == 0:
+            return total + float(np.logaddexp.reduce(weights[kept])) - math.log(_PARTICLES)
+        total += math.log(len(kept) / _PARTICLES)
+        copies = np.resize(rng.permutation(kept), _PARTICLES)
+        z, margin, weights = z[copies], margin[copies], weights[copies]
+        for _ in range(_MOVES):
+            proposed = math.sqrt(1 - step**2) * z + step * rng.standard_normal(z.shape)
+            margins, new_weights = assess(proposed)
+            new_margin = (margins / scales).min(axis=0)
+            moved = new_margin > level
+            z[moved], margin[moved], weights[moved] = proposed[moved], new_margin[moved], new_weights[moved]
+            step = min(step * math.exp(moved.mean() - 0.35), 1.0)
+    raise SemError("The constraints leave too little of the prior to estimate its normalizing constant.")

@@ -1,0 +1,55 @@
+"""Loadings sampled as their product with their factor's SD.
+
+Under a marker, the data fix that product much better than either part, so the two lie along a hyperbola
+whose tail makes Hamiltonian paths diverge. The prior stays on the loading, so the posterior is the same.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from semsyntax.algebra.formula import Formula, Leaf, combine, divide, evaluate, leaves, multiply, power
+from semsyntax.arrays import Array
+from semsyntax.plan.parts import Gap, Plan
+from semsyntax.priors.prior import UNBOUNDED
+
+_STEP = 1e-4
+
+
+def stretched(plan: Plan, stated: Array, covariance: Array) -> Plan:
+    """Where the normal approximation at the mode says that the product is the better determined.
+
+    `covariance` is in free coordinates. The mode has the same coordinates in the new plan.
+    """
+    gaps = []
+    for k in plan.of_kind("loading"):
+        parameter = plan.parameters[k]
+        if k in plan.constrained or parameter.prior.bounds != UNBOUNDED or parameter.cell.row.small_sd:
+            continue
+        variances = [
+            plan.formula(plan.block_of(c).variances[c.source]) for c in parameter.cells if c.row.is_path
+        ]
+        scale = power(combine((1.0, variance) for variance in variances), 0.5)
+        used = [leaf.key for leaf in leaves(scale)]
+        if not used or any(not _is_logarithmic(plan, j) for j in used):
+            continue
+        at_mode = float(evaluate(scale, stated))
+        gradient = np.array([1.0, *(stated[k] * _elasticity(scale, stated, j) for j in used)])
+        if gradient @ covariance[np.ix_([k, *used], [k, *used])] @ gradient < covariance[k, k]:
+            width = divide(at_mode, scale)
+            gaps.append(Gap(k, multiply(Leaf(k), width), width, UNBOUNDED))
+    return replace(plan, region=replace(plan.region, gaps=(*plan.region.gaps, *gaps))) if gaps else plan
+
+
+def _is_logarithmic(plan: Plan, k: int) -> bool:
+    return (
+        k < len(plan.parameters)
+        and k not in plan.constrained
+        and plan.parameters[k].prior.bounds == (0, np.inf)
+    )
+
+
+def _elasticity(formula: Formula, stated: Array, k: int) -> float:
+    moved = stated.copy()
+    moved[k] *= 1 + _STEP
+    return float(evaluate(formula, moved) / evaluate(formula, stated) - 1) / _STEP

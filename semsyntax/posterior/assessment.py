@@ -1,0 +1,69 @@
+"""What several results have in common, computed once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.posterior.batches import Estimate
+from semsyntax.posterior.criteria import Criteria, check_likelihood, compute_criteria
+from semsyntax.posterior.deviance import affordable_pairs, marginal_divergence
+from semsyntax.posterior.estimates import Posterior
+from semsyntax.posterior.evidence import log_marginal_likelihood
+from semsyntax.posterior.linearization import Linearization
+from semsyntax.posterior.saturated import Saturated, saturate
+from semsyntax.posterior.sensitivity import CONFLICT, conflict_p_values
+
+
+class Assessment:
+    def __init__(self, posterior: Posterior, seed: int) -> None:
+        self.posterior, self._seed = posterior, seed
+        self._criteria: dict[str, Criteria] = {}
+
+    def rng(self, purpose: str, seed: int | None = None) -> np.random.Generator:
+        """A stream for each purpose, so that no result depends on what was asked for before."""
+        return np.random.default_rng([self._seed if seed is None else seed, *purpose.encode()])
+
+    def criteria(self, likelihood: str) -> Criteria:
+        check_likelihood(likelihood)
+        if likelihood not in self._criteria:
+            divergence = self.divergence if likelihood == "marginal" else None
+            self._criteria[likelihood] = compute_criteria(
+                self.posterior, likelihood, divergence, self.rng("latent")
+            )
+        return self._criteria[likelihood]
+
+    @cached_property
+    def divergence(self) -> Array:
+        """Between pairs of draws, under the marginal likelihood. Its mean is Plummer's penalty."""
+        blocks, draws, rng = self.posterior.plan.blocks, self.posterior.flat, self.rng("divergence")
+        pairs = affordable_pairs(blocks, len(draws))
+        return np.sum([marginal_divergence(block, draws, pairs, rng) for block in blocks], axis=0)
+
+    @cached_property
+    def saturated(self) -> list[Saturated]:
+        return saturate(self.posterior.plan.blocks, self.posterior.flat, self.rng("replicates"))
+
+    @cached_property
+    def linearization(self) -> Linearization:
+        return Linearization(self.posterior)
+
+    @cached_property
+    def evidence(self) -> Estimate:
+        return log_marginal_likelihood(self.posterior, self.rng("bridge"))
+
+    @cached_property
+    def conflicts(self) -> list[str]:
+        """The priors that the data contradict, in words. The defaults follow the data, so are left out."""
+        plan = self.posterior.plan
+        chosen = [
+            k for k, p in enumerate(plan.parameters) if p.source != "default" and p.prior.family != "lkj"
+        ]
+        if not chosen or plan.prior_only:
+            return []
+        try:
+            found = conflict_p_values(self.posterior, self.linearization, chosen)
+        except np.linalg.LinAlgError:  # the mean of draws that did not converge need not be a possible model
+            return []
+        conflicting = (plan.parameters[k] for k, p in zip(chosen, found, strict=True) if p < CONFLICT)
+        return [f"{parameter.prior_text} on {parameter.cell.row.term}" for parameter in conflicting]

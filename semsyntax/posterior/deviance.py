@@ -1,0 +1,138 @@
+"""What the information criteria need of each likelihood: marginal, or conditional on the latent variables."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.data.sample import dependent_columns
+from semsyntax.numeric.latent import Conditional
+from semsyntax.numeric.likelihood import BlockLikelihood
+from semsyntax.numeric.missing import Columns
+from semsyntax.numeric.moments import MomentMap, Moments, submatrix
+from semsyntax.numeric.statistics import Replicates
+from semsyntax.plan.parts import Block
+from semsyntax.posterior.batches import batch_means, batch_starts
+
+NUDGE = 0.1  # how far the plug-in point is moved towards each batch's mean, for its Monte Carlo error
+
+_CHUNK_VALUES = 4_000_000
+_PAIR_WORK = 5_000_000
+_LEAST_PAIRS = 200
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Log-likelihoods of some consecutive cases of one block."""
+
+    at_draws: Array  # draws by cases
+    at_means: Array  # the same at the posterior mean, and then at that point nudged towards each batch's
+    divergence: Array | None = None  # for each pair of draws, summed over these cases
+
+
+def marginal_pieces(block: Block, draws: Array) -> Iterator[Piece]:
+    likelihood = BlockLikelihood(block, draws.shape[1])
+    plug_in = _plug_in(block, draws)
+    mean, cov = plug_in.mean[:, block.observed], submatrix(plug_in.cov, block.observed)
+    for density in likelihood.case_densities(max(_CHUNK_VALUES // len(draws), 1)):
+        yield Piece(likelihood.over_draws(density, draws), density(mean, cov))
+
+
+def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.Generator) -> Array:
+    """The Kullback-Leibler divergence, averaged over both directions, between draws from different chains.
+
+    Each direction is estimated from one replicated data set. Both use the same noise, which cancels.
+    """
+    replicates, likelihood = Replicates(block), BlockLikelihood(block, draws.shape[1])
+    first = np.linspace(0, len(draws) // 2, pairs, endpoint=False).astype(int)
+
+    def work(paired: Array) -> Array:
+        one, two = map(likelihood.observed_moments, np.split(paired, 2, axis=1))
+        noise, total = replicates.noise(len(paired), rng), np.zeros(len(paired))
+        for true, other in ((one, two), (two, one)):
+            cases = replicates.simulate(*true, noise)
+            total += replicates.log_density(cases, *true) - replicates.log_density(cases, *other)
+        return total / 2
+
+    paired = np.hstack([draws[first], draws[first + len(draws) // 2]])
+    return likelihood.moments.over(paired, work, replicates.columns.work)
+
+
+def affordable_pairs(blocks: tuple[Block, ...], draws: int) -> int:
+    work = sum((1 + len(block.data.patterns)) * len(block.observed) ** 2 for block in blocks)
+    return min(draws // 2, max(_LEAST_PAIRS, _PAIR_WORK // work))
+
+
+def conditional_pieces(block: Block, draws: Array, rng: np.random.Generator) -> Iterator[Piece]:
+    """Latent variables, and any missing covariates, are drawn given the data. `draws` is of even length."""
+    moments, plug_in = MomentMap(block), _plug_in(block, draws)
+    given = [block.observed[column] for column in block.exogenous] + _free_latent(block, plug_in.cov[0])
+    at = [column for column in range(len(block.observed)) if column not in block.exogenous]
+    outcomes, half = [block.observed[column] for column in at], len(draws) // 2
+    batch_of = np.searchsorted(batch_starts(len(draws)), np.arange(len(draws)), side="right") - 1
+    shares = np.equal.outer(np.arange(batch_of[-1] + 1), batch_of) / np.bincount(batch_of)[:, None]
+
+    def regression(implied: Moments, known: Array, cases: Array) -> tuple[Array, Array]:
+        """The outcomes' residuals, and their covariance matrix."""
+        covariances = implied.cov[:, given][:, :, outcomes]
+        slopes = np.linalg.solve(submatrix(implied.cov, given), covariances).mT
+        expected = implied.mean[:, outcomes, None] + slopes @ (known - implied.mean[:, given, None])
+        return cases - expected, submatrix(implied.cov, outcomes) - slopes @ covariances
+
+    step = max(_CHUNK_VALUES // len(draws), 1)
+    for start in range(0, block.data.size, step):
+        cases = block.data.cases[start : start + step]
+        conditional, values = Conditional(block, cases), np.nan_to_num(cases[:, at].T)
+        columns = Columns(np.isnan(cases[:, at].T))
+        at_draws, divergence = np.empty((len(draws), len(cases))), np.empty(half)
+        known_means = np.zeros((len(shares), len(given), len(cases)))
+        for first in moments.chunks(half, conditional.work):
+            pair = []
+            for rows in (first, first + half):
+                implied = moments(draws[rows])
+                known = conditional.draw(implied, rng)[:, given]
+                own = np.unique(batch_of[rows])
+                known_means[own] += np.tensordot(shares[np.ix_(own, rows)], known, 1)
+                pair.append(regression(implied, known, values))
+                at_draws[rows] = columns.log_density(*pair[-1])
+            divergence[first] = _divergence(columns, *pair)
+        at_means = columns.log_density(*regression(plug_in, _nudged(known_means), values))
+        yield Piece(at_draws, at_means, divergence)
+
+
+def _divergence(columns: Columns, one: tuple[Array, Array], two: tuple[Array, Array]) -> Array:
+    """Between two normal models of the values that are there, averaged over both directions."""
+    total = np.zeros(len(one[0]))
+    for (_, cov), (_, other) in ((one, two), (two, one)):
+        precision = np.linalg.inv(other)
+        completed = columns.complete(one[0] - two[0], precision)
+        known = len(columns.ones) * precision - precision @ columns.uncertainty(completed) @ precision
+        scatter = completed.residuals @ completed.residuals.mT
+        total += (known * cov + precision * scatter).sum(axis=(1, 2)) - (~columns.absent).sum()
+    return total / 4
+
+
+def _free_latent(block: Block, cov: Array) -> list[int]:
+    """Those that are not exact functions of the data and of one another, as a composite is."""
+    chosen: list[int] = []
+    for variable in block.latent:
+        if not dependent_columns(submatrix(cov, [*block.observed, *chosen, variable])):
+            chosen.append(variable)
+    return chosen
+
+
+def _plug_in(block: Block, draws: Array) -> Moments:
+    """At the posterior mean of the values, and nudged.
+
+    The means are averaged themselves: a product of averaged slopes and a distant covariate would be far off.
+    """
+    moments = MomentMap(block)
+    implied = moments(_nudged(batch_means(draws)))
+    means = batch_means(moments.over(draws, lambda part: moments(part).mean))
+    return Moments(implied.residual, implied.total, _nudged(means), implied.cov)
+
+
+def _nudged(means: Array) -> Array:
+    centre = means.mean(axis=0, keepdims=True)
+    return np.concatenate([centre, centre + NUDGE * (means - centre)])

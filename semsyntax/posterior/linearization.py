@@ -1,0 +1,48 @@
+"""The posterior near its mean, as a quadratic in which the likelihood and each prior can be told apart."""
+
+import numpy as np
+
+from semsyntax.arrays import Array, Mask
+from semsyntax.numeric.density import Density
+from semsyntax.posterior.estimates import Posterior
+
+_STEP = 1e-3  # in posterior SDs
+
+
+class Linearization:
+    """Derivatives are with respect to the stated quantities, with the intercepts centred."""
+
+    def __init__(self, posterior: Posterior) -> None:
+        density = Density(posterior.plan.with_plain_coordinates())
+        sampled = density.coordinates.centred(posterior.stated.reshape(len(posterior.flat), -1))
+        centre, steps = (
+            sampled.mean(axis=0),
+            _STEP * np.maximum(sampled.std(axis=0), 1e-9 * density.stated_units),
+        )
+        point, above, below = map(
+            density.coordinates.expand, (centre, centre + np.diag(steps), centre - np.diag(steps))
+        )
+        self.stated, self.values = point.stated, point.values
+        self.jacobian = (above.values - below.values).T / (2 * steps)
+        self.to_stated = (above.stated - below.stated).T / (2 * steps)
+        self._score = density.likelihood.score(self.values) @ self.jacobian
+        self._information = density.likelihood.information(self.values, self.jacobian, exact=True)
+
+        # Over a posterior SD, so that a prior with a kink or an edge is seen as the posterior sees it.
+        bounds = np.array([parameter.prior.bounds for parameter in posterior.plan.parameters]).T
+        reach = np.minimum(posterior.stated.std(axis=(0, 1)), np.abs(bounds - self.stated).min(axis=0) / 2)
+        with np.errstate(all="ignore"):
+            low, middle, high = density.log_priors(self.stated + np.outer([-1, 0, 1], reach))
+            self.prior_slopes = np.nan_to_num((high - low) / (2 * reach))
+            self.prior_curvatures = np.maximum(np.nan_to_num((2 * middle - high - low) / reach**2), 0)
+
+    def newton(self, with_prior: Mask) -> tuple[Array, Array]:
+        """The inverse curvature and the gradient of the likelihood times these parameters' priors."""
+        curvature = (
+            self._information + self.to_stated.T * (self.prior_curvatures * with_prior) @ self.to_stated
+        )
+        scale = np.maximum(np.diag(curvature), np.finfo(float).tiny) ** -0.5
+        inverse = np.linalg.pinv(scale * curvature * scale[:, None], 1e-13, hermitian=True)
+        return scale * inverse * scale[:, None], self._score + (
+            self.prior_slopes * with_prior
+        ) @ self.to_stated

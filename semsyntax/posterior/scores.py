@@ -1,0 +1,139 @@
+"""Factor scores, plausible values and predictions, for the fitted cases or for new ones."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from semsyntax.arrays import Array, Indices
+from semsyntax.data.frames import Data, numeric_columns, read_frame
+from semsyntax.errors import SemError, listing, suggestion
+from semsyntax.numeric.latent import Conditional
+from semsyntax.numeric.moments import MomentMap
+from semsyntax.plan.parts import Block
+from semsyntax.posterior.estimates import Posterior
+from semsyntax.table.options import strings
+
+_DRAWS = 1_000  # each contributes its exact conditional moments, so more would change nothing that shows
+_CASES_AT_ONCE = 2_000
+
+
+@dataclass(frozen=True)
+class Cases:
+    index: pd.Index
+    rows: Sequence[Indices]  # by group, the positions of its cases
+    values: Sequence[Array]  # by group, cases by its observed variables
+
+    def pieces(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, Indices, Array]]:
+        for block, rows, values in zip(blocks, self.rows, self.values, strict=True):
+            for start in range(0, len(rows), _CASES_AT_ONCE):
+                yield block, rows[start : start + _CASES_AT_ONCE], values[start : start + _CASES_AT_ONCE]
+
+
+def scores(posterior: Posterior, data: Data | None) -> pd.DataFrame:
+    cases, names = _cases(posterior, data), _latent_names(posterior)
+    return _summaries(posterior, cases, {name: [] for name in names})
+
+
+def plausible_values(
+    posterior: Posterior, data: Data | None, count: int, rng: np.random.Generator
+) -> pd.DataFrame:
+    cases, names, draws = _cases(posterior, data), _latent_names(posterior), posterior.choose(count, rng)
+    result = np.full((count, len(cases.index), len(names)), np.nan)
+    for block, rows, values in cases.pieces(posterior.plan.blocks):
+        moments, conditional = MomentMap(block), Conditional(block, values)
+        columns = [names.index(name) for name in block.structure.latent]
+        for part in moments.chunks(count, conditional.work):
+            result[np.ix_(part, rows, columns)] = conditional.draw(moments(draws[part]), rng)[
+                :, block.latent
+            ].mT
+    frames = (pd.DataFrame(own, cases.index, names) for own in result)
+    return pd.concat(frames, keys=range(count), names=["draw"])
+
+
+def predict(posterior: Posterior, data: Data, outcomes: str | Sequence[str] | None) -> pd.DataFrame:
+    frame, roles = read_frame(data), posterior.table.roles
+    modelled = list(
+        dict.fromkeys(name for own in roles for name in own.observed if name not in own.covariates)
+    )
+    absent = [name for name in modelled if name not in frame.columns.map(str) and ":" not in name]
+    names = list(strings("outcomes", outcomes)) or absent or _final_outcomes(posterior)
+    for name in names:
+        if name not in modelled:
+            raise SemError(f"'{name}' is not an observed outcome or indicator.{suggestion(name, modelled)}")
+    cases = _new_cases(posterior, frame.assign(**dict.fromkeys(absent, np.nan)))
+    return _summaries(
+        posterior, cases, dict.fromkeys(names, names) if names else {name: [name] for name in modelled}
+    )
+
+
+def _final_outcomes(posterior: Posterior) -> list[str]:
+    """The observed variables that are predicted and predict nothing, or that measure such a factor."""
+    rows = posterior.table.rows
+    ends = {row.lhs for row in rows if row.op == "~"} - {row.rhs for row in rows if row.op == "~"}
+    while more := {row.rhs for row in rows if row.op == "=~" and row.lhs in ends} - ends:
+        ends |= more
+    return list(dict.fromkeys(name for own in posterior.table.roles for name in own.observed if name in ends))
+
+
+def _summaries(posterior: Posterior, cases: Cases, hidden: dict[str, list[str]]) -> pd.DataFrame:
+    """The mean and SD of each variable in `hidden`, given all the data but the columns listed with it."""
+    draws = posterior.flat[:: -(-len(posterior.flat) // _DRAWS)]
+    result = np.full((len(cases.index), len(hidden), 2), np.nan)
+    for block, rows, values in cases.pieces(posterior.plan.blocks):
+        for unseen in dict.fromkeys(map(tuple, hidden.values())):
+            names = [name for name in hidden if tuple(hidden[name]) == unseen and name in block.names]
+            given = [
+                at
+                for at, name in enumerate(block.structure.observed)
+                if not set(unseen) & {name, *name.split(":")}
+            ]
+            found = _mixture(block, Conditional(block, values, given), block.indices(names), draws)
+            result[np.ix_(rows, [list(hidden).index(name) for name in names])] = found
+    columns = [*hidden, *(f"{name}_sd" for name in hidden)]
+    return pd.DataFrame(result.mT.reshape(len(result), -1), cases.index, columns)
+
+
+def _mixture(block: Block, conditional: Conditional, targets: list[int], draws: Array) -> Array:
+    """Cases by targets by (mean, SD), over the draws."""
+    moments = MomentMap(block)
+    origin = conditional.moments(moments(draws[:1]), targets)[0][0]  # keeps the squares small
+    first, second = np.zeros((2, *origin.shape))
+    for part in moments.chunks(len(draws), conditional.work):
+        mean, variance = conditional.moments(moments(draws[part]), targets)
+        first += (mean - origin).sum(axis=0) / len(draws)
+        second += (np.square(mean - origin) + variance).sum(axis=0) / len(draws)
+    return np.stack([origin + first, np.sqrt(np.maximum(second - np.square(first), 0))]).T
+
+
+def _latent_names(posterior: Posterior) -> list[str]:
+    names = list(dict.fromkeys(name for own in posterior.table.roles for name in own.latent))
+    if not names:
+        raise SemError("The model has no latent variable to give scores for.")
+    return names
+
+
+def _cases(posterior: Posterior, data: Data | None) -> Cases:
+    if data is not None:
+        return _new_cases(posterior, read_frame(data))
+    index = posterior.dataset.require_cases("Scores")
+    return Cases(index, posterior.dataset.rows, [block.data.cases for block in posterior.plan.blocks])
+
+
+def _new_cases(posterior: Posterior, frame: pd.DataFrame) -> Cases:
+    grouping, blocks = posterior.dataset.grouping, posterior.plan.blocks
+    if len(blocks) > 1 and grouping.column is None:
+        grouping = replace(grouping, column="group")
+    names = list(dict.fromkeys(name for block in blocks for name in block.structure.observed))
+    values = numeric_columns(frame, {name: posterior.table.mentions[name] for name in names})
+    numbers = grouping.numbers(frame)
+    if grouping.column and len(unknown := frame[grouping.column][numbers < 0].dropna().unique()):
+        raise SemError(
+            f"The model was not fitted to the group {listing([repr(label) for label in unknown])}."
+        )
+    rows = [
+        np.flatnonzero((numbers == group) & ~np.isnan(values).all(axis=1)) for group in range(len(blocks))
+    ]
+    columns = [[names.index(name) for name in block.structure.observed] for block in blocks]
+    return Cases(frame.index, rows, [values[np.ix_(*at)] for at in zip(rows, columns, strict=True)])

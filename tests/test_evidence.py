@@ -1,0 +1,106 @@
+"""Marginal likelihoods against closed forms, quadrature and plain Monte Carlo over the prior."""
+
+import math
+from itertools import pairwise
+
+import cases
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import semsyntax as ss
+from semsyntax.numeric.prior_mass import log_prior_mass
+
+
+def assert_near(estimate, expected, error=0.0):
+    assert estimate.mcse < 0.05
+    assert abs(estimate.value - expected) < 4 * np.hypot(estimate.mcse, error) + 1e-3
+
+
+@pytest.mark.parametrize("backend", ["stan", "jags"])
+def test_normal_regression(backend):
+    frame = cases.simulated(30)
+    priors = {"regression": "normal(0, 2)", "intercept": "normal(1, 5)"}
+    fit = ss.sem("a ~ x + z\na ~~ 2*a", frame, priors=priors, backend=backend, random_seed=1)
+    design = frame[["x", "z"]].to_numpy()
+    assert_near(
+        fit.log_marginal_likelihood(),
+        stats.multivariate_normal.logpdf(frame.a - 1, cov=4 * design @ design.T + 25 + 2 * np.eye(30)),
+    )
+
+
+def test_a_truncated_prior_on_a_precision():
+    y = cases.simulated(15).w
+    fit = ss.sem('w ~~ prior("gamma(3, 2) T(1,)")*w\nw ~ 0', y.to_frame(), random_seed=1)
+    shape, rate = 3 + 15 / 2, 2 + (y**2).sum() / 2
+    untruncated = (
+        3 * np.log(2)
+        - shape * np.log(rate)
+        + special.gammaln(shape)
+        - special.gammaln(3)
+        - 7.5 * np.log(2 * np.pi)
+    )
+    kept = stats.gamma.logsf(1, shape, scale=1 / rate) - stats.gamma.logsf(1, 3, scale=0.5)
+    assert_near(fit.log_marginal_likelihood(), untruncated + kept)
+
+
+def over_the_prior(frame, matrices):
+    """The log mean likelihood of centred cases over prior draws of their covariances, and its error."""
+    matrices = matrices[np.linalg.eigvalsh(matrices)[:, 0] > 0]
+    misfit = (np.linalg.inv(matrices) * (frame.T @ frame).to_numpy()).sum(axis=(1, 2))
+    log_p = -0.5 * (len(frame) * np.linalg.slogdet(2 * np.pi * matrices).logabsdet + misfit)
+    p = np.exp(log_p - log_p.max())
+    return log_p.max() + np.log(p.mean()), p.std() / p.mean() / np.sqrt(len(p))
+
+
+@pytest.mark.parametrize("pairs", [[(0, 1), (0, 2), (1, 3), (2, 3)], [(0, 1), (0, 2), (1, 2)]])
+def test_patterned_and_full_correlation_matrices(pairs):
+    names = ["u1", "u2", "v1", "v2"]
+    frame = cases.simulated(8)[names].pipe(lambda d: (d - d.mean()) / d.std())
+    lines = [f"{names[i]} ~~ {names[j]}" for i, j in pairs] + [
+        f"{name} ~~ 1*{name}; {name} ~ 0" for name in names
+    ]
+    matrices, (rows, columns) = np.tile(np.eye(4), (400_000, 1, 1)), np.transpose(pairs)
+    matrices[:, rows, columns] = matrices[:, columns, rows] = np.random.default_rng(0).uniform(
+        -1, 1, (400_000, len(pairs))
+    )
+    assert_near(
+        ss.sem("\n".join(lines), frame, random_seed=1).log_marginal_likelihood(),
+        *over_the_prior(frame, matrices),
+    )
+
+
+@pytest.mark.parametrize("columns", [["u1", "u2"], ["u1", "w"]])
+def test_both_mirror_images_of_a_factor_count(columns):
+    frame = cases.simulated(25)[columns].pipe(lambda d: d - d.mean()).set_axis(["p", "q"], axis=1)
+    text = "f =~ p + q\np ~~ 0.8*p\nq ~~ 0.8*q\np + q ~ 0"
+    fit = ss.cfa(text, frame, std_lv=True, priors={"loading": "normal(0, 1)"}, random_seed=1)
+    loadings = np.random.default_rng(0).standard_normal((400_000, 2, 1))
+    assert_near(
+        fit.log_marginal_likelihood(), *over_the_prior(frame, loadings @ loadings.mT + 0.8 * np.eye(2))
+    )
+
+
+def test_an_inequalitys_bayes_factor_is_its_posterior_over_its_prior_probability():
+    options = {"priors": {"regression": "normal(0, 1)"}, "random_seed": 1}
+    free, ordered = (
+        ss.sem("a ~ p*x + q*z + r*w" + more, cases.simulated(15), **options)
+        for more in ("", "; p > q; q > r")
+    )
+    share = free.probability("p > q & q > r")
+    assert_near(ss.bayes_factor(ordered, free), np.log(6 * share), np.sqrt((1 - share) / share / 2000))
+
+
+def test_the_prior_mass_of_a_long_order():
+    names = [f"b{k}" for k in range(9)]
+    text = (
+        "y ~ " + " + ".join(f"{b}*x{b}" for b in names) + "".join(f"; {a} < {b}" for a, b in pairwise(names))
+    )
+    plan = ss.Model(text + "; y ~~ 1*y", priors="blavaan")._plan.with_plain_coordinates()
+    value, error = log_prior_mass(plan, np.random.default_rng(0))
+    assert abs(value + math.lgamma(10)) < 4 * error < 0.5
+
+
+def test_democracy_against_itself():
+    model = cases.example("democracy")
+    assert_near(ss.bayes_factor(*(model.fit(random_seed=seed) for seed in (1, 2))), 0)
