@@ -33,6 +33,10 @@ def stretched(plan: Plan, stated: Array, covariance: Array) -> Plan:
         used = [leaf.key for leaf in leaves(scale)]
         if not used or any(not _is_logarithmic(plan, j) for j in used):
             continue
+        # Below the SD at which the loading would outgrow its prior, the product would make a funnel.
+        size = np.hypot(stated[k], 3 * np.sqrt(covariance[k, k])) / parameter.prior.arguments[-1]
+        floor = size * float(evaluate(scale, stated))
+        scale = power(combine((1.0, variance) for variance in [*variances, float(floor**2)]), 0.5)
         at_mode = float(evaluate(scale, stated))
         gradient = np.array([1.0, *(stated[k] * _elasticity(scale, stated, j) for j in used)])
         if gradient @ covariance[np.ix_([k, *used], [k, *used])] @ gradient < covariance[k, k]:
