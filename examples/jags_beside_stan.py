@@ -1,6 +1,6 @@
 """JAGS beside Stan, on the democracy model and on a dual change score model.
 
-Usage: jags_beside_stan.py [--max-iterations 2000] [--out FOLDER]
+Usage: jags_beside_stan.py [--max-iterations 1000] [--out FOLDER]
 """
 
 import argparse
@@ -11,7 +11,7 @@ import semsyntax as ss
 HERE = Path(__file__).parent
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--max-iterations", type=int, default=2000, help="of JAGS on the change score model")
+parser.add_argument("--max-iterations", type=int, default=1000, help="of JAGS on the change score model")
 parser.add_argument("--out", type=Path, default=HERE / "figures")
 options = parser.parse_args()
 options.out.mkdir(parents=True, exist_ok=True)

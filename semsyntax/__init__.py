@@ -3,6 +3,7 @@
 from importlib.metadata import version
 
 from semsyntax.backend_comparison import compare_backends
+from semsyntax.correlations import polychoric
 from semsyntax.errors import ConvergenceWarning, ModelSyntaxError, SemError
 from semsyntax.fit import Fit
 from semsyntax.model import Model, cfa, growth, sem
@@ -20,5 +21,6 @@ __all__ = [
     "compare",
     "compare_backends",
     "growth",
+    "polychoric",
     "sem",
 ]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax import backends
+from semsyntax.analysis.integration import METHODS
 from semsyntax.backends.request import Draws, Settings, Timer, check_count
 from semsyntax.data.dataset import Dataset
 from semsyntax.data.frames import Data
@@ -19,8 +20,9 @@ from semsyntax.posterior.assessment import Assessment
 from semsyntax.posterior.batches import Estimate
 from semsyntax.posterior.effects import effects, probability, reliability
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.posterior.fit_indices import fit_indices
+from semsyntax.posterior.fit_indices import fit_indices, ordinal_fit_indices
 from semsyntax.posterior.misfit import modification_indices, residual_correlations
+from semsyntax.posterior.ordinal_checks import table_checks
 from semsyntax.posterior.predictive import predictive_check, predictive_data
 from semsyntax.posterior.scores import plausible_values, predict, scores
 from semsyntax.posterior.sensitivity import prior_sensitivity
@@ -52,13 +54,17 @@ class Fit:
         self.converged = not draws.diagnostics.problems
         self.timing = timing
 
-    def estimates(self, standardized: bool = False, prob: float = 0.95) -> pd.DataFrame:
+    def estimates(
+        self, standardized: bool = False, prob: float = 0.95, parameterization: str = "theta"
+    ) -> pd.DataFrame:
         """A row for each row of the parameter table and each `:=`.
 
         `lower` and `upper` are quantiles of the draws with `prob` between them. `standardized` gives
-        lavaan's std.all, computed in each draw.
+        lavaan's std.all, computed in each draw. Ordinal variables are on lavaan's "theta" or "delta" scale.
         """
-        return self._posterior.estimates(standardized, prob)
+        if parameterization not in ("theta", "delta"):
+            raise SemError(f"parameterization must be 'theta' or 'delta', not {parameterization!r}.")
+        return self._posterior.estimates(standardized, prob, parameterization == "delta")
 
     def r_squared(self) -> pd.Series:
         """The share of each outcome's and indicator's variance that its predictors explain."""
@@ -71,6 +77,11 @@ class Fit:
             "Back end": f"{backends.BACKENDS[self.backend]}: {self._draws.method}",
             "Draws": f"{chains} chain{'s' * (chains > 1)} of {draws:,}, seed {self.random_seed}",
         }
+        plan = self._posterior.plan
+        if plan.is_ordinal and self.backend == "stan" and not plan.prior_only:
+            facts["Likelihood"] = "; ".join(
+                dict.fromkeys(METHODS[plan.method_for(block)] for block in plan.blocks)
+            )
         return summarize(self._posterior, facts, self._assessment.conflicts, prob)
 
     def criteria(self, likelihood: str = "marginal") -> pd.DataFrame:
@@ -95,20 +106,30 @@ class Fit:
     def fit_indices(self, prob: float = 0.95) -> pd.DataFrame:
         """The predictive p-value of the likelihood-ratio statistic, BRMSEA, BCFI and the like, and SRMR."""
         found = assessment_of(self)
+        if self._posterior.plan.is_ordinal:
+            return ordinal_fit_indices(self._posterior, found.checks, prob)
         return fit_indices(
             self._posterior, found.saturated, found.divergence.mean(), prob, found.rng("baseline")
         )
 
     def residuals(self, prob: float = 0.95) -> pd.DataFrame:
         """Observed minus implied correlations. The intervals are of observed minus replicated ones."""
-        return residual_correlations(self._posterior, assessment_of(self).saturated, prob)
+        found = assessment_of(self)
+        groups = found.checks if self._posterior.plan.is_ordinal else found.saturated
+        return residual_correlations(self._posterior, groups, prob)
+
+    def table_checks(self) -> pd.DataFrame:
+        """For each ordinal variable and each pair: Pearson's statistic in the data and in replicates."""
+        return table_checks(assessment_of(self).checks)
 
     def modification_indices(self) -> pd.DataFrame:
         """For each fixed, tied or absent term: how the deviance and the term would change if freed."""
+        self._assessment.require_continuous("Modification indices")
         return modification_indices(self._posterior, assessment_of(self).linearization)
 
     def prior_sensitivity(self) -> pd.DataFrame:
         """By parameter: sensitivity to power-scaling the priors and the likelihood, and any conflict."""
+        self._assessment.require_exact("Sensitivities")
         return prior_sensitivity(self._posterior, assessment_of(self).linearization)
 
     def effects(self, standardized: bool = False, prob: float = 0.95) -> pd.DataFrame:
@@ -125,7 +146,7 @@ class Fit:
 
     def scores(self, data: Data | None = None) -> pd.DataFrame:
         """Each latent variable's posterior mean, and its SD as `name_sd`, for these cases or new ones."""
-        return scores(self._posterior, data)
+        return scores(self._posterior, data, self._assessment.rng("scores"))
 
     def plausible_values(
         self, data: Data | None = None, draws: int = 20, random_seed: int | None = None
@@ -137,9 +158,10 @@ class Fit:
         """The predictive mean of each outcome given the rest of each row, and its SD as `name_sd`.
 
         The default outcomes are the modelled columns that `data` lacks; if none, those at the end of the
-        regressions; if there are no regressions, each variable in turn.
+        regressions; if there are no regressions, each variable in turn. An ordinal outcome has a
+        probability for each category, as `name=category`.
         """
-        return predict(self._posterior, data, outcomes)
+        return predict(self._posterior, data, outcomes, self._assessment.rng("predict"))
 
     def predictive(self, draws: int = 100, random_seed: int | None = None) -> pd.DataFrame:
         """Simulated data sets, one for each of `draws` draws, indexed by draw and by the input's index.
@@ -196,7 +218,7 @@ def fit_plan(
     seed: int,
     timer: Timer,
 ) -> Fit:
-    draws = sample(plan, backend, settings, np.random.default_rng(seed), timer)
+    plan, draws = sample(plan, backend, settings, np.random.default_rng(seed), timer)
     if draws.diagnostics.problems:
         package = str(Path(__file__).parent)
         warnings.warn(verdict(draws.diagnostics), ConvergenceWarning, skip_file_prefixes=(package,))

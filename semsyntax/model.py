@@ -49,7 +49,9 @@ class Model:
         sample_cov: in place of data, a DataFrame of unbiased covariances; a list of them for groups.
         sample_mean: the means that go with sample_cov.
         sample_nobs: the number of cases that goes with sample_cov.
-        ordered: ordinal variables: True, their names, or {name: number of categories}. For the table only.
+        ordered: ordinal variables: True, their names, or {name: number of categories}.
+        method: for ordinal variables: "table", "quadrature", "factors" or "responses", all exact, of
+            which the analyzer picks the first that applies; or "pairwise", which is approximate.
         cluster: the cluster column of a two-level model. For the table only.
     """
 
@@ -75,6 +77,7 @@ class Model:
         sample_mean: Any = None,
         sample_nobs: Any = None,
         ordered: bool | Strings | Mapping[str, int] = None,
+        method: str | None = None,
         cluster: str | None = None,
         **others: object,
     ) -> None:
@@ -93,7 +96,7 @@ class Model:
             residual_correlations=small_sd("residual_correlations", residual_correlations),
         )
         given = DataOptions(data, group, groups, ordered, cluster, sample_cov, sample_mean, sample_nobs)
-        self._specification = specify(syntax, given, options, PriorChoice.from_option(priors))
+        self._specification = specify(syntax, given, options, PriorChoice.from_option(priors), method or "")
 
     @property
     def groups(self) -> list[str]:
@@ -108,8 +111,9 @@ class Model:
     @cached_property
     def structure(self) -> ModelStructure:
         """What the analyzer found, and the shortcuts that follow. Prints in words."""
-        blocks = self._specification.equations.blocks
-        return ModelStructure(tuple(block.structure for block in blocks), self._specification.table.groups)
+        given = self._specification
+        blocks = given.equations.blocks
+        return ModelStructure(tuple(block.structure for block in blocks), given.table.groups, given.method)
 
     @property
     def priors(self) -> pd.DataFrame:
@@ -132,6 +136,7 @@ class Model:
         progress: bool = True,
         *,
         prior_only: bool = False,
+        method: str | None = None,
         specialize: bool = False,
         max_iterations: int | None = None,
         **others: object,
@@ -147,6 +152,7 @@ class Model:
             random_seed: the same seed gives the same draws, whatever `cores` is.
             progress: show progress on stderr for work that takes more than two seconds.
             prior_only: sample the prior.
+            method: for ordinal variables, in place of the model's.
             specialize: run exactly the text of code(backend). Otherwise Stan runs its precompiled shared
                 program, and JAGS may sample small residuals in a form that mixes faster.
             max_iterations: where each JAGS chain stops if it has not converged; 200,000 by default.
@@ -161,7 +167,7 @@ class Model:
         check_count("random_seed", seed, 0)
         timer = Timer()
         with timer.stage("prepare"):
-            plan, dataset = self._specification.for_fitting(prior_only)
+            plan, dataset = self._specification.for_fitting(prior_only, method)
         return fit_plan(plan, self._specification.table, dataset, backend, settings, seed, timer)
 
     def __repr__(self) -> str:
@@ -197,11 +203,18 @@ def growth(syntax: str, data: Data | None = None, **options: Any) -> Fit:
     return _fit_at_once(syntax, data, "growth", options)
 
 
-def _fit_at_once(syntax: str, data: Data | None, kind: str, options: dict[str, Any]) -> Fit:
-    of_model = {name: options.pop(name) for name in _keywords(Model) if name in options and name != "kind"}
-    of_fit = {name: options.pop(name) for name in _keywords(Model.fit) if name in options}
-    _refuse(options, {*_keywords(Model), *_keywords(Model.fit)} - {"kind"})
+def _fit_at_once(syntax: str, data: Data | None, kind: str, options: Mapping[str, Any]) -> Fit:
+    of_model, of_fit = split_options(options)
     return Model(syntax, data, kind, **of_model).fit(**of_fit)
+
+
+def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Those of Model, and those of its fit()."""
+    left = dict(options)
+    of_model = {name: left.pop(name) for name in _keywords(Model) if name in left and name != "kind"}
+    of_fit = {name: left.pop(name) for name in _keywords(Model.fit) if name in left}
+    _refuse(left, {*_keywords(Model), *_keywords(Model.fit)} - {"kind"})
+    return of_model, of_fit
 
 
 def _keywords(function: Any) -> list[str]:

@@ -31,6 +31,8 @@ def compare(fits: Mapping[str, Fit], criterion: str = "looic", likelihood: str =
         )
     orders = _same_cases(fits, with_covariates=False)
     found = {name: assessment_of(fit).criteria(likelihood) for name, fit in fits.items()}
+    if any(criterion not in own.table.index for own in found.values()):
+        raise SemError(f"Ordinal models have no {criterion}.")
     table = pd.DataFrame({name: own.table.loc[criterion] for name, own in found.items()}).T.infer_objects()
     if table.value.isna().any():
         raise SemError(f"{criterion} needs the cases. For summary statistics, use criterion='dic'.")
@@ -114,6 +116,10 @@ def _same_cases(fits: Mapping[str, Fit], with_covariates: bool) -> dict[str, Seq
                 f"{first!r} and {name!r} do not model the same variables: only one has {listing(differing)}. "
                 "Put those in both models, with their paths fixed at 0 where they should have none."
             )
+    kinds = {name: sorted(posterior.dataset.categories) for name, posterior in posteriors.items()}
+    for name, own in kinds.items():
+        if own != kinds[first]:
+            raise SemError(f"{first!r} and {name!r} do not treat the same variables as ordinal.")
     datasets = {name: posterior.dataset for name, posterior in posteriors.items()}
     if any(dataset.index is None for dataset in datasets.values()):
         moments = {name: dataset.pooled_moments(names) for name, dataset in datasets.items()}

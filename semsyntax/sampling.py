@@ -1,4 +1,4 @@
-"""From a plan to its draws: the mode, a back end, and inequalities that cannot be written as bounds."""
+"""From a plan to its draws: the mode, a back end, and what must be checked or corrected afterwards."""
 
 import math
 from dataclasses import replace
@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from semsyntax import backends
+from semsyntax.arrays import Array
 from semsyntax.backends.request import Draws, Request, Settings, Timer
-from semsyntax.errors import listing
+from semsyntax.errors import SemError, listing
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.identification import check_identified
@@ -20,11 +21,78 @@ from semsyntax.progress import watch
 
 _LEAST_SHARE = 0.01  # of the draws, for discarding the rest to be affordable
 _RUNS = 4
+_GRID_CHECKS = 80
 
 
-def sample(plan: Plan, backend: str, settings: Settings, rng: np.random.Generator, timer: Timer) -> Draws:
-    request = _request(plan, settings, rng, timer)
-    return _discard_outside(backend, request) if plan.region.walls else backends.sample(backend, request)
+def sample(
+    plan: Plan, backend: str, settings: Settings, rng: np.random.Generator, timer: Timer
+) -> tuple[Plan, Draws]:
+    """The plan, with whatever was chosen on the way that defines its likelihood, and the draws."""
+    if plan.is_ordinal:
+        return _sample_ordinal(plan, backend, settings, rng, timer)
+    return plan, _run(backend, _request(plan, settings, rng, timer))
+
+
+def _run(backend: str, request: Request) -> Draws:
+    return (
+        _discard_outside(backend, request) if request.plan.region.walls else backends.sample(backend, request)
+    )
+
+
+def _sample_ordinal(
+    plan: Plan, backend: str, settings: Settings, rng: np.random.Generator, timer: Timer
+) -> tuple[Plan, Draws]:
+    from semsyntax.numeric import accuracy  # which imports SciPy
+
+    if backend == "jags" and plan.method not in {"", "factors", "responses"}:
+        raise SemError(
+            f"method={plan.method!r} is for Stan. JAGS samples the factors and the latent responses."
+        )
+    if plan.method == "pairwise" and plan.region.walls:
+        raise plan.region.walls[0].error(
+            "method='pairwise' takes only inequalities that can be solved for a parameter."
+        )
+    limits = accuracy.node_limits(plan)
+    request = _request(replace(plan, nodes=limits[0]) if limits else plan, settings, rng, timer)
+    points, draws = (
+        request.coordinates.expand(request.coordinates.constrain(_around(request))[0]).values,
+        None,
+    )
+    # The grid is checked around the mode, and then at the draws for as long as that makes it finer.
+    while limits:
+        with timer.stage("prepare"):
+            fine, error = accuracy.refined(request.plan, points)
+        if fine is None:
+            if plan.method or settings.specialize:
+                raise SemError(
+                    "No affordable quadrature grid is accurate for these data. Use method='factors'."
+                )
+            return _sample_ordinal(replace(plan, method="factors"), backend, settings, rng, timer)
+        if draws and (fine.nodes == request.plan.nodes or backend == "jags"):
+            note = f"; {fine.nodes} nodes a factor, log-likelihood error {error:.1g}" * (backend == "stan")
+            return fine, replace(draws, method=draws.method + note)
+        request = replace(request, plan=fine)
+        draws = _run(backend, request)
+        stated = draws.stated.reshape(-1, len(request.mode))
+        points = request.coordinates.values(stated[:: -(-len(stated) // _GRID_CHECKS)])
+    draws = _run(backend, request)
+    if plan.method == "pairwise" and not plan.prior_only:
+        assert draws.sampled is not None
+        with timer.stage("collect"):
+            free = accuracy.sandwich(Density(plan), request.coordinates.unconstrain(draws.sampled))
+            stated = request.signs.align(
+                request.coordinates.expand(request.coordinates.constrain(free)[0]).stated
+            )
+            draws = replace(
+                draws, stated=stated, diagnostics=request.diagnose(stated, draws.diagnostics.divergences)
+            )
+    return plan, draws
+
+
+def _around(request: Request) -> Array:
+    """Points of the normal approximation, a little overdispersed, in free coordinates."""
+    z = 1.2 * request.rng.standard_normal((_GRID_CHECKS // 2, len(request.mode)))
+    return request.mode + z @ np.linalg.cholesky(request.covariance).T
 
 
 def _request(plan: Plan, settings: Settings, rng: np.random.Generator, timer: Timer) -> Request:
@@ -34,7 +102,7 @@ def _request(plan: Plan, settings: Settings, rng: np.random.Generator, timer: Ti
             check_identified(density)
         mode = find_mode(density, first_guess(density), rng)
         at_mode = density.prior(mode.free)[0]
-        if not (settings.specialize or plan.prior_only):
+        if not (settings.specialize or plan.prior_only or plan.is_ordinal):
             better = stretched(plan, at_mode.stated, mode.covariance)
             if better is not plan:
                 plan, density = better, Density(better)

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.analysis.equations import Equations, build_equations
+from semsyntax.analysis.integration import METHODS
+from semsyntax.arrays import Indices
 from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, split_cases
 from semsyntax.data.frames import Data, column_named, read_frame
 from semsyntax.data.moments import moment_groups, read_moments
+from semsyntax.data.ordinal import Categories, categories_of
 from semsyntax.data.sample import Sample
-from semsyntax.errors import SemError, suggestion
+from semsyntax.errors import SemError, listing, suggestion
 from semsyntax.plan.build import build_plan
 from semsyntax.plan.parts import Plan
 from semsyntax.priors.choice import PriorChoice
@@ -45,6 +48,7 @@ class Specification:
     table: ParameterTable
     dataset: Dataset | None
     priors: PriorChoice
+    method: str = ""
 
     @cached_property
     def equations(self) -> Equations:
@@ -55,10 +59,18 @@ class Specification:
         plan = build_plan(self.equations, self.table.groups, self._samples, self.priors)
         if self.dataset and not self.dataset.has_means:
             _check_means_are_unrestricted(plan)
-        return plan
+        return _with_method(plan, self.method)
 
-    def for_fitting(self, prior_only: bool) -> tuple[Plan, Dataset]:
-        plan = self.plan
+    def with_counts(self, counts: Indices) -> "Specification":
+        """With each row of the data standing for so many cases."""
+        assert self.dataset is not None
+        size = int(counts.sum())
+        samples = (replace(self.dataset.samples[0], size=size, counts=counts),)
+        dataset = replace(self.dataset, samples=samples, index=pd.RangeIndex(size), rows=(np.arange(size),))
+        return replace(self, dataset=dataset)
+
+    def for_fitting(self, prior_only: bool, method: str | None) -> tuple[Plan, Dataset]:
+        plan = self.plan if method is None else _with_method(self.plan, method)
         if self.dataset:
             return replace(plan, prior_only=True) if prior_only else plan, self.dataset
         if not prior_only:
@@ -82,7 +94,9 @@ class Specification:
         return self.dataset.samples if self.dataset else ()
 
 
-def specify(text: str, given: DataOptions, options: TableOptions, priors: PriorChoice) -> Specification:
+def specify(
+    text: str, given: DataOptions, options: TableOptions, priors: PriorChoice, method: str
+) -> Specification:
     syntax, wanted = read_model(text), read_labels(given.groups)
     moments = given.sample_cov, given.sample_mean, given.sample_nobs
     has_moments = any(moment is not None for moment in moments)
@@ -93,8 +107,8 @@ def specify(text: str, given: DataOptions, options: TableOptions, priors: PriorC
         grouping = find_groups(frame, given.group, wanted)
     else:
         grouping = moment_groups(given.sample_cov, wanted)
-    categories = _categories(syntax, given.ordered, frame)
-    table = build_table(syntax, replace(options, groups=grouping.labels, categories=categories))
+    counts, categories = _categories(syntax, given.ordered, frame)
+    table = build_table(syntax, replace(options, groups=grouping.labels, categories=counts))
     if frame is None and given.group is not None and not table.groups:
         raise SemError("Without data, group= does not say how many groups there are. List them in groups=.")
     if (frame is not None or has_moments) and len(table.groups) > max(len(grouping.labels), 1):
@@ -104,17 +118,35 @@ def specify(text: str, given: DataOptions, options: TableOptions, priors: PriorC
         raise SemError("cluster= needs a model with 'level: 1' and 'level: 2' blocks.")
 
     observed = [roles.observed for roles in table.roles]
-    if has_levels or any(row.op == "|" for row in table.rows):
-        return Specification(table, None, priors)  # these have a table and nothing more
-    if frame is not None:
-        return Specification(table, split_cases(frame, grouping, observed, table.mentions), priors)
-    return Specification(table, read_moments(*moments, grouping, observed) if has_moments else None, priors)
+    if has_moments and any(row.op == "|" for row in table.rows):
+        raise SemError("Ordinal variables need the cases; sample_cov is not supported for them.")
+    dataset = None
+    if frame is not None and not has_levels:  # two-level models have a table and nothing more
+        dataset = split_cases(frame, grouping, observed, table.mentions, categories)
+    elif has_moments and not has_levels:
+        dataset = read_moments(*moments, grouping, observed)
+    return Specification(table, dataset, priors, method)
 
 
-def _categories(syntax: Syntax, ordered: Any, frame: pd.DataFrame | None) -> dict[str, int]:
-    """How many each ordered variable has."""
-    if frame is None and ordered in (None, False):
-        return {}
+def _with_method(plan: Plan, method: str) -> Plan:
+    if method and method not in list(METHODS):
+        raise SemError(
+            f"method must be {listing([repr(name) for name in METHODS], last='or')}, not {method!r}."
+        )
+    if method and not plan.is_ordinal:
+        raise SemError("method applies to models with ordinal variables only.")
+    for block in plan.blocks if method else ():
+        if method in block.ordinal.obstacles:
+            raise SemError(f"method={method!r} does not apply: {block.ordinal.obstacles[method]}.")
+    return replace(plan, method=method)
+
+
+def _categories(
+    syntax: Syntax, ordered: Any, frame: pd.DataFrame | None
+) -> tuple[dict[str, int], Categories]:
+    """How many each ordered variable has, and with data, which."""
+    if frame is None and (ordered is None or ordered is False):
+        return {}, {}
     roles = [find_roles(section.terms) for section in syntax.sections]
     observed = [name for own in roles for name in own.observed]
     outcomes = [name for own in roles for name in own.observed if name not in own.covariates]
@@ -125,17 +157,23 @@ def _categories(syntax: Syntax, ordered: Any, frame: pd.DataFrame | None) -> dic
     if frame is None and not isinstance(ordered, Mapping):
         raise SemError("Without data, ordered must give the numbers of categories, as in {'x1': 3}.")
     counts = dict(ordered) if isinstance(ordered, Mapping) else {}
+    categories = {}
     if frame is not None:
         names += [str(name) for name, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)]
         names += [term.lhs for section in syntax.sections for term in section.terms if term.op == "|"]
-        found = (name for name in names if name in outcomes)
-        counts = {name: column_named(frame, name, "ordered").nunique() for name in found} | counts
+        present = (name for name in names if name in outcomes and name in frame)
+        categories = {name: categories_of(name, column_named(frame, name, "ordered")) for name in present}
+        for name, own in categories.items():
+            if counts.setdefault(name, len(own)) != len(own):
+                raise SemError(
+                    f"ordered gives '{name}' {counts[name]} categories, but the data have {len(own)}."
+                )
     for name, count in counts.items():
         if not isinstance(count, Integral) or not 2 <= int(count) <= MAX_CATEGORIES:
             raise SemError(
                 f"The ordered variable '{name}' needs 2 to {MAX_CATEGORIES} categories, not {count!r}."
             )
-    return counts
+    return counts, categories
 
 
 def _check_means_are_unrestricted(plan: Plan) -> None:

@@ -173,6 +173,36 @@ SMALL |= {
 }
 
 
+_THREE = "f =~ u1 + u2 + u3\n"
+ORDINAL = {
+    "polychoric": ("u1 ~~ v1", {}),
+    "probit": ("u1 ~ x + z", {"fixed_x": True}),
+    "mixed_table": ("a ~ x\nu1 ~ a\nv1 ~ u1 + b", {"fixed_x": True, "gaps": ["a", "u1"]}),
+    "one_factor": (_THREE, {"std_lv": True, "gaps": ["u2"]}),
+    "two_factors": (_FACTORS + "g ~ f", {}),
+    "three_factors": (_FACTORS + "h =~ u4 + v4", {"std_lv": True, "gaps": _ITEMS}),
+    "equal_thresholds": (_THREE, _GROUPS | {"group_equal": ["thresholds", "loadings"]}),
+    "covariates": ("f =~ u1 + u2 + a\nf ~ x\nu3 ~ f + z", {"fixed_x": True}),
+    "correlated_residuals": ("f =~ u1 + u2 + u3 + v1\nu1 ~~ v1", {"std_lv": True}),
+    "fixed_thresholds": (_THREE + "u1 | 0*t1 + 1.5*t2\nu1 ~~ u1\nu1 ~ 1", {"std_lv": True}),
+}
+
+
+def ordinal(name, n=120, **more):
+    """Each u and v is cut in three, but u3 in two. With `n` cases in each group, or with no data."""
+    text, options = ORDINAL[name]
+    options = options | more
+    sizes = {f"{letter}{k}": 3 for letter in "uv" for k in range(1, 5) if f"{letter}{k}" in text} | {"u3": 2}
+    sizes = {item: size for item, size in sizes.items() if item in text}
+    gaps, frame = options.pop("gaps", []), None
+    if n:
+        frame = simulated(n * len(options.get("groups", "1")))
+        frame = with_gaps(
+            frame.assign(**{c: pd.qcut(frame[c], k, labels=False) for c, k in sizes.items()}), gaps
+        )
+    return ss.Model(text, frame, ordered=sizes, **options)
+
+
 def small(name, n=80):
     """With `n` cases in each group, or with no data."""
     text, options = SMALL[name]

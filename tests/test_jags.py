@@ -16,6 +16,11 @@ def test_code_without_data_is_valid_and_univariate(name):
     assert "dmnorm" not in code
 
 
+@pytest.mark.parametrize("name", cases.ORDINAL)
+def test_ordinal_code_without_data_is_valid(name):
+    assert pyjags.check_model(cases.ordinal(name, None).code("jags"))
+
+
 def test_covariances_are_phantoms_and_zero_variances_are_deterministic():
     assert "weight_y5_on_y1 * phantom_y1[i]" in cases.example("democracy").code("jags")
     code = cases.example("dual_change").code("jags")

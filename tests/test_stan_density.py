@@ -1,6 +1,7 @@
 """Both Stan bindings, in every form that applies, have the log density that NumPy computes."""
 
 import subprocess
+from dataclasses import replace
 
 import cases
 import cmdstanpy
@@ -9,7 +10,7 @@ import pandas as pd
 import pytest
 
 import semsyntax as ss
-from semsyntax.backends.stan import emit, shared
+from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.toolchain import find_toolchain
 from semsyntax.numeric.density import Density
@@ -44,7 +45,9 @@ def test_shared_program_in_every_form(name):
     density = Density(plan)
     free = points(density)
     forms = set.intersection(*(set(block.structure.forms) for block in plan.blocks))
-    by_form = {form: stan_density(shared.bind(plan, Coordinates(plan), form), free) for form in forms}
+    by_form = {
+        form: stan_density(shared_continuous.bind(plan, Coordinates(plan), form), free) for form in forms
+    }
     for form in forms:
         np.testing.assert_allclose(by_form[form], density(free), rtol=0, atol=1e-8, err_msg=form)
         np.testing.assert_allclose(by_form[form], by_form["covariance"], rtol=0, atol=1e-8, err_msg=form)
@@ -54,7 +57,7 @@ def test_shared_program_in_every_form(name):
 def test_triangular_and_block_shortcuts_equal_the_general_solve(name):
     plan = model_named(name)._plan
     free = points(Density(plan))
-    binding = shared.bind(plan, Coordinates(plan), "covariance")
+    binding = shared_continuous.bind(plan, Coordinates(plan), "covariance")
     with_shortcuts = stan_density(binding, free)
     assert binding.data["triangular"] == [1]
     binding.data["triangular"] = [0]
@@ -69,28 +72,25 @@ def test_softplus_coordinates_have_the_right_jacobian(name):
     soft = Coordinates(plan, {k: 0.01 * (k + 1) for k in density.coordinates.one_sided})
     converted, slope = soft.from_logarithms(free)
     expected = density(free) - np.log(slope).sum(axis=1)
-    np.testing.assert_allclose(stan_density(shared.bind(plan, soft), converted), expected, 0, 1e-8)
+    np.testing.assert_allclose(stan_density(shared_continuous.bind(plan, soft), converted), expected, 0, 1e-8)
 
 
 def many_features():
     """A compile is slow, so one program has a group for each kind of model."""
     parts = ["two_blocks", "missing_indicators", "predicted_composite", "inequalities", "observed_loop"]
+    parts += ["every_family", "fixed_slope"]
     texts = [cases.SMALL[name][0] for name in parts] + ["a ~ j*x + k*z + l*w\nj*k > 0\nl == tanh(j) / 9"]
     frame = pd.concat(
         cases.with_gaps(cases.simulated(seed=g), ["u1", "u2", "v1"] * (g in (1, 2))).assign(site=g)
-        for g in range(6)
+        for g in range(len(texts))
     )
     return ss.Model("".join(f"group: {g}\n{text}\n" for g, text in enumerate(texts)), frame, group="site")
 
 
-@pytest.mark.parametrize(
-    ("name", "forms"),
-    [("every_family", "covariance"), ("dual_change", "woodbury"), (None, "covariance precision woodbury")],
-)
-def test_specialized_program(name, forms):
-    model = model_named(name) if name else many_features()
+def test_specialized_program():
+    model = many_features()
     binding = emit.bind(model._plan)
-    assert {block.structure.forms[0] for block in model._plan.blocks} == set(forms.split())
+    assert {b.structure.forms[0] for b in model._plan.blocks} == {"covariance", "precision", "woodbury"}
     assert binding.source == model.code("stan")
     density = Density(model._plan)
     free = points(density)
@@ -98,8 +98,20 @@ def test_specialized_program(name, forms):
 
 
 def test_specialize_runs_the_printed_program():
-    model = cases.example("dual_change")
+    model = cases.ordinal("mixed_table")
     cases.assert_same_posterior(model.fit(specialize=True, random_seed=1), model.fit(random_seed=2))
+
+
+@pytest.mark.parametrize("name", cases.ORDINAL)
+def test_shared_ordinal_program(name):
+    plan = replace(cases.ordinal(name)._plan, nodes=15)
+    for method in {"table", "quadrature", "pairwise"}.intersection(plan.blocks[0].ordinal.methods):
+        density = Density(replace(plan, method=method))
+        free = points(density)
+        binding = shared_ordinal.bind(density.plan, density.coordinates)
+        np.testing.assert_allclose(
+            stan_density(binding, free), density(free), rtol=0, atol=1e-7, err_msg=method
+        )
 
 
 def stanc(source, folder):
@@ -115,10 +127,17 @@ def test_code_passes_stanc_with_and_without_data(name, tmp_path):
     assert stanc(cases.small(name, None).code("stan"), tmp_path) == (0, "")
 
 
+@pytest.mark.parametrize("name", cases.ORDINAL)
+def test_ordinal_code_passes_stanc_with_and_without_data(name, tmp_path):
+    assert stanc(cases.ordinal(name).code("stan"), tmp_path) == (0, "")
+    assert stanc(cases.ordinal(name, None).code("stan"), tmp_path) == (0, "")
+
+
 def test_names_that_stan_owns_pass_stanc(tmp_path):
     text = "größe =~ x.1 + in*x_1 + target*data + T*x_lupdf\n数据 ~ lambda*größe + N + _a__\nreal ~ β"
     assert stanc(ss.Model(text).code("stan"), tmp_path) == (0, "")
 
 
 def test_shared_program_passes_stanc(tmp_path):
-    assert stanc(shared.source(), tmp_path) == (0, "")
+    assert stanc(shared_continuous.source(), tmp_path) == (0, "")
+    assert stanc(shared_ordinal.source(), tmp_path) == (0, "")

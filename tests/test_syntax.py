@@ -71,7 +71,7 @@ def test_mistakes(text, line, column, words):
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        ("y | t1", "Ordinal"),
+        ("y | t1\ny ~*~ NA*y", "scaling factor"),
         ("level: 1\ny ~ x\nlevel: 2\ny ~ 1", "Two-level"),
         ("f =~ a + b\ny ~ f + x + f:x", "Products of latent variables"),
         ('efa("e")*f + efa("e")*g =~ a + b', "efa()"),

@@ -77,8 +77,6 @@ def test_categories_come_from_the_data():
     frame = frame.assign(x1=pd.cut(frame.x1, 4), x2=frame.x2 > 6)
     model = ss.Model("f =~ x1 + x2 + x3", frame, ordered=["x2"])
     assert list(cases.by_term(model.table.query("op == '|'")).index) == ["x1|t1", "x1|t2", "x1|t3", "x2|t1"]
-    with pytest.raises(ss.SemError, match=r"Ordinal.*not supported"):
-        model.fit()
 
 
 @pytest.mark.parametrize(

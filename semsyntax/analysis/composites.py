@@ -73,6 +73,7 @@ class _Rewriter:
         self._paths: dict[str, dict[str, Row]] = defaultdict(dict)  # by target, then by source
         self._residuals: dict[Pair, Row] = {}
         self._intercepts: dict[str, Row] = {}
+        self._thresholds = [row for row in rows if row.op == "|"]
         for row in rows:
             self._put(row)
         self.moments: dict[tuple[str, str], str] = {}  # the keys of each composite's variance and intercept
@@ -99,7 +100,7 @@ class _Rewriter:
 
     def rows(self) -> list[Row]:
         paths = [row for own in self._paths.values() for row in own.values()]
-        return [*paths, *self._residuals.values(), *self._intercepts.values()]
+        return [*paths, *self._residuals.values(), *self._intercepts.values(), *self._thresholds]
 
     def rewrite(self, name: str) -> None:
         components, slopes = self._composites[name], self._predictors(name)
@@ -178,7 +179,7 @@ class _Rewriter:
             self._paths[row.target][row.source] = row
         elif row.op == "~~":
             self._residuals[frozenset((row.lhs, row.rhs))] = row
-        else:
+        elif row.op == "~1":
             self._intercepts[row.lhs] = row
 
     def _named(self, words: str, formula: Formula) -> Formula:

@@ -16,7 +16,7 @@ from semsyntax.table.rows import ParameterTable, Row
 class BlockEquations:
     roles: Roles
     reported: tuple[Row, ...]  # one for each table row
-    working: tuple[Row, ...]  # what the likelihood uses: the same, unless there are composites
+    working: tuple[Row, ...]  # what the likelihood uses: the same but for composites and scaling factors
     structure: Structure
 
 
@@ -55,16 +55,28 @@ def build_equations(table: ParameterTable, incomplete: Sequence[Collection[str]]
     for rows, roles, lacking in zip(by_block, table.roles, incomplete, strict=True):
         rows, dropped = _without_impossible_covariances(rows)
         reported, working = rewrite_composites(rows, roles, composed) if roles.composites else (rows, rows)
+        working = [row for row in working if row.op != "~*~"]
         structure = analyze(working, roles, dropped, incomplete=bool(lacking))
         blocks.append(BlockEquations(roles, tuple(reported), tuple(working), structure))
     return Equations(tuple(blocks), constrained.solved, composed, tuple(constrained.inequalities))
 
 
 def _refuse_other_families(table: ParameterTable) -> None:
+    ordinal = {row.block for row in table.rows if row.op == "|"}
+    if 0 < len(ordinal) < len(table.roles):
+        raise SemError("Ordinal variables in only some of the groups are not supported.")
     for row in table.rows:
-        if row.op == "|":
-            raise SemError(
-                f"Ordinal variables, such as '{row.lhs}', are not supported yet beyond Model.table."
+        if row.op == "~*~" and row.value != 1:
+            raise row.error(
+                f"Setting the scaling factor '{row.term}' is not supported: the model is on lavaan's theta "
+                f"scale, where it follows from '{row.lhs} ~~ {row.lhs}'. Fix or free that."
+            )
+        if (
+            row.op == "|"
+            and row.lhs in table.roles[row.block - 1].covariates + table.roles[row.block - 1].components
+        ):
+            raise row.error(
+                f"Thresholds for a covariate or a component, such as '{row.lhs}', are not supported."
             )
         if row.level > 1:
             raise SemError("Two-level models are not supported yet beyond Model.table.")

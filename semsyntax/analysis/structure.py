@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from semsyntax.analysis.graph import Names, causal_order, connected_sets
+from semsyntax.analysis.integration import Integration, find_integration
 from semsyntax.errors import SemError, listing
 from semsyntax.table.roles import Roles
 from semsyntax.table.rows import Row
@@ -32,6 +33,7 @@ class Structure:
     zero_variances: Names
     dropped_covariances: Names  # added by default, but of a variable with zero variance
     incomplete: bool  # some values are missing
+    integration: Integration | None  # if there are ordinal variables
 
     @property
     def variables(self) -> Names:
@@ -93,6 +95,10 @@ class Structure:
         return (*found, f"Woodbury identity: a {size} × {size} matrix is factored, not the {full} × {full}.")
 
     def __repr__(self) -> str:
+        return self.describe("")
+
+    def describe(self, method: str) -> str:
+        """`method` is the one that was asked for, if any."""
         if self.loops:
             lines = [f"B is not triangular in any order: there is feedback among {_sets(self.loops)}."]
         elif self.has_b:
@@ -107,6 +113,8 @@ class Structure:
             lines.append(f"That also fixes {listing(self.dropped_covariances, 30)} at zero.")
         if self.covariates:
             lines.append(f"The model is conditional on {listing(self.covariates, 30)}.")
+        if self.integration:
+            return "\n".join([*lines, *self.integration.describe(method or self.integration.methods[0])])
         return "\n".join([*lines, "Shortcuts:", *(f"  {shortcut}" for shortcut in self.shortcuts)])
 
 
@@ -116,6 +124,7 @@ class ModelStructure:
 
     blocks: tuple[Structure, ...]
     groups: tuple[str, ...]
+    method: str = ""  # as asked for
 
     @property
     def b_lower_triangular(self) -> bool:
@@ -145,8 +154,14 @@ class ModelStructure:
     def zero_variances(self) -> Names:
         return _distinct(block.zero_variances for block in self.blocks)
 
+    @property
+    def likelihood(self) -> str:
+        """The first group's: "normal", or the method for ordinal variables."""
+        integration = self.blocks[0].integration
+        return self.method or integration.methods[0] if integration else "normal"
+
     def __repr__(self) -> str:
-        texts = [repr(block) for block in self.blocks]
+        texts = [block.describe(self.method) for block in self.blocks]
         if len(set(texts)) == 1:
             return "In every group:\n" * (len(texts) > 1) + texts[0]
         return "\n\n".join(
@@ -187,6 +202,7 @@ def analyze(working: Sequence[Row], roles: Roles, dropped: Names, incomplete: bo
         zero_variances=tuple(name for name in structural + indicators if name in zero),
         dropped_covariances=dropped,
         incomplete=incomplete,
+        integration=find_integration(rows, roles, incomplete),
     )
 
 

@@ -96,3 +96,4 @@ class Draws:
     diagnostics: Diagnostics
     method: str  # how the sampler ran, in words
     sample_stats: dict[str, Array] = field(default_factory=dict)  # chains by draws, under ArviZ's names
+    sampled: Array | None = None  # in the sampler's own coordinates, where it has them

@@ -9,7 +9,8 @@ import pandas as pd
 
 from semsyntax.arrays import Array, Indices
 from semsyntax.data.frames import column_named, numeric_columns
-from semsyntax.data.sample import Sample, summarize
+from semsyntax.data.ordinal import Categories
+from semsyntax.data.sample import Sample, summarize, summarize_ordinal
 from semsyntax.errors import Place, SemError, listing, suggestion
 
 
@@ -39,6 +40,7 @@ class Dataset:
     rows: tuple[Indices, ...] = ()  # by group, where its cases are in the input
     left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason
     has_means: bool = True
+    categories: Categories = field(default_factory=dict)  # of the ordinal variables
 
     def in_input_order(self, by_group: Sequence[Array], axis: int = 0) -> Array:
         """Joins arrays whose `axis` runs over each group's cases."""
@@ -111,17 +113,21 @@ def split_cases(
     grouping: Grouping,
     observed: Sequence[tuple[str, ...]],
     mentions: Mapping[str, Place],
+    categories: Categories,
 ) -> Dataset:
     """`observed` has each group's variables."""
     names = list(dict.fromkeys(name for own in observed for name in own))
-    values = numeric_columns(frame, {name: mentions[name] for name in names})
+    values = numeric_columns(frame, {name: mentions[name] for name in names}, categories)
     numbers = grouping.numbers(frame)
     samples, rows, empty = [], [], []
     for group, own in enumerate(observed):
         members = np.flatnonzero(numbers == group)
         cases = values[np.ix_(members, [names.index(name) for name in own])]
         blank = np.isnan(cases).all(axis=1)
-        samples.append(summarize(own, cases[~blank] if blank.any() else cases, grouping.where(group)))
+        cases, where = cases[~blank] if blank.any() else cases, grouping.where(group)
+        samples.append(
+            summarize_ordinal(own, cases, categories, where) if categories else summarize(own, cases, where)
+        )
         rows.append(members[~blank])
         empty.append(members[blank])
     left_out = {
@@ -134,4 +140,5 @@ def split_cases(
         frame.index,
         tuple(rows),
         {why: at for why, at in left_out.items() if len(at)},
+        categories=categories,
     )

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
+from semsyntax.data.ordinal import Categories, codes_of
 from semsyntax.errors import Place, SemError, listing, suggestion
 
 type Data = pd.DataFrame | str | os.PathLike[str]
@@ -35,19 +36,25 @@ def read_frame(data: Data) -> pd.DataFrame:
     return frame.set_axis(header.str.strip().tolist(), axis="columns").dropna(how="all")
 
 
-def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place]) -> Array:
-    """The wanted columns, cases by variables, with NaN. Each name comes with its place in the model."""
+def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place], categories: Categories) -> Array:
+    """The wanted columns, cases by variables, with NaN. Each name comes with its place in the model.
+
+    Those that have `categories` are given as codes from 0.
+    """
     names = [str(column) for column in frame.columns]
 
     def numbers(name: str, place: Place) -> Array:
         if name not in names and ":" in name:
             first, second = name.split(":")
+            if first in categories or second in categories:
+                raise SemError(place.point_at(f"A product of an ordinal outcome ({name}) is not supported."))
             return numbers(first, place) * numbers(second, place)
         if name not in names:
             raise SemError(
                 place.point_at(f"'{name}' is not a column of the data.{_hint(name, names, wanted)}")
             )
-        return _numbers(name, column_named(frame, name, "The model"))
+        column = column_named(frame, name, "The model")
+        return codes_of(name, column, categories[name]) if name in categories else _numbers(name, column)
 
     columns = [numbers(name, place) for name, place in wanted.items()]
     if frame.empty:

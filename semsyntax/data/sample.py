@@ -1,5 +1,6 @@
 """One group's cases and their sufficient statistics, pattern by pattern where values are missing."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -30,6 +31,7 @@ class Sample:
     cov: Array  # divided by N
     sd: Array  # of the values that are there
     raw: Array | None  # cases by variables, with NaN; None if only the moments were given
+    counts: Indices | None = None  # how many cases each raw row stands for, in a contingency table
 
     @classmethod
     def of_none(cls, names: tuple[str, ...]) -> "Sample":
@@ -40,10 +42,15 @@ class Sample:
     def cases(self) -> Array:
         """The raw cases, or else stand-ins with exactly these moments."""
         if self.raw is not None:
-            return self.raw
+            return self.raw if self.counts is None else np.repeat(self.raw, self.counts, axis=0)
         noise = np.random.default_rng(0).standard_normal((self.size, len(self.names)))
         orthogonal = np.linalg.qr(noise - noise.mean(axis=0)).Q
         return self.mean + np.sqrt(self.size) * orthogonal @ np.linalg.cholesky(self.cov).T
+
+    @property
+    def rows(self) -> Array:
+        """The cases, with each cell of a contingency table only once."""
+        return self.cases if self.raw is None else self.raw
 
     @cached_property
     def patterns(self) -> list[Pattern]:
@@ -124,6 +131,24 @@ def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
             f"Columns {listing(collinear)} are collinear{where}: one can be computed from the rest."
         )
     return Sample(names, len(cases), mean, scatter / len(cases), np.sqrt(np.diag(scatter) / counts), cases)
+
+
+def summarize_ordinal(names: tuple[str, ...], cases: Array, items: Collection[str], where: str) -> Sample:
+    """An ordinal variable gets the moments of a standard response; its covariances only guide a guess."""
+    is_item = np.isin(names, list(items))
+    check_size(len(cases), (), where)
+    for name, column in zip(names, cases.T, strict=True):
+        if np.isnan(column).all():
+            raise SemError(f"There are no values of '{name}'{where}: every one is missing.")
+    mean, sd = np.nanmean(cases, axis=0), np.nanstd(cases, axis=0)
+    z = np.nan_to_num((cases - mean) / np.where(sd > 0, sd, 1))
+    cov = 0.99 * z.T @ z / len(z) + 0.01 * np.eye(len(names))
+    mean[is_item], sd[is_item] = 0, 1
+    cov *= np.outer(sd, sd)
+    if not is_item.all():
+        continuous = tuple(name for name in names if name not in items)
+        cov[np.ix_(~is_item, ~is_item)] = summarize(continuous, cases[:, ~is_item], where).cov
+    return Sample(names, len(cases), mean, cov, sd, cases)
 
 
 def check_size(size: int, names: tuple[str, ...], where: str) -> None:

@@ -17,12 +17,15 @@ _STEP = 1e-3  # for finite differences, in units of each coordinate
 
 
 class Density:
-    """Leaves out the constants of truncated priors and of priors on correlation matrices."""
+    """Leaves out the constants of truncated priors and of priors on correlation matrices.
 
-    def __init__(self, plan: Plan) -> None:
+    Unless `exact`, it may have the stand-in that `Likelihood.of` describes.
+    """
+
+    def __init__(self, plan: Plan, exact: bool = False) -> None:
         self.plan = plan
         self.coordinates = Coordinates(plan)
-        self.likelihood = Likelihood(() if plan.prior_only else plan.blocks, plan.size)
+        self.likelihood = Likelihood([]) if plan.prior_only else Likelihood.of(plan, exact)
         self._moments = [MomentMap(block) for block in plan.blocks]
         units = [dict(zip(block.names, block.units, strict=True)) for block in plan.blocks]
         self.value_units = np.array(
@@ -102,6 +105,8 @@ class Density:
 
         They differ where the model does not fit; on the Holzinger data the correction doubles the ESS.
         """
+        if self.plan.is_ordinal:  # whose every score is itself a round of differences
+            return expected
         root = np.linalg.cholesky(expected)
         with np.errstate(all="ignore"):
             values = self.prior(free + _STEP * np.vstack([root.T, np.zeros(len(free))]))[0].values

@@ -1,13 +1,14 @@
 """A first guess at the parameters, from the sample's correlations and the user's start() values."""
 
 from collections import defaultdict
+from statistics import NormalDist
 
 import numpy as np
 
 from semsyntax.arrays import Array
 from semsyntax.numeric.density import Density
 from semsyntax.plan.parts import Block
-from semsyntax.priors.prior import POWERS
+from semsyntax.priors.prior import POWERS, UNBOUNDED
 
 
 def first_guess(density: Density) -> Array:
@@ -32,11 +33,15 @@ def first_guess(density: Density) -> Array:
             sampled[k] = start
         elif parameter.kind == "loading":
             sampled[k] = 0.8 * unit * signs[cell.row.block - 1].get((cell.target, cell.source), 1.0)
+        elif parameter.kind == "threshold":
+            answers = block.data.rows[:, block.observed.index(cell.target)]
+            below, answered = (answers < int(cell.row.rhs[1:])).sum(), (answers >= 0).sum()
+            sampled[k] = NormalDist().inv_cdf((below + 0.5) / (answered + 1))
         elif parameter.kind == "weight":
             sampled[k] = 0.5 * unit
         elif parameter.kind == "intercept" and cell.target in block.observed:
             sampled[k] = block.data.mean[block.observed.index(cell.target)]
-    sampled[[gap.parameter for gap in plan.region.gaps]] = 0
+    sampled[[gap.parameter for gap in plan.region.gaps if gap.bounds != UNBOUNDED]] = 0
     return density.coordinates.unconstrain(density.coordinates.inside(sampled, density.stated_units))
 
 

@@ -8,7 +8,8 @@ from semsyntax.arrays import Array
 from semsyntax.data.sample import dependent_columns
 from semsyntax.errors import SemError, listing
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.likelihood import Likelihood
+from semsyntax.numeric.likelihood import BlockLikelihood, total_information
+from semsyntax.numeric.scale_free import ScaleFreeMoments
 from semsyntax.plan.parts import Block
 from semsyntax.priors.prior import POWERS
 from semsyntax.table.rows import PATH_KINDS
@@ -26,7 +27,7 @@ def check_identified(density: Density) -> None:
     tested = [k for k, parameter in enumerate(plan.parameters) if parameter.source in {"default", "blavaan"}]
     steps = _STEP * np.diag(density.stated_units)[tested]
     rng = np.random.default_rng(0)
-    likelihood = Likelihood([_near_zero(block, rng) for block in plan.blocks], plan.size)
+    blocks = [_revealing(_near_zero(block, rng), plan.size) for block in plan.blocks]
     problems = []
     for attempt in range(_TRIES):
         with np.errstate(all="ignore"):
@@ -35,7 +36,7 @@ def check_identified(density: Density) -> None:
         if not np.isfinite(np.vstack([values, above, below])).all():
             continue
         try:
-            covariances = [block.observed_moments(values)[1] for block in likelihood.blocks]
+            covariances = [block.observed_moments(values)[1] for block in blocks]
         except np.linalg.LinAlgError:
             raise SemError("The fixed paths of a feedback loop make I − B singular.") from None
         by_block = list(zip(plan.blocks, covariances, strict=True))
@@ -46,7 +47,9 @@ def check_identified(density: Density) -> None:
                 f"The model leaves too little residual variance for {listing(list(dict.fromkeys(exact)))}: "
                 "their implied covariance matrix is singular. Free a variance that is fixed at 0."
             )
-        elif loose := dependent_columns(likelihood.information(values, (above - below).T)):
+        elif loose := dependent_columns(
+            total_information([(b.slots, b.information(values)) for b in blocks], (above - below).T)
+        ):
             terms = [f"'{plan.parameters[tested[index]].cell.row.term}'" for index in loose]
             problems.append(
                 f"The model is not identified: the data cannot determine {listing(terms, 12)}. "
@@ -58,6 +61,10 @@ def check_identified(density: Density) -> None:
             break
     if problems:
         raise SemError(problems[-1])
+
+
+def _revealing(block: Block, size: int) -> BlockLikelihood | ScaleFreeMoments:
+    return ScaleFreeMoments(block) if block.thresholds else BlockLikelihood(block, size)
 
 
 def _near_zero(block: Block, rng: np.random.Generator) -> Block:

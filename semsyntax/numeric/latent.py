@@ -58,7 +58,12 @@ class Conditional:
 def draw_cases(block: Block, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
     """One draw of every variable and of its residual, each cases by variables, at these values."""
     implied = MomentMap(block)(values[None])
-    residuals = Conditional(block, block.data.cases).draw_residuals(implied, rng)[0].T
+    cases = block.data.cases
+    if block.thresholds:
+        from semsyntax.numeric.responses import Responses  # which imports SciPy
+
+        cases = Responses(block, cases, rng).draw(values)
+    residuals = Conditional(block, cases).draw_residuals(implied, rng)[0].T
     return implied.mean[0] + residuals @ implied.total[0].T, residuals
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +12,10 @@ from semsyntax.data.sample import Sample
 from semsyntax.numeric.missing import CaseDensity
 from semsyntax.numeric.moments import MomentMap, Moments, log_det_correlation, submatrix
 from semsyntax.numeric.statistics import Statistics
-from semsyntax.plan.parts import Block
+from semsyntax.plan.parts import Block, Plan
+
+if TYPE_CHECKING:
+    from semsyntax.numeric.ordinal import OrdinalLikelihood
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _REPRESENTATIVES = 24  # patterns, for the expected information
@@ -20,10 +24,24 @@ _MAX_PRODUCTS = 20_000_000  # of two variables in one case
 
 
 class Likelihood:
-    """The sum over independent blocks. `size` is the number of values."""
+    """The sum over independent blocks."""
 
-    def __init__(self, blocks: Sequence[Block], size: int) -> None:
-        self.blocks = [BlockLikelihood(block, size) for block in blocks]
+    def __init__(self, blocks: Sequence["BlockLikelihood | OrdinalLikelihood"]) -> None:
+        self.blocks = blocks
+
+    @classmethod
+    def of(cls, plan: Plan, exact: bool = True, seed: int = 0) -> "Likelihood":
+        """Where ordinal variables can only be integrated by simulation, the pairwise tables may stand in."""
+        if not plan.is_ordinal:
+            return cls([BlockLikelihood(block, plan.size) for block in plan.blocks])
+        from semsyntax.numeric.ordinal import OrdinalLikelihood  # which imports SciPy
+
+        def method(block: Block) -> str:
+            if has_closed_likelihood(plan, block):
+                return "quadrature" if plan.method_for(block) == "quadrature" else "table"
+            return "simulation" if exact else "pairwise"
+
+        return cls([OrdinalLikelihood(block, method(block), plan.nodes, seed) for block in plan.blocks])
 
     def log_density(self, values: Array) -> Array:
         """NaN where an implied covariance matrix is singular."""
@@ -35,12 +53,33 @@ class Likelihood:
 
     def information(self, values: Array, jacobian: Array, exact: bool = False) -> Array:
         """The expected information at one point, in coordinates that move the values by this Jacobian."""
-        total = np.zeros((jacobian.shape[1], jacobian.shape[1]))
-        for block in self.blocks:
-            moving = np.flatnonzero(jacobian[block.slots].any(axis=0))
-            by_cell = jacobian[np.ix_(block.slots, moving)]
-            total[np.ix_(moving, moving)] += by_cell.T @ block.information(values, exact) @ by_cell
-        return total
+        return total_information(
+            [(own.slots, own.information(values, exact)) for own in self.blocks], jacobian
+        )
+
+
+def has_closed_likelihood(plan: Plan, block: Block) -> bool:
+    """Whether an ordinal block's likelihood can be computed without simulation."""
+    return plan.method_for(block) == "quadrature" or "table" in block.ordinal.methods
+
+
+def simulation_error(plan: Plan, draws: Array) -> float:
+    """The SD of the log-likelihood at the mean of these draws, over the simulator's seeds."""
+    if not plan.is_ordinal or all(has_closed_likelihood(plan, block) for block in plan.blocks):
+        return 0.0
+    return float(
+        np.std([Likelihood.of(plan, seed=seed).log_density(draws.mean(axis=0)) for seed in range(10)], ddof=1)
+    )
+
+
+def total_information(by_block: Sequence[tuple[Indices, Array]], jacobian: Array) -> Array:
+    """From each block's slots and its information among them."""
+    total = np.zeros((jacobian.shape[1], jacobian.shape[1]))
+    for slots, information in by_block:
+        moving = np.flatnonzero(jacobian[slots].any(axis=0))
+        by_cell = jacobian[np.ix_(slots, moving)]
+        total[np.ix_(moving, moving)] += by_cell.T @ information @ by_cell
+    return total
 
 
 class BlockLikelihood:

@@ -30,7 +30,8 @@ def find_mode(density: Density, guess: Array, rng: np.random.Generator, starts: 
     """The highest of the modes reached from the guess and from points scattered around it."""
     first = _feasible(density, guess, rng)
     best, constrained = _climb(density, first.copy(), None), sorted(density.plan.constrained)
-    starts = starts or (_CONSTRAINED_STARTS if constrained and density.plan.derived else _STARTS)
+    usual = 1 if density.plan.is_ordinal else _STARTS  # whose steps cost a hundred times as much
+    starts = starts or (_CONSTRAINED_STARTS if constrained and density.plan.derived else usual)
     first[constrained] = guess[constrained]
     for _ in range(starts - 1):
         start = first + 0.3 * density.units * rng.standard_normal(len(guess))

@@ -13,16 +13,18 @@ from semsyntax.plan.centring import centred_intercepts, find_shifts
 from semsyntax.plan.covariances import covariance_sets, with_joint_priors
 from semsyntax.plan.parts import Block, Cell, Parameter, Plan
 from semsyntax.plan.region import find_region
+from semsyntax.plan.responses import loading_gaps
 from semsyntax.plan.values import Values
 from semsyntax.priors.choice import PriorChoice
 from semsyntax.priors.defaults import Scales
+from semsyntax.priors.ordinal import with_ordinal_defaults
 from semsyntax.priors.units import Units, variable_units
 from semsyntax.table.rows import KINDS, Row
 
 MAX_PARAMETERS = 5_000
 
 # Where tied rows differ in class, the one with the narrowest range leads.
-_LEAD_ORDER = ("variance", "covariance", "loading", "weight", "regression", "intercept")
+_LEAD_ORDER = ("variance", "covariance", "loading", "weight", "regression", "intercept", "threshold")
 
 
 def build_plan(
@@ -36,8 +38,12 @@ def build_plan(
     chosen = [
         choice.choose(rows, equations.blocks[rows[0].block - 1].roles.latent, scales) for rows in groups
     ]
-    values = Values(equations, [rows[0] for rows in groups], [prior for prior, _ in chosen])
+    leads = [rows[0] for rows in groups]
+    chosen = with_ordinal_defaults(leads, chosen, [row for rows in written for row in rows])
+    means = [_continuous_means(*found) for found in zip_longest(equations.blocks, samples)]
+    values = Values(equations, leads, [prior for prior, _ in chosen], means)
     inequalities = [replace(i, formula=values.of_stated(i.formula)) for i in equations.inequalities]
+    inequalities += values.ordered_thresholds()
     correlations = {k for k, rows in enumerate(groups) if rows[0].kind == "covariance"}
     region, priors = find_region(inequalities, [prior for prior, _ in chosen], correlations)
 
@@ -67,6 +73,7 @@ def build_plan(
         block = replace(block, centred=centred_intercepts(block, parameters, entangled))
         sets = covariance_sets(block, parameters, {gap.parameter for gap in region.gaps})
         blocks[b] = replace(block, covariance_sets=sets, shifts=find_shifts(block))
+    region = replace(region, gaps=(*region.gaps, *loading_gaps(blocks, parameters, constrained)))
     every_set = [found for block in blocks for found in block.covariance_sets]
     return Plan(with_joint_priors(parameters, every_set), values.derived, region, constrained, tuple(blocks))
 
@@ -93,6 +100,13 @@ def _parameter_rows(equations: Equations) -> list[list[Row]]:
         raise SemError(f"The model has {len(groups):,} free parameters; the limit is {MAX_PARAMETERS:,}.")
     led = [sorted(group, key=lambda row: _LEAD_ORDER.index(row.kind)) for group in groups.values()]
     return sorted(led, key=lambda group: KINDS.index(group[0].kind))
+
+
+def _continuous_means(block: BlockEquations, sample: Sample | None) -> dict[str, float]:
+    """Rounded, since they reach the code. Without data they are taken as zero."""
+    items = block.structure.integration.items if block.structure.integration else block.roles.observed
+    means = dict(zip(sample.names, sample.mean.tolist(), strict=True)) if sample else {}
+    return {name: float(f"{means.get(name, 0.0):.6g}") for name in block.roles.observed if name not in items}
 
 
 def _block(

@@ -15,8 +15,10 @@ import numpy as np
 
 from semsyntax.algebra.formula import Formula, Leaf, evaluate
 from semsyntax.analysis.constraints import Inequality
+from semsyntax.analysis.integration import Integration
 from semsyntax.analysis.structure import Structure
 from semsyntax.arrays import Array, Mask
+from semsyntax.data.ordinal import Part, split_parts
 from semsyntax.data.sample import Sample
 from semsyntax.priors.prior import Prior
 from semsyntax.table.rows import Row
@@ -198,6 +200,29 @@ class Block:
     def intercepts(self) -> dict[int, Cell]:
         return {cell.target: cell for cell in self.cells if cell.row.op == "~1"}
 
+    @property
+    def ordinal(self) -> Integration:
+        assert self.structure.integration is not None, "the block has no ordinal variable"
+        return self.structure.integration
+
+    @cached_property
+    def thresholds(self) -> dict[int, list[Cell]]:
+        """By ordinal variable, in the order of `ordinal.items`."""
+        cells = sorted(
+            (cell for cell in self.cells if cell.row.op == "|"), key=lambda cell: int(cell.row.rhs[1:])
+        )
+        items = self.indices(self.ordinal.items if cells else ())
+        return {item: [cell for cell in cells if cell.target == item] for item in items}
+
+    @cached_property
+    def items(self) -> list[int]:
+        """The positions of the ordinal variables among the observed ones."""
+        return [self.observed.index(item) for item in self.thresholds]
+
+    @cached_property
+    def parts(self) -> list[Part]:
+        return [] if self.data.raw is None else split_parts(self.data.raw, self.items, self.data.counts)
+
     @cached_property
     def covarying(self) -> set[int]:
         return {member for found in self.covariance_sets for member in found.members}
@@ -214,6 +239,15 @@ class Plan:
     constrained: frozenset[int]  # the parameters that a written constraint involves
     blocks: tuple[Block, ...]
     prior_only: bool = False
+    method: str = ""  # for ordinal variables, where the analyzer is not to choose
+    nodes: int = 0  # for each factor, under quadrature
+
+    @property
+    def is_ordinal(self) -> bool:
+        return self.blocks[0].structure.integration is not None
+
+    def method_for(self, block: Block) -> str:
+        return self.method or block.ordinal.methods[0]
 
     @property
     def size(self) -> int:

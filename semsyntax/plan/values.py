@@ -1,22 +1,31 @@
 """Numbers the values, and writes each as a formula of the quantities that the priors are stated on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
-from semsyntax.algebra.formula import Formula, Leaf, add, leaves, multiply, power, substitute
-from semsyntax.analysis.constraints import value_of
+from semsyntax.algebra.formula import Formula, Leaf, add, leaves, multiply, power, substitute, subtract
+from semsyntax.analysis.constraints import Inequality, value_of
 from semsyntax.analysis.equations import Equations
 from semsyntax.errors import SemError, listing
 from semsyntax.plan.parts import Derived
-from semsyntax.priors.prior import POWERS, Prior
+from semsyntax.plan.responses import response_scale, threshold_order
+from semsyntax.priors.prior import POWERS, STANDARDIZED, Prior
 from semsyntax.table.rows import Row
 
 
 class Values:
-    """`leads` and `priors` have one entry for each parameter."""
+    """`leads` and `priors` are by parameter; `means`, of the continuous variables, is by block."""
 
-    def __init__(self, equations: Equations, leads: Sequence[Row], priors: Sequence[Prior]) -> None:
+    def __init__(
+        self,
+        equations: Equations,
+        leads: Sequence[Row],
+        priors: Sequence[Prior],
+        means: Sequence[Mapping[str, float]],
+    ) -> None:
+        self._blocks, self._means = equations.blocks, means
         rows = [row for block in equations.blocks for row in block.reported]
         self._named = {row.name: row for row in rows}
         self._variances = {(row.block, row.lhs): row for row in rows if row.kind == "variance"}
@@ -34,6 +43,22 @@ class Values:
     def of_stated(self, formula: Formula) -> Formula:
         """A formula of rows' keys as one of the parameters alone."""
         return self._without_derived(self._stated(formula))
+
+    def ordered_thresholds(self) -> Iterator[Inequality]:
+        for block in self._blocks:
+            for low, high, inequality in threshold_order(block.reported):
+                ends = [self._leads.get(row.key) for row in (low, high)]
+                scales = {
+                    end and end[1].quantity == STANDARDIZED and (end[0].block, end[0].lhs) for end in ends
+                }
+                if len(scales) == 1 and all(scales):  # the response's mean and SD cancel
+                    yield replace(
+                        inequality, formula=subtract(Leaf(self.slots[high.key]), Leaf(self.slots[low.key]))
+                    )
+                elif (formula := self.of_stated(inequality.formula)) == 0:
+                    raise inequality.error(f"'{low.term}' and '{high.term}' cannot be equal.")
+                else:
+                    yield replace(inequality, formula=formula)
 
     def _stated(self, formula: Formula) -> Formula:
         return substitute(formula, lambda leaf: self._value(leaf.key))
@@ -56,12 +81,18 @@ class Values:
         inputs = [self._stated(formula) for formula in self._inputs(row)]
         if row.kind == "covariance":
             return multiply(stated, *(power(variance, 0.5) for variance in inputs))
+        if prior.quantity == STANDARDIZED:
+            return add(multiply(stated, power(inputs[0], 0.5)), inputs[1])
         return add(*inputs, stated)
 
     def _inputs(self, lead: Row) -> list[Formula]:
         """The other values that a parameter's own depends on."""
         if lead.kind == "covariance":
             return [value_of(self._variances[lead.block, name]) for name in (lead.lhs, lead.rhs)]
+        if self._leads[lead.key][1].quantity == STANDARDIZED:
+            return response_scale(
+                self._blocks[lead.block - 1].reported, lead.lhs, self._means[lead.block - 1]
+            )
         return [value_of(self._named[lead.near])] if lead.near else []
 
     def _order(self) -> list[str]:

@@ -5,12 +5,14 @@ from functools import cached_property
 import numpy as np
 
 from semsyntax.arrays import Array
+from semsyntax.errors import SemError
 from semsyntax.posterior.batches import Estimate
 from semsyntax.posterior.criteria import Criteria, check_likelihood, compute_criteria
 from semsyntax.posterior.deviance import affordable_pairs, marginal_divergence
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.evidence import log_marginal_likelihood
 from semsyntax.posterior.linearization import Linearization
+from semsyntax.posterior.ordinal_checks import Checks, run_checks
 from semsyntax.posterior.saturated import Saturated, saturate
 from semsyntax.posterior.sensitivity import CONFLICT, conflict_p_values
 
@@ -27,11 +29,31 @@ class Assessment:
     def criteria(self, likelihood: str) -> Criteria:
         check_likelihood(likelihood)
         if likelihood not in self._criteria:
-            divergence = self.divergence if likelihood == "marginal" else None
+            self.require_exact("Information criteria")
+            if likelihood == "conditional":
+                self.require_continuous("Conditional criteria")
+                self.posterior.dataset.require_cases("Conditional criteria")
+            divergence = (
+                self.divergence if likelihood == "marginal" and not self.posterior.plan.is_ordinal else None
+            )
             self._criteria[likelihood] = compute_criteria(
                 self.posterior, likelihood, divergence, self.rng("latent")
             )
         return self._criteria[likelihood]
+
+    def require_exact(self, purpose: str) -> None:
+        if self.posterior.plan.method == "pairwise":
+            raise SemError(f"{purpose} need the exact posterior, and method='pairwise' only approximates it.")
+
+    def require_continuous(self, purpose: str) -> None:
+        if self.posterior.plan.is_ordinal:
+            raise SemError(f"{purpose} are not supported for ordinal models.")
+
+    @cached_property
+    def checks(self) -> list[Checks]:
+        if not self.posterior.plan.is_ordinal:
+            raise SemError("Checks of tables are for ordinal models.")
+        return run_checks(self.posterior.plan.blocks, self.posterior.flat, self.rng("tables"))
 
     @cached_property
     def divergence(self) -> Array:
@@ -50,6 +72,7 @@ class Assessment:
 
     @cached_property
     def evidence(self) -> Estimate:
+        self.require_exact("Marginal likelihoods")
         return log_marginal_likelihood(self.posterior, self.rng("bridge"))
 
     @cached_property

@@ -13,12 +13,14 @@ import pandas as pd
 from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric import psis
+from semsyntax.numeric.likelihood import BlockLikelihood, Likelihood, has_closed_likelihood, simulation_error
 from semsyntax.posterior.batches import batch_means, error_of_mean
-from semsyntax.posterior.deviance import NUDGE, Piece, conditional_pieces, marginal_pieces
+from semsyntax.posterior.deviance import NUDGE, Piece, conditional_pieces, marginal_pieces, ordinal_pieces
 from semsyntax.posterior.estimates import Posterior
 
 CRITERIA = ("dic", "dic_jags", "waic", "looic")
 LIKELIHOODS = ("marginal", "conditional")
+_SIMULATED_DRAWS = 500  # at which a likelihood that must be simulated is
 
 
 @dataclass(frozen=True)
@@ -31,16 +33,23 @@ def compute_criteria(
     posterior: Posterior, likelihood: str, divergence: Array | None, rng: np.random.Generator
 ) -> Criteria:
     """`divergence` is the marginal one between pairs of draws; None for the conditional likelihood."""
-    dataset, draws = posterior.dataset, posterior.flat[: len(posterior.flat) // 2 * 2]
-    if likelihood == "conditional":
-        dataset.require_cases("Conditional criteria")
-    sums = _Sums(float(np.nan_to_num(posterior.diagnostics.ess_bulk.mean() / len(draws), nan=1.0)))
-    for block in posterior.plan.blocks:
-        pieces = (
-            conditional_pieces(block, draws, rng) if divergence is None else marginal_pieces(block, draws)
-        )
+    dataset, draws, plan = posterior.dataset, posterior.flat, posterior.plan
+    simulated = plan.is_ordinal and not all(has_closed_likelihood(plan, block) for block in plan.blocks)
+    draws = draws[:: -(-len(draws) // _SIMULATED_DRAWS)] if simulated else draws
+    draws = draws[: len(draws) // 2 * 2]
+    ess = float(np.nan_to_num(posterior.diagnostics.ess_bulk.mean(), nan=len(draws)))
+    sums = _Sums((min(ess, len(draws)) if simulated else ess) / len(draws))
+    for block, own in zip(plan.blocks, Likelihood.of(plan).blocks, strict=True):
+        if not isinstance(own, BlockLikelihood):
+            pieces = ordinal_pieces(own, draws)
+        else:
+            pieces = (
+                conditional_pieces(block, draws, rng) if divergence is None else marginal_pieces(block, draws)
+            )
         for piece in pieces:
             sums.add(piece)
+    if plan.is_ordinal:
+        divergence = np.zeros(len(draws) // 2)  # its row is dropped below
     divergence = sums.by_draw["divergence"] if divergence is None else divergence
 
     by_case = pd.DataFrame({name: np.concatenate(parts) for name, parts in sums.by_case.items()})
@@ -76,6 +85,11 @@ def compute_criteria(
     table.loc["waic", "note"] = f"doubtful in {wide:,} case{'s' * (wide > 1)}: prefer looic" * bool(wide)
     if table.penalty_mcse["dic_jags"] > 0.1 * table.penalty["dic_jags"]:
         table.loc["dic_jags", "note"] = "unstable: is a variance near zero?"
+    if plan.is_ordinal:
+        table, pointwise = table.drop("dic_jags"), pointwise.drop(columns="dic_jags")
+        table.loc["dic", "note"] = "no dic_jags: its divergence has no form for ordinal data"
+    if simulated:
+        table["mcse"] = np.hypot(table.mcse, 2 * simulation_error(plan, draws))
     pointwise = pointwise.assign(pareto_k=by_case.pareto_k).set_axis(np.concatenate(dataset.rows))
     return Criteria(table, pointwise.sort_index())
 

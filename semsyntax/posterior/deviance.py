@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from semsyntax.numeric.moments import MomentMap, Moments, submatrix
 from semsyntax.numeric.statistics import Replicates
 from semsyntax.plan.parts import Block
 from semsyntax.posterior.batches import batch_means, batch_starts
+
+if TYPE_CHECKING:
+    from semsyntax.numeric.ordinal import OrdinalLikelihood
 
 NUDGE = 0.1  # how far the plug-in point is moved towards each batch's mean, for its Monte Carlo error
 
@@ -37,6 +41,14 @@ def marginal_pieces(block: Block, draws: Array) -> Iterator[Piece]:
     mean, cov = plug_in.mean[:, block.observed], submatrix(plug_in.cov, block.observed)
     for density in likelihood.case_densities(max(_CHUNK_VALUES // len(draws), 1)):
         yield Piece(likelihood.over_draws(density, draws), density(mean, cov))
+
+
+def ordinal_pieces(likelihood: "OrdinalLikelihood", draws: Array) -> Iterator[Piece]:
+    at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(_nudged(batch_means(draws)))
+    step = max(_CHUNK_VALUES // len(draws), 1)
+    for start in range(0, len(likelihood.row_of_case), step):
+        rows = likelihood.row_of_case[start : start + step]
+        yield Piece(at_draws[:, rows], at_means[:, rows])
 
 
 def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.Generator) -> Array:

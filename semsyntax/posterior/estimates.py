@@ -14,7 +14,13 @@ from semsyntax.diagnostics import Diagnostics, diagnose
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates, cell_value
 from semsyntax.plan.parts import Cell, Plan
-from semsyntax.posterior.standardize import implied_sd, standardized_draws, with_definitions
+from semsyntax.posterior.standardize import (
+    delta_units,
+    implied_sd,
+    rescaled,
+    standardized_draws,
+    with_definitions,
+)
 from semsyntax.table.rows import ParameterTable
 
 _FIGURES = ["mean", "sd", "lower", "upper", "rhat", "ess_bulk", "ess_tail"]
@@ -48,13 +54,13 @@ class Posterior:
         """One for each table row."""
         return [cell for block in self.plan.blocks for cell in block.reported]
 
-    def estimates(self, standardized: bool, prob: float) -> pd.DataFrame:
-        cells, quantities = self.cells, self.quantities(standardized)
+    def estimates(self, standardized: bool, prob: float, delta: bool = False) -> pd.DataFrame:
+        cells, quantities = self.cells, self.quantities(standardized, delta)
         figures = np.full((len(quantities), len(_FIGURES)), np.nan)
         moving = []
         for index, draws in enumerate(quantities):
             # Standardizing a fixed value can leave only rounding error as its spread.
-            if draws.ndim and not (standardized and np.ptp(draws) <= 1e-12 * np.abs(draws).max()):
+            if draws.ndim and not ((standardized or delta) and np.ptp(draws) <= 1e-12 * np.abs(draws).max()):
                 moving.append(index)
             else:
                 value = draws.flat[0]
@@ -63,7 +69,7 @@ class Posterior:
             stacked = np.stack([quantities[index] for index in moving], axis=-1)
             figures[moving, :4] = _summaries(stacked.reshape(-1, len(moving)), prob)
             # The free parameters were diagnosed when they were sampled.
-            count = 0 if standardized else len(self.plan.parameters)
+            count = 0 if standardized or delta else len(self.plan.parameters)
             known = {i: c.slot for i, c in enumerate(cells) if c.slot is not None and c.slot < count}
             fresh = [position for position, index in enumerate(moving) if index not in known]
             figures[list(known), 4:] = _convergence(self.diagnostics)[list(known.values())]
@@ -81,11 +87,11 @@ class Posterior:
         frame = frame.join(pd.DataFrame(figures, columns=_FIGURES))
         return frame.assign(prior=priors + [""] * len(definitions))
 
-    def quantities(self, standardized: bool) -> list[Array]:
+    def quantities(self, standardized: bool, delta: bool = False) -> list[Array]:
         """For each table row and then each `:=`: its draws, or a single number if it is constant."""
         if standardized not in (True, False):
             raise SemError(f"standardized must be True or False, not {standardized!r}.")
-        rows = self._standardized if standardized else [cell_value(cell, self.values) for cell in self.cells]
+        rows = self._standardized if standardized else self._delta() if delta else self._raw()
         known = self.named(rows)
         return rows + [known[definition.name] for definition in self.table.definitions]
 
@@ -111,6 +117,17 @@ class Posterior:
     def sd(self) -> list[Array]:
         """By block, each variable's total standard deviation in each draw."""
         return [implied_sd(block, self.values) for block in self.plan.blocks]
+
+    def _raw(self) -> list[Array]:
+        """On lavaan's theta scale, where a scaling factor is one over the SD of its response."""
+        return [
+            1 / self.sd[c.row.block - 1][..., c.target] if c.row.op == "~*~" else cell_value(c, self.values)
+            for c in self.cells
+        ]
+
+    def _delta(self) -> list[Array]:
+        units = delta_units(self.plan.blocks[0], self.sd[0])
+        return [rescaled(cell.row, draws, units) for cell, draws in zip(self.cells, self._raw(), strict=True)]
 
     @cached_property
     def _standardized(self) -> list[Array]:

@@ -7,18 +7,19 @@ import numpy as np
 from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric.density import Density
+from semsyntax.numeric.likelihood import simulation_error
 from semsyntax.numeric.prior_mass import log_prior_mass
 from semsyntax.plan.signs import Signs
 from semsyntax.posterior.batches import Estimate, batch_means, error_of_mean
 from semsyntax.posterior.estimates import Posterior
 
-_PROPOSALS = 8_000
+_PROPOSALS = 8_000  # an ordinal likelihood is too dear for more than there are draws
 _MAX_ITERATIONS = 1_000
 
 
 def log_marginal_likelihood(posterior: Posterior, rng: np.random.Generator) -> Estimate:
     plan = posterior.plan.with_plain_coordinates()
-    density, stated = Density(plan), posterior.stated
+    density, stated = Density(plan, exact=True), posterior.stated
     if stated[..., 0].size < 4 * len(plan.parameters):
         raise SemError(
             f"Bridge sampling needs four draws for each of the {len(plan.parameters):,} parameters."
@@ -47,10 +48,13 @@ def log_marginal_likelihood(posterior: Posterior, rng: np.random.Generator) -> E
         return symmetric + 0.5 * np.square(z).sum(axis=1) + constant
 
     of_draws = log_ratio(np.linalg.solve(root, (kept - centre).T).T)
-    of_proposals = log_ratio(rng.standard_normal((_PROPOSALS, len(centre))))
+    of_proposals = log_ratio(rng.standard_normal((len(kept) if plan.is_ordinal else _PROPOSALS, len(centre))))
     bridge = _bridge(of_draws[np.isfinite(of_draws)], of_proposals)
     mass, mass_error = log_prior_mass(plan, rng)
-    return Estimate(bridge.value + signs.count * math.log(2) - mass, math.hypot(bridge.mcse, mass_error))
+    return Estimate(
+        bridge.value + signs.count * math.log(2) - mass,
+        math.hypot(bridge.mcse, mass_error, simulation_error(plan, posterior.flat)),
+    )
 
 
 def _bridge(of_draws: Array, of_proposals: Array) -> Estimate:

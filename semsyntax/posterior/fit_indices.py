@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
-from semsyntax.numeric.moments import diagonal
+from semsyntax.numeric.moments import diagonal, submatrix
 from semsyntax.plan.parts import Block
 from semsyntax.posterior.estimates import Posterior, summary_columns
+from semsyntax.posterior.ordinal_checks import Checks
 from semsyntax.posterior.saturated import Saturated
 
 _FITS = 0.1  # a predictive p-value above which a model without degrees of freedom reproduces the data
@@ -20,15 +21,63 @@ def fit_indices(
     """`effective` is the effective number of parameters."""
     draws, blocks = posterior.flat, posterior.plan.blocks
     sizes = np.array([block.data.size for block in blocks])
-    size, moments = sizes.sum(), sum(group.moment_count for group in groups)
     by_group = np.array([_discrepancies(group, draws) for group in groups])
-    deviance, srmr = by_group[:, 0].sum(axis=0), sizes @ by_group[:, 1] / size
+    deviance, srmr = by_group[:, 0].sum(axis=0), sizes @ by_group[:, 1] / sizes.sum()
     # The replicated statistic has one distribution whatever the draw, so every draw meets every replicate.
     replicated = np.sort(sum((group.replicated[0] for group in groups), np.zeros(1)))
     ppp = 1 - np.searchsorted(replicated, deviance).mean() / len(replicated)
 
     baselines = [_baseline(group, len(draws), rng) for group in groups]
     null_deviance, null_count = sum(d for d, _ in baselines), sum(count for _, count in baselines)
+    moments = sum(group.moment_count for group in groups)
+    return _indices(
+        posterior, {"ppp": ppp}, deviance, moments, effective, (null_deviance, null_count), srmr, prob
+    )
+
+
+def ordinal_fit_indices(posterior: Posterior, groups: Sequence[Checks], prob: float) -> pd.DataFrame:
+    """Of the correlations among category numbers. What sampling alone adds to the misfit is simulated."""
+    sizes = np.array([group.block.data.size for group in groups])
+    of_data = np.sum([group.chi_square(group.observed) for group in groups], axis=0)
+    of_replicates = np.sum([group.chi_square(group.replicated) for group in groups], axis=0)
+    tables = np.sum([np.triu(np.moveaxis(group.tables, -1, 0)).sum(axis=(2, 3)) for group in groups], axis=0)
+    moments, own, null_deviance = 0, 0, 0.0
+    srmr = np.zeros(len(of_data))
+    for group, size in zip(groups, sizes, strict=True):
+        block, given = group.block, len(group.block.exogenous)
+        rows, columns = np.nonzero(np.triu(np.ones_like(group.observed), 1))
+        srmr += size / sizes.sum() * _root_mean_square((group.observed - group.expected)[:, rows, columns])
+        # A model gets its thresholds, and each continuous outcome's mean and variance, almost for nothing.
+        univariate = sum(map(len, block.thresholds.values())) + 2 * (
+            len(block.observed) - len(block.items) - given
+        )
+        moments, own = moments + len(rows) - given * (given - 1) // 2 + univariate, own + univariate
+        whole, of_given = (
+            np.linalg.slogdet(submatrix(group.observed, at)).logabsdet
+            for at in (np.arange(len(group.observed)), block.exogenous)
+        )
+        null_deviance += size * (of_given - whole) + univariate
+    checks = {"ppp": (of_replicates > of_data).mean(), "ppp_tables": (tables[1] >= tables[0]).mean()}
+    deviance = of_data - of_replicates.mean() + moments
+    table = _indices(posterior, checks, deviance, moments, np.inf, (null_deviance, own), srmr, prob)
+    table.loc["bgammahat", "note"] = "no adjusted form: it would count thresholds as moments"
+    return table.drop("adj_bgammahat")
+
+
+def _indices(
+    posterior: Posterior,
+    checks: dict[str, float],
+    deviance: Array,
+    moments: int,
+    effective: float,
+    baseline: tuple[Array | float, int],
+    srmr: Array,
+    prob: float,
+) -> pd.DataFrame:
+    """`deviance` has mean `moments` where the model is true. `baseline` has its deviance and its size."""
+    blocks, (null_deviance, null_count), ppp = posterior.plan.blocks, baseline, checks["ppp"]
+    sizes, zeros = np.array([block.data.size for block in blocks]), np.zeros(len(deviance))
+    size = sizes.sum()
     count = sum(
         not _is_of_covariate(blocks[p.cell.row.block - 1], p.cell.target) for p in posterior.plan.parameters
     )
@@ -44,7 +93,7 @@ def fit_indices(
     )
     note = ""
     if (count >= moments or moments - effective < 1) and ppp > _FITS:
-        misfit, chi_square, tli = np.zeros(len(draws)), np.zeros(len(draws)), np.ones(len(draws))
+        misfit, chi_square, tli = zeros, zeros, zeros + 1
         note = "no degrees of freedom: the model can reproduce the data"
     variables = sizes @ [len(block.observed) for block in blocks] / size
     gamma_hat = variables / (variables + 2 * misfit / size)
@@ -57,9 +106,9 @@ def fit_indices(
         "adj_bgammahat": 1 - moments / df * (1 - gamma_hat),
         "bmc": np.exp(-misfit / (2 * size)),
     }
-    table = summary_columns({"ppp": np.full(len(draws), ppp), **indices, "srmr": srmr}, prob).drop(
-        columns="sd"
-    )
+    table = summary_columns(
+        {**{name: zeros + p for name, p in checks.items()}, **indices, "srmr": srmr}, prob
+    ).drop(columns="sd")
     return table.assign(note=[note * (name in indices) for name in table.index])
 
 
@@ -87,8 +136,18 @@ def _discrepancies(group: Saturated, draws: Array) -> Array:
     chi_square, squares = group.likelihood.moments.over(
         draws, work, group.likelihood.statistics.columns.work
     ).T
-    at_mean = np.square(totals / len(draws)).mean()
-    return np.array([chi_square, np.sqrt(np.maximum(squares - squares.mean() + at_mean, 0))])
+    return np.array([chi_square, _without_posterior_variance(squares, totals / len(draws))])
+
+
+def _root_mean_square(residuals: Array) -> Array:
+    """`residuals` is draws by moments."""
+    if not residuals.shape[1]:
+        return np.zeros(len(residuals))
+    return _without_posterior_variance(np.square(residuals).mean(axis=1), residuals.mean(axis=0))
+
+
+def _without_posterior_variance(mean_squares: Array, mean_residuals: Array) -> Array:
+    return np.sqrt(np.maximum(mean_squares - mean_squares.mean() + np.square(mean_residuals).mean(), 0))
 
 
 def _baseline(group: Saturated, draws: int, rng: np.random.Generator) -> tuple[Array, int]:

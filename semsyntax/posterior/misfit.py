@@ -13,6 +13,7 @@ from semsyntax.numeric.moments import correlations
 from semsyntax.plan.parts import Block, Cell, Plan
 from semsyntax.posterior.estimates import Posterior, interval
 from semsyntax.posterior.linearization import Linearization
+from semsyntax.posterior.ordinal_checks import Checks
 from semsyntax.posterior.saturated import Saturated
 from semsyntax.table.rows import Row
 
@@ -20,23 +21,28 @@ _CANDIDATES_AT_ONCE = 400
 _UNIDENTIFIED = 1e-10  # the share of a candidate's information that the other parameters leave
 
 
-def residual_correlations(posterior: Posterior, groups: Sequence[Saturated], prob: float) -> pd.DataFrame:
+def residual_correlations(
+    posterior: Posterior, groups: Sequence[Saturated | Checks], prob: float
+) -> pd.DataFrame:
     frames = [_residuals(group, posterior.flat, prob) for group in groups]
     frame = pd.concat(frames, keys=range(1, len(frames) + 1), names=["block", None]).reset_index("block")
     return frame[["lhs", "op", "rhs", "block", *frame.columns[4:]]].reset_index(drop=True)
 
 
-def _residuals(group: Saturated, draws: Array, prob: float) -> pd.DataFrame:
-    rows, columns = np.nonzero(np.triu(group.modelled, 1))
-    names, observed = np.array(group.block.structure.observed), correlations(group.cov)[rows, columns]
-    implied = np.zeros(len(rows))
-    for part in group.likelihood.moments.chunks(len(draws)):
-        implied += correlations(group.likelihood.observed_moments(draws[part])[1])[:, rows, columns].sum(
-            axis=0
+def _residuals(group: Saturated | Checks, draws: Array, prob: float) -> pd.DataFrame:
+    if isinstance(group, Checks):
+        matrices = group.observed, group.expected.mean(axis=0), group.replicated
+        modelled = np.ones(group.observed.shape, dtype=bool)
+    else:
+        parts = group.likelihood.moments.chunks(len(draws))
+        total = sum(
+            correlations(group.likelihood.observed_moments(draws[part])[1]).sum(axis=0) for part in parts
         )
-    implied /= len(draws)
-    replicated = correlations(group.replicated[1])[:, rows, columns]
-    lower, upper = interval(observed - replicated, prob)
+        matrices = correlations(group.cov), total / len(draws), correlations(group.replicated[1])
+        modelled = group.modelled
+    rows, columns = np.nonzero(np.triu(modelled, 1))
+    observed, implied, replicated = (matrix[..., rows, columns] for matrix in matrices)
+    names, (lower, upper) = np.array(group.block.structure.observed), interval(observed - replicated, prob)
     figures = {
         "observed": observed,
         "implied": implied,

@@ -12,6 +12,8 @@ from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric.latent import Conditional
 from semsyntax.numeric.moments import MomentMap, submatrix
+from semsyntax.plan.parts import Block
+from semsyntax.plan.tables import answers_of
 from semsyntax.posterior.estimates import Posterior, interval
 
 MAX_VALUES = 250_000_000  # 2 GB
@@ -25,8 +27,23 @@ class Implied:
     cov: pd.DataFrame
 
 
+class BlockSimulator:
+    """New cases with the same covariates and missing cells."""
+
+    def __init__(self, block: Block) -> None:
+        self._block, self.moments = block, MomentMap(block)
+        self._given = Conditional(block, block.data.cases, block.exogenous)
+
+    def replicates(self, values: Array, count: int, rng: np.random.Generator) -> Array:
+        """Data sets by cases by observed variables, all from one draw."""
+        block = self._block
+        cases = self._given.draw(self.moments(np.tile(values, (count, 1))), rng)[:, block.observed].mT
+        cases[:, :, block.exogenous] = block.data.cases[:, block.exogenous]
+        return np.where(np.isnan(block.data.cases), np.nan, answers_of(block, cases, values))
+
+
 class Simulator:
-    """New cases with the same groups, covariates and missing cells, laid out like the input."""
+    """New data sets, laid out like the input. Ordinal answers are their categories."""
 
     def __init__(self, posterior: Posterior) -> None:
         self._dataset, self._blocks = posterior.dataset, posterior.plan.blocks
@@ -38,25 +55,19 @@ class Simulator:
         self._rows = [np.searchsorted(used, own) for own in rows]
         self._index = pd.Index(used) if index is None else index[used]
         self._names = list(dict.fromkeys(name for block in self._blocks for name in block.structure.observed))
-        self._moments = [MomentMap(block) for block in self._blocks]
-        self._given = [Conditional(block, block.data.cases, block.exogenous) for block in self._blocks]
+        self._simulators = [BlockSimulator(block) for block in self._blocks]
         self.size = len(used) * len(self._names)
 
     def observed(self) -> pd.DataFrame:
         return self._frame([block.data.cases for block in self._blocks])
 
     def replicate(self, values: Array, rng: np.random.Generator) -> pd.DataFrame:
-        by_group = []
-        for block, moments, given in zip(self._blocks, self._moments, self._given, strict=True):
-            cases = given.draw(moments(values[None]), rng)[0, block.observed].T
-            cases[:, block.exogenous] = block.data.cases[:, block.exogenous]
-            by_group.append(np.where(np.isnan(block.data.cases), np.nan, cases))
-        return self._frame(by_group)
+        return self._frame([simulator.replicates(values, 1, rng)[0] for simulator in self._simulators])
 
     def implied(self, values: Array) -> Implied | dict[str, Implied]:
         found = {}
-        for block, moments in zip(self._blocks, self._moments, strict=True):
-            implied, names = moments(values), list(block.structure.observed)
+        for block, simulator in zip(self._blocks, self._simulators, strict=True):
+            implied, names = simulator.moments(values), list(block.structure.observed)
             cov = pd.DataFrame(submatrix(implied.cov, block.observed), names, names)
             found[block.label] = Implied(pd.Series(implied.mean[block.observed], names), cov)
         return found.get("", found)
@@ -70,6 +81,11 @@ class Simulator:
             values[np.ix_(rows, [self._names.index(name) for name in block.structure.observed])] = cases
             groups[rows] = group
         frame, grouping = pd.DataFrame(values, self._index, self._names), self._dataset.grouping
+        for name, categories in self._dataset.categories.items():
+            answers = pd.Categorical.from_codes(frame[name].fillna(-1).astype(int), categories, ordered=True)
+            frame[name] = (
+                answers.astype(float) if pd.api.types.is_numeric_dtype(answers.categories) else answers
+            )
         if grouping.labels:
             frame[grouping.column or "group"] = pd.Index(grouping.values)[groups]
         return frame

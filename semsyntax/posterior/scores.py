@@ -7,15 +7,18 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array, Indices
+from semsyntax.data.dataset import label_of
 from semsyntax.data.frames import Data, numeric_columns, read_frame
 from semsyntax.errors import SemError, listing, suggestion
 from semsyntax.numeric.latent import Conditional
-from semsyntax.numeric.moments import MomentMap
+from semsyntax.numeric.moments import MomentMap, Moments
+from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.table.options import strings
 
 _DRAWS = 1_000  # each contributes its exact conditional moments, so more would change nothing that shows
+_ORDINAL_DRAWS = 400
 _CASES_AT_ONCE = 2_000
 
 
@@ -31,9 +34,9 @@ class Cases:
                 yield block, rows[start : start + _CASES_AT_ONCE], values[start : start + _CASES_AT_ONCE]
 
 
-def scores(posterior: Posterior, data: Data | None) -> pd.DataFrame:
+def scores(posterior: Posterior, data: Data | None, rng: np.random.Generator) -> pd.DataFrame:
     cases, names = _cases(posterior, data), _latent_names(posterior)
-    return _summaries(posterior, cases, {name: [] for name in names})
+    return _summaries(posterior, cases, {name: [] for name in names}, rng)
 
 
 def plausible_values(
@@ -42,17 +45,16 @@ def plausible_values(
     cases, names, draws = _cases(posterior, data), _latent_names(posterior), posterior.choose(count, rng)
     result = np.full((count, len(cases.index), len(names)), np.nan)
     for block, rows, values in cases.pieces(posterior.plan.blocks):
-        moments, conditional = MomentMap(block), Conditional(block, values)
         columns = [names.index(name) for name in block.structure.latent]
-        for part in moments.chunks(count, conditional.work):
-            result[np.ix_(part, rows, columns)] = conditional.draw(moments(draws[part]), rng)[
-                :, block.latent
-            ].mT
+        for part, conditional, implied in _conditionals(block, values, draws, rng):
+            result[np.ix_(part, rows, columns)] = conditional.draw(implied, rng)[:, block.latent].mT
     frames = (pd.DataFrame(own, cases.index, names) for own in result)
     return pd.concat(frames, keys=range(count), names=["draw"])
 
 
-def predict(posterior: Posterior, data: Data, outcomes: str | Sequence[str] | None) -> pd.DataFrame:
+def predict(
+    posterior: Posterior, data: Data, outcomes: str | Sequence[str] | None, rng: np.random.Generator
+) -> pd.DataFrame:
     frame, roles = read_frame(data), posterior.table.roles
     modelled = list(
         dict.fromkeys(name for own in roles for name in own.observed if name not in own.covariates)
@@ -63,9 +65,8 @@ def predict(posterior: Posterior, data: Data, outcomes: str | Sequence[str] | No
         if name not in modelled:
             raise SemError(f"'{name}' is not an observed outcome or indicator.{suggestion(name, modelled)}")
     cases = _new_cases(posterior, frame.assign(**dict.fromkeys(absent, np.nan)))
-    return _summaries(
-        posterior, cases, dict.fromkeys(names, names) if names else {name: [name] for name in modelled}
-    )
+    hidden = dict.fromkeys(names, names) if names else {name: [name] for name in modelled}
+    return _summaries(posterior, cases, hidden, rng)
 
 
 def _final_outcomes(posterior: Posterior) -> list[str]:
@@ -77,34 +78,73 @@ def _final_outcomes(posterior: Posterior) -> list[str]:
     return list(dict.fromkeys(name for own in posterior.table.roles for name in own.observed if name in ends))
 
 
-def _summaries(posterior: Posterior, cases: Cases, hidden: dict[str, list[str]]) -> pd.DataFrame:
-    """The mean and SD of each variable in `hidden`, given all the data but the columns listed with it."""
-    draws = posterior.flat[:: -(-len(posterior.flat) // _DRAWS)]
-    result = np.full((len(cases.index), len(hidden), 2), np.nan)
+def _summaries(
+    posterior: Posterior, cases: Cases, hidden: dict[str, list[str]], rng: np.random.Generator
+) -> pd.DataFrame:
+    """Each variable in `hidden`, given all the data but the columns listed with it."""
+    draws = posterior.flat[
+        :: -(-len(posterior.flat) // (_ORDINAL_DRAWS if posterior.plan.is_ordinal else _DRAWS))
+    ]
+    categories = posterior.dataset.categories
+    labels = {
+        name: [f"{name}={label_of(c)}" for c in categories[name]]
+        if name in categories
+        else [name, f"{name}_sd"]
+        for name in hidden
+    }
+    found = {name: np.full((len(cases.index), len(own)), np.nan) for name, own in labels.items()}
     for block, rows, values in cases.pieces(posterior.plan.blocks):
         for unseen in dict.fromkeys(map(tuple, hidden.values())):
             names = [name for name in hidden if tuple(hidden[name]) == unseen and name in block.names]
-            given = [
-                at
-                for at, name in enumerate(block.structure.observed)
-                if not set(unseen) & {name, *name.split(":")}
-            ]
-            found = _mixture(block, Conditional(block, values, given), block.indices(names), draws)
-            result[np.ix_(rows, [list(hidden).index(name) for name in names])] = found
-    columns = [*hidden, *(f"{name}_sd" for name in hidden)]
-    return pd.DataFrame(result.mT.reshape(len(result), -1), cases.index, columns)
+            unknown = [bool(set(unseen) & {name, *name.split(":")}) for name in block.structure.observed]
+            mixtures = _mixtures(block, np.where(unknown, np.nan, values), block.indices(names), draws, rng)
+            for name, figures in zip(names, mixtures, strict=True):
+                found[name][rows] = figures
+    frame = pd.DataFrame(
+        np.hstack(list(found.values())), cases.index, [c for own in labels.values() for c in own]
+    )
+    sds = [f"{name}_sd" for name in hidden if name not in categories]
+    return frame[[*frame.columns.drop(sds), *sds]]
 
 
-def _mixture(block: Block, conditional: Conditional, targets: list[int], draws: Array) -> Array:
-    """Cases by targets by (mean, SD), over the draws."""
-    moments = MomentMap(block)
-    origin = conditional.moments(moments(draws[:1]), targets)[0][0]  # keeps the squares small
-    first, second = np.zeros((2, *origin.shape))
-    for part in moments.chunks(len(draws), conditional.work):
-        mean, variance = conditional.moments(moments(draws[part]), targets)
-        first += (mean - origin).sum(axis=0) / len(draws)
-        second += (np.square(mean - origin) + variance).sum(axis=0) / len(draws)
-    return np.stack([origin + first, np.sqrt(np.maximum(second - np.square(first), 0))]).T
+def _mixtures(
+    block: Block, cases: Array, targets: list[int], draws: Array, rng: np.random.Generator
+) -> list[Array]:
+    """For each target, over the draws: cases by (mean, SD), or for an ordinal one, by categories."""
+    origin = first = second = np.zeros(1)
+    below = {at: np.zeros(1) for at, target in enumerate(targets) if target in block.thresholds}
+    for part, conditional, implied in _conditionals(block, cases, draws, rng):
+        mean, variance = conditional.moments(implied, targets)
+        origin = origin if part[0] else mean[0]  # keeps the squares small
+        first = first + (mean - origin).sum(axis=0) / len(draws)
+        second = second + (np.square(mean - origin) + variance).sum(axis=0) / len(draws)
+        for at in below:
+            from scipy.special import ndtr  # slow to import
+
+            cuts = np.array([cell_value(cell, draws[part[0]]) for cell in block.thresholds[targets[at]]])
+            below[at] = below[at] + ndtr(
+                (cuts - mean[0, at, :, None]) / np.sqrt(variance[0, at, :, None])
+            ) / len(draws)
+    moments = np.stack([first + origin, np.sqrt(np.maximum(second - np.square(first), 0))], axis=-1)
+    return [np.diff(below[at], prepend=0, append=1) if at in below else own for at, own in enumerate(moments)]
+
+
+def _conditionals(
+    block: Block, cases: Array, draws: Array, rng: np.random.Generator
+) -> Iterator[tuple[Indices, Conditional, Moments]]:
+    """For runs of draws. Ordinal answers are replaced by drawn responses, one draw at a time."""
+    moments, given = MomentMap(block), np.flatnonzero(~np.isnan(cases).all(axis=0)).tolist()
+    if not block.thresholds:
+        conditional = Conditional(block, cases, given)
+        yield from (
+            (part, conditional, moments(draws[part])) for part in moments.chunks(len(draws), conditional.work)
+        )
+        return
+    from semsyntax.numeric.responses import Responses  # which imports SciPy
+
+    responses = Responses(block, cases, rng)
+    for index, values in enumerate(draws):
+        yield np.array([index]), Conditional(block, responses.draw(values), given), moments(values[None])
 
 
 def _latent_names(posterior: Posterior) -> list[str]:
@@ -126,7 +166,9 @@ def _new_cases(posterior: Posterior, frame: pd.DataFrame) -> Cases:
     if len(blocks) > 1 and grouping.column is None:
         grouping = replace(grouping, column="group")
     names = list(dict.fromkeys(name for block in blocks for name in block.structure.observed))
-    values = numeric_columns(frame, {name: posterior.table.mentions[name] for name in names})
+    values = numeric_columns(
+        frame, {name: posterior.table.mentions[name] for name in names}, posterior.dataset.categories
+    )
     numbers = grouping.numbers(frame)
     if grouping.column and len(unknown := frame[grouping.column][numbers < 0].dropna().unique()):
         raise SemError(

@@ -22,7 +22,10 @@ def prior_sensitivity(posterior: Posterior, linear: Linearization) -> pd.DataFra
     from arviz_stats.base import array_stats  # slow to import
 
     plan, shape = posterior.plan, posterior.stated.shape[:2]
-    density, values = Density(plan), np.moveaxis(posterior.values[..., : len(plan.parameters)], -1, 0)
+    density, values = (
+        Density(plan, exact=True),
+        np.moveaxis(posterior.values[..., : len(plan.parameters)], -1, 0),
+    )
     parts = {
         "prior_sensitivity": density.log_priors(posterior.stated).sum(axis=-1)
         + density.log_joint_priors(posterior.values),

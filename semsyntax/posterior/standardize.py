@@ -10,6 +10,7 @@ from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block, Cell
 from semsyntax.syntax.expressions import evaluate
 from semsyntax.syntax.tree import Definition
+from semsyntax.table.rows import Row
 
 
 def implied_sd(block: Block, values: Array) -> Array:
@@ -22,7 +23,7 @@ def implied_sd(block: Block, values: Array) -> Array:
 def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Array:
     """lavaan's std.all: covariances become correlations of the residuals."""
     value = cell_value(cell, values)
-    if cell.row.is_zero:
+    if cell.row.is_zero or cell.row.op == "~*~":
         return value
     with np.errstate(all="ignore"):
         if cell.row.is_path:
@@ -33,6 +34,26 @@ def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Ar
             )
             return value / np.sqrt(first * second)
         return value / sd[..., cell.target] ** (2 if cell.row.kind == "variance" else 1)
+
+
+def delta_units(block: Block, sd: Array) -> dict[str, Array]:
+    """On the delta scale, the first group's responses have unit variance, and a marker keeps its loading."""
+    units = {item: sd[..., item] for item in block.thresholds}
+    for factor in reversed(block.latent):
+        markers = [
+            p.target for p in block.paths if p.source == factor and p.row.op == "=~" and p.slot is None
+        ]
+        if markers and markers[0] in units and block.variances[factor].slot is not None:
+            units[factor] = units[markers[0]]
+    return {block.names[variable]: unit for variable, unit in units.items()}
+
+
+def rescaled(row: Row, draws: Array, units: Mapping[str, Array]) -> Array:
+    """With each variable that has a unit measured in it."""
+    target, source = (units.get(name, 1.0) for name in (row.target, row.source))
+    if row.is_path:
+        return draws * source / target
+    return draws * target if row.op == "~*~" else draws / (target * source if row.op == "~~" else target)
 
 
 def with_definitions(definitions: Sequence[Definition], labelled: Mapping[str, Array]) -> dict[str, Array]:

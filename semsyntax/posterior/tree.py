@@ -2,12 +2,13 @@
 
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from semsyntax.arrays import Array
-from semsyntax.numeric.likelihood import Likelihood
+from semsyntax.numeric.likelihood import Likelihood, has_closed_likelihood
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.table.rows import KINDS
 
@@ -50,11 +51,13 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array]) -> Any:
 
 def _log_likelihood(posterior: Posterior, cases: int) -> dict[str, Array]:
     plan, draws = posterior.plan, posterior.values[..., 0].size
-    if plan.prior_only:
+    if plan.prior_only or (
+        plan.is_ordinal and not all(map(partial(has_closed_likelihood, plan), plan.blocks))
+    ):
         return {}
     if draws * cases > MAX_LOG_LIKELIHOOD_VALUES:
         message = f"idata has no log_likelihood: {draws:,} draws of {cases:,} cases would exceed 2 GB."
         warnings.warn(message, stacklevel=5)
         return {}
-    by_group = [block.casewise(posterior.values) for block in Likelihood(plan.blocks, plan.size).blocks]
+    by_group = [block.casewise(posterior.values) for block in Likelihood.of(plan).blocks]
     return {"y": posterior.dataset.in_input_order(by_group, axis=-1)}

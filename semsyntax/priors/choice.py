@@ -18,6 +18,7 @@ _BLAVAAN: dict[Class, Prior] = {
     ("weight", None): Prior("normal", (0.0, 10.0)),
     ("regression", None): Prior("normal", (0.0, 10.0)),
     ("variance", None): Prior("gamma", (1.0, 0.5), "sd"),
+    ("threshold", None): Prior("normal", (0.0, 1.5)),
     ("covariance", None): UNIFORM_CORRELATION,
     ("intercept", False): Prior("normal", (0.0, 32.0)),
     ("intercept", True): Prior("normal", (0.0, 10.0)),
@@ -27,6 +28,7 @@ _CLASSES: dict[str, Class] = {
     # The names in blavaan's dpriors()
     "lambda": ("loading", None),
     "beta": ("regression", None),
+    "tau": ("threshold", None),
     "rho": ("covariance", None),
     "nu": ("intercept", False),
     "alpha": ("intercept", True),

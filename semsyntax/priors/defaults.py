@@ -23,6 +23,8 @@ def default_prior(rows: Sequence[Row], scales: Sequence["Scales"]) -> Prior:
     kind = rows[0].kind
     if kind == "covariance":
         return UNIFORM_CORRELATION
+    if kind == "threshold":
+        return Prior("normal", (0.0, 5.0))
     location, scale = (math.nan if kind == "intercept" else 0.0), math.nan
     if scales:
         alike = [(row, scales[row.block - 1]) for row in rows if row.kind == kind]

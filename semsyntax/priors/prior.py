@@ -9,6 +9,7 @@ from semsyntax.priors.families import FAMILIES
 POWERS = {"sd": 2.0, "var": 1.0, "prec": -1.0}
 CORRELATION = "cor"
 DIFFERENCE = "difference"  # from the parameter that this one stays near
+STANDARDIZED = "std"  # a threshold, less about the mean of its response and over about its SD
 UNBOUNDED = (-math.inf, math.inf)
 
 
@@ -16,7 +17,7 @@ UNBOUNDED = (-math.inf, math.inf)
 class Prior:
     family: str
     arguments: tuple[float, ...]  # NaN where a default waits for data
-    quantity: str = ""  # what it is a prior of: sd, var, prec, cor or difference; empty for the value itself
+    quantity: str = ""  # what it is a prior of, such as sd or cor; empty for the value itself
     truncation: tuple[float, float] = UNBOUNDED
 
     def __str__(self) -> str:

@@ -32,7 +32,7 @@ def variable_units(blocks: Sequence[Sequence[Row]], samples: Sequence[Sample]) -
         )
         for block in blocks
         for row in block
-        if not row.is_zero and not row.exo
+        if not row.is_zero and not row.exo and row.op not in {"|", "~*~"}
     ]
     rules = (
         _from_fixed_weights,

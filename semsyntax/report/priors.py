@@ -14,6 +14,7 @@ _QUANTITIES = {
     "prec": "precision",
     "cor": "correlation",
     "difference": "value",
+    "std": "standardized threshold",
     "": "value",
 }
 

@@ -19,7 +19,9 @@ _SECTIONS = {
     "~": "Regressions",
     "~~": "Covariances",
     "~1": "Intercepts",
+    "|": "Thresholds",
     "variance": "Variances",
+    "~*~": "Scales",
     ":=": "Defined Parameters",
 }
 
@@ -53,6 +55,8 @@ def summarize(posterior: Posterior, facts: dict[str, str], conflicts: Sequence[s
         "Smallest ESS": f"{diagnostics.min_ess_bulk:,.0f} bulk, {diagnostics.min_ess_tail:,.0f} tail",
     }
     lines = [verdict(diagnostics) if diagnostics.problems else "semsyntax: the sampler converged", ""]
+    if plan.method == "pairwise" and not plan.prior_only:
+        lines += ["This posterior is approximate: it comes from the pairwise likelihood.", ""]
     if conflicts:
         lines += ["These priors conflict with the data:", *(f"    {conflict}" for conflict in conflicts), ""]
     if plan.prior_only:
@@ -137,6 +141,7 @@ def _sections(table: pd.DataFrame, predicted: set[str], prob: float) -> Iterator
         if has_two_sides and headings.get(op) != lhs:
             headings[op] = lhs
             sections[op].append([f" {lhs} {row.op}"])
+        lhs += f"|{row.rhs}" * (op == "|")
         label = f" ({row.label})" if row.label and row.op != ":=" else ""
         sections[op].append([f"   {rhs if has_two_sides else lhs}{label}", *_figures(row)])
 

@@ -11,7 +11,7 @@ from semsyntax.errors import ModelSyntaxError, Place, SemError
 from semsyntax.syntax.tree import Definition, Statement
 from semsyntax.table.roles import Roles
 
-KINDS = ("loading", "weight", "regression", "variance", "covariance", "intercept")
+KINDS = ("loading", "weight", "regression", "variance", "covariance", "intercept", "threshold")
 PATH_KINDS = KINDS[:3]
 _KIND_OF = {
     "=~": "loading",
@@ -89,7 +89,7 @@ class Row:
 
     @property
     def source(self) -> str:
-        return self.lhs if self.op == "=~" else self.rhs
+        return self.lhs if self.op in {"=~", "|"} else self.rhs
 
     def error(self, message: str) -> SemError:
         return ModelSyntaxError(message, self.place) if self.place else SemError(message)

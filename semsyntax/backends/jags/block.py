@@ -13,6 +13,7 @@ from semsyntax.backends.symbols import Line, Symbols, grouped, number, product, 
 from semsyntax.plan.centring import find_shifts
 from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Cell, Plan
+from semsyntax.plan.tables import answer_cuts, cuts_of
 
 
 class BlockWriter:
@@ -28,6 +29,13 @@ class BlockWriter:
         self._equations = Equations({}, {}, set()) if plan.prior_only else arrange(block, faint)
         self._names = [symbols.fresh(name, self._suffix) for name in block.names]
         self._incomplete = block.indices(block.sample.incomplete) if block.sample else []
+        self._incomplete = [variable for variable in self._incomplete if variable not in block.thresholds]
+        self._ends = {v: (self._fresh("from", v), self._fresh("to", v)) for v in block.thresholds}
+        self._cuts = symbols.fresh("cuts", self._suffix) if block.thresholds else ""
+        # An item that nothing else depends on needs no node for its response.
+        self._collapsed = (
+            set(block.indices(block.ordinal.alone if block.thresholds else ())) & self._equations.explicit
+        )
         self._zeros: list[str] = []
         self._standardized = {v: self._fresh("z", v) for v in faint if v in self._equations.solved_for}
 
@@ -56,9 +64,7 @@ class BlockWriter:
     def is_plain(self, variance: Cell) -> bool:
         """Whether the variance is used only as that of one normal node."""
         own = self.block.variances[variance.target] is variance
-        return (
-            own and variance.target not in self.block.covarying and variance.target not in self._standardized
-        )
+        return own and variance.target not in {*self.block.covarying, *self._standardized, *self._collapsed}
 
     def data(self) -> dict[str, Array | float]:
         sample, observed = self.block.data, self.block.observed
@@ -67,7 +73,9 @@ class BlockWriter:
             **{
                 self._names[variable]: column
                 for variable, column in zip(observed, sample.cases.T, strict=True)
+                if variable not in self._ends
             },
+            **dict(self._answers()),
             **{
                 name: sample.mean[observed.index(v)]
                 for v, name in self._origins.items()
@@ -86,6 +94,8 @@ class BlockWriter:
         for variable in block.latent:
             if variable not in self._equations.solved_for.values():
                 inits[self._names[variable]] = cases[:, variable] - origins.get(variable, 0.0)
+        for variable in self._ends.keys() - self._collapsed:
+            inits[self._names[variable]] = cases[:, variable]
         for variable in self._incomplete:
             absent = np.isnan(block.data.cases[:, block.observed.index(variable)])
             inits[self._names[variable]] = np.where(absent, cases[:, variable], np.nan)
@@ -102,16 +112,23 @@ class BlockWriter:
         cases = [line for variable in self._equations.into for line in self._equation(variable)]
         cases += self._jacobian([pivot for _, pivots in loops for pivot in pivots])
         joint_priors = list(self._joint_priors())
-        means = [v for v in block.observed if v in self._origins]
+        means = [v for v in block.observed if v in self._origins and v not in self._ends]
+        cuts = enumerate(cuts_of(block) if self._ends and sampling else (), 1)
         return {
             "count": self._count,
             "where": self._suffix.replace("_g", " of group "),
-            "observed": [self._names[variable] for variable in block.observed],
+            "observed": [self._names[variable] for variable in block.observed if variable not in self._ends]
+            + [name for ends in self._ends.values() for name in ends],
+            "cuts": [
+                (f"{self._cuts}[{at}] <- {self._symbols.value(c) if isinstance(c, Cell) else number(c)}", "")
+                for at, c in cuts
+            ],
             "renamed": {
                 n: old for n, old in zip(self._names, block.names, strict=True) if n != old + self._suffix
             },
             "given_means": [self._origins[v] for v in means if v in self._incomplete],
             "computed_data": [
+                *(f"{self._origins[v]} <- 0" for v in self._ends if v in self._origins),
                 *(
                     f"{self._origins[v]} <- mean({self._names[v]})"
                     for v in means
@@ -128,6 +145,13 @@ class BlockWriter:
             "phantoms": [(statement, "") for found in self._sets for statement in found.statements],
             "loops": [(statement, "") for statements, _ in loops for statement in statements],
         }
+
+    def _answers(self) -> Iterator[tuple[str, Array]]:
+        block = self.block
+        for item, (column, names) in enumerate(zip(block.items, self._ends.values(), strict=True)):
+            answers = np.nan_to_num(block.data.cases[:, column], nan=-1).astype(int)
+            for name, end in zip(names, answer_cuts(block, np.array(item), answers), strict=True):
+                yield name, end + 1.0
 
     def _fresh(self, prefix: str, variable: int) -> str:
         return self._symbols.fresh(prefix, self.block.names[variable], self._suffix)
@@ -160,6 +184,27 @@ class BlockWriter:
                 )
             )
         mean = total(terms)
+        low, high = (f"{self._cuts}[{end}[i]]" for end in self._ends.get(variable, ("", "")))
+        if variable in self._collapsed:
+            expected, sd = (
+                f"{self._fresh('mu', variable)}[i]",
+                self._symbols.sd(self.block.variances[variable]),
+            )
+            above, below = (
+                f"phi({end} - {expected})" if sd == "1" else f"phi(({end} - {expected}) / {grouped(sd)})"
+                for end in (high, low)
+            )
+            yield f"{expected} <- {mean}", ""
+            yield (
+                f"{self._zero(self.block.names[variable], '[i]')} ~ dexp({above} - {below} + 1e-300)",
+                "its answer's probability",
+            )
+            return
+        if variable in self._ends:
+            yield (
+                f"{self._zero('outside', '[i]')} ~ dbern({node} < {low} || {node} > {high})",
+                "the response gives the answer",
+            )
         if unknown == variable:
             yield f"{node} <- {mean}", ""
         elif unknown is not None:
@@ -187,7 +232,9 @@ class BlockWriter:
                     f"{self._zero(self.block.names[variable], '[i]')} ~ {residual}",
                     "the density of its residual",
                 )
-        unknown_somewhere = variable in self.block.latent or variable in self._incomplete
+        unknown_somewhere = (
+            variable in self.block.latent or variable in self._incomplete or variable in self._ends
+        )
         if unknown_somewhere and variable not in {*equations.explicit, *equations.solved_for.values()}:
             yield f"{node} ~ dunif(-1e30, 1e30)", "flat: the equations give its density"
 

@@ -101,5 +101,5 @@ class Program:
                 (f"{symbols.fresh('holds')} <- {symbols.formula(i.formula)} > 0", i.text)
                 for i in plan.region.walls
             ],
-            **{part: gathered(part) for part in ("origins", "phantoms", "loops")},
+            **{part: gathered(part) for part in ("cuts", "origins", "phantoms", "loops")},
         )

@@ -65,6 +65,7 @@ def _faint(request: Request, block: Block) -> list[int]:
     """
     reliability = request.reliability(block)
     free = [v for v, cell in block.variances.items() if cell.slot is not None and v not in block.covarying]
+    free = [v for v in free if v not in block.thresholds]
     return sorted((v for v in free if reliability[v] < _FAINT), key=lambda v: reliability[v])
 
 

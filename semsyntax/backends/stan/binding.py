@@ -1,7 +1,7 @@
 """What the specialized and the shared program have in common."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,7 @@ class Binding:
     data: dict[str, Any]
     coordinates: Coordinates
     inits: Callable[[Array], dict[str, Any]]
+    scores: dict[str, int] = field(default_factory=dict)  # the lengths of any further vectors of parameters
 
 
 def sample_data(block: Block) -> dict[str, Any]:

@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
-from semsyntax.backends.stan.binding import FUNCTION_NAMES, Binding, prior_term, sample_data
+from semsyntax.backends.stan.binding import FUNCTION_NAMES, Binding, prior_term
 from semsyntax.backends.stan.layout import ARGUMENTS, Conditions
-from semsyntax.backends.stan.statements import BlockWriter, array, vector
+from semsyntax.backends.stan.ordinal_statements import PartWriter
+from semsyntax.backends.stan.statements import BlockWriter, Statements, array, vector
 from semsyntax.backends.symbols import Line, Symbols, describe, number, product, total
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
+from semsyntax.priors.prior import UNBOUNDED
 from semsyntax.resources import render
 
 
@@ -19,17 +20,12 @@ def program(plan: Plan) -> str:
 
 def bind(plan: Plan) -> Binding:
     writer = _Writer(plan)
-    data: dict[str, Any] = {}
-    for block in writer.blocks:
-        own = sample_data(block.block)
-        if plan.prior_only:  # with means of zero, nothing is centred
-            own |= {"N": 0, "sample_mean": 0 * own["sample_mean"]}
-        data |= {name + block.suffix: value for name, value in own.items()}
     return Binding(
         writer.source(),
-        data,
+        {name: value for block in writer.blocks for name, value in block.data().items()},
         Coordinates(plan),
         lambda sampled: dict(zip(writer.sampled, sampled, strict=True)),
+        {f"scores{block.suffix}": block.scores() for block in writer.blocks if block.samples_scores},
     )
 
 
@@ -38,16 +34,26 @@ class _Writer:
         self._plan = plan
         # Every name made here has a prefix that Stan and the templates do not use.
         self._symbols = symbols = Symbols(plan, FUNCTION_NAMES)
-        self.blocks = [
-            BlockWriter(plan, block, symbols, f"_g{group}" if len(plan.blocks) > 1 else "")
-            for group, block in enumerate(plan.blocks, 1)
-        ]
+        self.blocks: list[Statements] = []
+        for group, block in enumerate(plan.blocks, 1):
+            given = plan, block, symbols, f"_g{group}" if len(plan.blocks) > 1 else ""
+            if plan.is_ordinal:
+                self.blocks += (
+                    PartWriter(*given, part) for part in range(len(block.parts) if block.sample else 1)
+                )
+            else:
+                self.blocks.append(BlockWriter(*given))
         shifted = [
             shift.intercept for block in plan.blocks for shift in block.shifts if shift.intercept is not None
         ]
         self._in_place_of = {
             **dict.fromkeys(sorted(plan.partial), ("z", "as a partial correlation's z")),
-            **{gap.parameter: ("gap", "from its bound") for gap in plan.region.gaps},
+            **{
+                gap.parameter: ("z", "as about its standardized value's z")
+                if gap.bounds == UNBOUNDED
+                else ("gap", "from its bound")
+                for gap in plan.region.gaps
+            },
             **dict.fromkeys(shifted, ("level", "centred")),
         }
         self.sampled = list(symbols.stated)
@@ -57,38 +63,31 @@ class _Writer:
 
     def source(self) -> str:
         likelihoods: dict[Conditions, tuple[str, list[str]]] = {}
+        contexts = []
         for block in self.blocks:
             name = "log_likelihood" + f"_{len(likelihoods) + 1}" * bool(likelihoods)
-            declarations = [f"{ARGUMENTS[argument]} {argument}" for argument in block.layout.arguments]
-            likelihoods.setdefault(block.layout.conditions, (name, declarations))
-        legends = [block.legend() for block in self.blocks]
+            if isinstance(block, BlockWriter):
+                declarations = [f"{ARGUMENTS[argument]} {argument}" for argument in block.layout.arguments]
+                name, _ = likelihoods.setdefault(block.layout.conditions, (name, declarations))
+            contexts.append(block.context(name))
+        legends = {writer.block.reported[0].row.group: writer.legend() for writer in self.blocks}
+        by_group = [f"In group {group}, {line}" for group, legend in legends.items() for line in legend]
+        functions = [name for block in self.blocks for name in block.functions()]
+        functions += ["correlations"] * bool(self._plan.partial)
+        functions += ["lkj_kernel"] * any(found.has_joint_prior for found in self._plan.covariance_sets)
         return render(
             "stan/specialized.stan.j2",
-            legend=legends[0]
-            if all(legend == legends[0] for legend in legends)
-            else [f"In group {group}, {line}" for group, legend in enumerate(legends, 1) for line in legend],
-            functions=self._functions(list(likelihoods)),
+            ordinal=self._plan.is_ordinal,
+            legend=legends[1] if all(legend == legends[1] for legend in legends.values()) else by_group,
+            functions=dict.fromkeys(functions),
             likelihoods=likelihoods,
-            blocks=[block.context(likelihoods[block.layout.conditions][0]) for block in self.blocks],
+            blocks=contexts,
             parameters=list(self._parameters()),
             derived=[*self._correlations(), *self._constraints(), *self._intercepts()],
             priors=list(self._priors()),
             walls=[(self._symbols.formula(wall.formula), wall.text) for wall in self._plan.region.walls],
             open_priors=self._symbols.open_priors,
         )
-
-    def _functions(self, every: list[Conditions]) -> list[str]:
-        needed = {
-            "pseudo_cases": True,
-            "lower_cholesky": any(known.has_outcomes or known.has_psi_blocks for known in every),
-            "correlations": bool(self._plan.partial),
-            "lkj_kernel": any(found.has_joint_prior for found in self._plan.covariance_sets),
-            "normal_cases": any(known.covariance_form for known in every),
-            "integrate_factors": any(known.has_outcomes and not known.covariance_form for known in every),
-            "woodbury_precision": any(known.has_missing and known.woodbury_form for known in every),
-            "integrate_missing": any(known.has_missing for known in every),
-        }
-        return [name for name, wanted in needed.items() if wanted]
 
     def _parameters(self) -> Iterator[Line]:
         coordinates = Coordinates(self._plan)
@@ -97,6 +96,12 @@ class _Writer:
             bounds = ", ".join(f"{side}={number(at)}" for side, at in limits.items() if math.isfinite(at))
             comment = ", ".join([describe(parameter), *self._in_place_of.get(k, ())[1:]])
             yield f"real{bounds and f'<{bounds}>'} {self.sampled[k]};", comment
+        for block in self.blocks:
+            if block.samples_scores:
+                yield (
+                    f"vector[n_scores{block.suffix}] scores{block.suffix};",
+                    "standard normal, for each case",
+                )
 
     def _stated(self, k: int, code: str) -> Line:
         return f"real {self._symbols.stated[k]} = {code};", describe(self._plan.parameters[k])
@@ -118,15 +123,15 @@ class _Writer:
             k = gap.parameter
             yield self._stated(k, symbols.formula(gap.stated, {k: self.sampled[k]}))
             if gap.width is not None:
-                yield f"jacobian += log({symbols.formula(gap.width)});", ""
+                yield f"jacobian += log({symbols.formula(gap.width, {k: self.sampled[k]})});", ""
         for name, derived in zip(symbols.derived, self._plan.derived, strict=True):
             yield f"real {name} = {symbols.formula(derived.value)};", derived.row.term if derived.row else ""
 
     def _intercepts(self) -> Iterator[Line]:
         for writer in self.blocks:
             block = writer.block
-            origins = {v: f"sample_mean{writer.suffix}[{i}]" for i, v in enumerate(block.observed, 1)}
-            for shift in block.shifts:
+            origins = writer.origins()
+            for shift in block.shifts if origins else ():
                 amount = total(
                     product(self._symbols.value(path), origins[path.source]) for path in shift.paths
                 )

@@ -16,6 +16,11 @@ class Matrix:
     shape: tuple[int, int]
     entries: dict[tuple[int, int], Entry]  # counted from 0; the rest are zero
 
+    def by_column(self) -> list[Entry]:
+        """As Stan's to_matrix reads them."""
+        rows, columns = self.shape
+        return [self.entries.get((row, column), 0.0) for column in range(columns) for row in range(rows)]
+
 
 class Conditions(NamedTuple):
     """What selects the statements of the likelihood in templates/stan/pieces.j2."""

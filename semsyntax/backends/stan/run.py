@@ -3,17 +3,18 @@
 import math
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
 import cmdstanpy
 import numpy as np
+import pandas as pd
 
 from semsyntax.arrays import Array, Mask
 from semsyntax.backends.request import Draws, Request
-from semsyntax.backends.stan import emit, shared
+from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
 from semsyntax.errors import SemError
@@ -23,6 +24,7 @@ from semsyntax.progress import watch
 _KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 2 halves their ESS
 # A step size at which a chain has leapt to where rounding error gives a false peak. It starts again.
 _STUCK = 1e-4
+_WARMUP_WITH_SCORES = 300
 _SAMPLE_STATS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -50,7 +52,7 @@ def sample(request: Request) -> Draws:
     if settings.max_iterations is not None:
         raise SemError('max_iterations applies to backend="jags" only.')
     with timer.stage("prepare"):
-        binding = emit.bind(plan) if settings.specialize else shared.bind(plan, _softened(request))
+        binding = emit.bind(plan) if settings.specialize else _shared_binding(request)
         starts, _ = binding.coordinates.from_logarithms(request.starts)
         _, slope = binding.coordinates.from_logarithms(request.mode)
         metric = request.covariance * np.outer(slope, slope)
@@ -58,8 +60,8 @@ def sample(request: Request) -> Draws:
         with timer.stage("compile"):
             model = compiled(binding.source, settings.progress)
         for number, attempt in enumerate(ATTEMPTS, 1):
-            if settings.tune is not None:
-                attempt = Attempt(settings.tune, attempt.acceptance, attempt.thin)
+            warmup = max(attempt.warmup, _WARMUP_WITH_SCORES * any(binding.scores.values()))
+            attempt = replace(attempt, warmup=warmup if settings.tune is None else settings.tune)
             before = timer.seconds["sample"]
             sampled, stats = _run(model, binding, request, attempt, starts, metric)
             with timer.stage("collect"):
@@ -76,7 +78,13 @@ def sample(request: Request) -> Draws:
                     starts[moving] = ends
     method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
     method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
-    return Draws(stated, diagnostics, method, stats)
+    return Draws(stated, diagnostics, method, stats, sampled)
+
+
+def _shared_binding(request: Request) -> Binding:
+    if request.plan.is_ordinal:  # whose SDs have heavy tails, which only a logarithm tames
+        return shared_ordinal.bind(request.plan, request.coordinates)
+    return shared_continuous.bind(request.plan, _softened(request))
 
 
 def _softened(request: Request) -> Coordinates:
@@ -116,10 +124,15 @@ def _run(
     distance = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
     digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
     has_edge = request.plan.prior_only and any(s.has_joint_prior for s in request.plan.covariance_sets)
+    zeros, scores = (
+        {name: np.zeros(size) for name, size in binding.scores.items()},
+        sum(binding.scores.values()),
+    )
+    saves_warmup = attempt.warmup > 0 and not scores  # only so that progress shows
     began = perf_counter()
     with tempfile.TemporaryDirectory(prefix="semsyntax-") as folder:
         written = _LineCounter(Path(folder))
-        rows = settings.chains * (settings.draws + attempt.warmup // attempt.thin)
+        rows = settings.chains * (settings.draws + saves_warmup * attempt.warmup // attempt.thin)
         try:
             with watch("Sampling with Stan", settings.progress, rows, written):
                 fit = model.sample(
@@ -128,21 +141,21 @@ def _run(
                     parallel_chains=settings.cores,
                     force_one_process_per_chain=True,
                     seed=int(request.rng.integers(2**31)),
-                    inits=[binding.inits(start) for start in binding.coordinates.constrain(starts)[0]],
-                    inv_metric=(metric + metric.T) / 2,
-                    metric="dense_e",
-                    step_size=len(metric) ** -0.25,
+                    inits=[
+                        binding.inits(start) | zeros for start in binding.coordinates.constrain(starts)[0]
+                    ],
                     iter_warmup=attempt.warmup,
                     iter_sampling=settings.draws * attempt.thin,
                     thin=attempt.thin,
-                    save_warmup=attempt.warmup > 0,
+                    save_warmup=saves_warmup,
                     sig_figs=digits,
                     refresh=1 if has_edge else settings.draws * attempt.thin,
                     show_progress=False,
                     output_dir=folder,
-                    **_step_size_adaptation(attempt),
+                    **_adaptation(attempt, metric, scores),
                 )
-            table = fit.draws().swapaxes(0, 1)
+            columns = len(_SAMPLE_STATS) + len(metric)
+            table = _first_columns(fit.csv_files, columns) if scores else fit.draws().swapaxes(0, 1)
         except (RuntimeError, ValueError, OSError) as error:
             raise SemError(f"Stan failed while sampling: {str(error)[:2000]}") from error
         logs = [Path(log).read_text(errors="replace") for log in fit.stdout_files or ()]
@@ -168,20 +181,26 @@ def _met_edge(logs: list[str]) -> Mask:
     )
 
 
-def _step_size_adaptation(attempt: Attempt) -> dict[str, Any]:
-    """Options that adapt the step size and keep the metric.
+def _first_columns(files: list[str], count: int) -> Array:
+    """Chains by draws by columns. The scores that follow would take far more memory than all the rest."""
+    return np.array([pd.read_csv(file, comment="#", usecols=range(count)) for file in files])
+
+
+def _adaptation(attempt: Attempt, metric: Array, scores: int) -> dict[str, Any]:
+    """Options that adapt the step size and keep the metric; with scores, that adapt a diagonal metric.
 
     Stan replaces the metric at iteration init_phase + window - 1, even after an empty window. Only
     with both at zero does that iteration never come.
     """
-    if not attempt.warmup:
-        return {"adapt_engaged": False}
-    return {
-        "adapt_delta": attempt.acceptance,
-        "adapt_init_phase": 0,
-        "adapt_metric_window": 0,
-        "adapt_step_size": attempt.warmup,
-    }
+    options: dict[str, Any] = (
+        {"adapt_delta": attempt.acceptance} if attempt.warmup else {"adapt_engaged": False}
+    )
+    options["step_size"] = (len(metric) + scores) ** -0.25
+    if scores:
+        return options | {"metric": "diag_e", "inv_metric": np.append(np.diag(metric), np.full(scores, 0.3))}
+    if attempt.warmup:
+        options |= {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": attempt.warmup}
+    return options | {"metric": "dense_e", "inv_metric": (metric + metric.T) / 2}
 
 
 class _LineCounter:

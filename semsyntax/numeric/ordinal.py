@@ -1,0 +1,202 @@
+"""The likelihood of a block with ordinal variables, as weighted terms, and its derivatives by differences."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import special
+
+from semsyntax.arrays import Array, Indices
+from semsyntax.data.ordinal import Part
+from semsyntax.numeric import rectangles
+from semsyntax.numeric.moments import MomentMap, correlations, diagonal, submatrix
+from semsyntax.plan.parts import Block
+from semsyntax.plan.tables import answer_cuts, cut_values, find_corners, grid
+
+SIMULATED_POINTS = 64
+_STEP = 1e-6
+
+
+@dataclass(frozen=True)
+class _Given:
+    """The items and then the factors, given a part's continuous variables."""
+
+    log_density: Array  # of the continuous outcomes, by stratum
+    mean: Array  # variables by strata
+    cov: Array
+    cuts: Array
+
+
+class OrdinalLikelihood:
+    """`method` is "table", "pairwise", "quadrature" or "simulation"; the second is not the likelihood itself.
+
+    The terms of a part are its strata, and then its cells (for the first two methods) or its distinct rows.
+    """
+
+    def __init__(self, block: Block, method: str, nodes: int = 0, seed: int = 0) -> None:
+        self.method = method
+        self.moments, self._block, self._nodes, self._seed = MomentMap(block), block, nodes, seed
+        self.slots = np.array(sorted({cell.slot for cell in block.cells if cell.slot is not None}), dtype=int)
+        self._targets = [*block.thresholds, *block.indices(block.ordinal.factors)]
+        self._parts = block.parts
+        self._corners = (
+            [find_corners(block, part) for part in self._parts] if method in {"table", "pairwise"} else []
+        )
+        self._of_part = {"quadrature": self._by_grid, "simulation": self._by_simulation}.get(
+            method, self._by_cell
+        )
+        counts = [own.cells.counts for own in self._corners] or [part.counts for part in self._parts]
+        self.counts = np.concatenate(
+            [x for pair in zip((p.weights for p in self._parts), counts, strict=True) for x in pair]
+        )
+        self._last: tuple[bytes, Array] | None = None
+
+    def terms(self, values: Array) -> Array:
+        """At one point; NaN where it is impossible."""
+        try:
+            with np.errstate(all="ignore"):
+                implied, cuts = self.moments(values), cut_values(self._block, values)
+                found = []
+                for number, part in enumerate(self._parts):
+                    given = self._given(part, implied.mean, implied.cov, cuts)
+                    found += [given.log_density, np.log(self._of_part(number, given))]
+                return np.concatenate(found)
+        except np.linalg.LinAlgError:
+            return np.full(len(self.counts), np.nan)
+
+    def log_density(self, values: Array) -> Array:
+        return _each(values, lambda point: self.terms(point) @ self.counts)
+
+    def score(self, values: Array) -> Array:
+        def at(point: Array) -> Array:
+            score = np.zeros(len(point))
+            score[self.slots] = self.slopes(point) @ self.counts
+            return score
+
+        return _each(values, at)
+
+    def information(self, values: Array, exact: bool = False) -> Array:
+        """Among the slots, as the outer product of the terms' slopes."""
+        slopes = self.slopes(values)
+        return slopes * self.counts @ slopes.T
+
+    def slopes(self, values: Array) -> Array:
+        """Slots by terms. A scoring step asks twice at one point."""
+        if self._last is None or self._last[0] != values.tobytes():
+            steps = _STEP * np.maximum(np.abs(values), self._units(len(values)))
+            moved = (self.terms(values + np.eye(len(values))[slot] * steps[slot]) for slot in self.slots)
+            slopes = (np.array(list(moved)) - self.terms(values)) / steps[self.slots, None]
+            self._last = values.tobytes(), np.nan_to_num(slopes)
+        return self._last[1]
+
+    def by_row(self, terms: Array) -> Array:
+        """Sums the last axis of some terms, or of their slopes, for each distinct row of each part."""
+        from scipy import sparse  # slow to import
+
+        found, start = [], 0
+        for number, part in enumerate(self._parts):
+            own = start + len(part.weights)
+            if self._corners:
+                cells = self._corners[number].cells
+                end, shape = own + len(cells.counts), (len(cells.counts), len(part.counts))
+                answered = terms[..., own:end] @ sparse.csr_array(
+                    (cells.share, (cells.cell, cells.row)), shape
+                )
+            else:
+                end = own + len(part.counts)
+                answered = terms[..., own:end]
+            found.append(terms[..., start + part.stratum] + answered)
+            start = end
+        return np.concatenate(found, axis=-1)
+
+    @cached_property
+    def row_of_case(self) -> Indices:
+        """Among those of `by_row`."""
+        rows, start = np.empty(len(self._block.data.rows), dtype=int), 0
+        for part in self._parts:
+            rows[part.members] = start + part.row_of
+            start += len(part.counts)
+        return rows if self._block.data.counts is None else np.repeat(rows, self._block.data.counts)
+
+    def rowwise(self, values: Array) -> Array:
+        return self.by_row(_each(values, self.terms).reshape(-1, len(self.counts))).reshape(
+            *values.shape[:-1], -1
+        )
+
+    def casewise(self, values: Array) -> Array:
+        return self.rowwise(values)[..., self.row_of_case]
+
+    def _units(self, size: int) -> Array:
+        units, of = np.ones(size), self._block.units
+        for cell in self._block.cells:
+            if cell.slot is not None:
+                other = of[cell.source] ** (-1 if cell.row.is_path else cell.row.op == "~~")
+                units[cell.slot] = of[cell.target] * other
+        return units
+
+    def _given(self, part: Part, mean: Array, cov: Array, cuts: Array) -> _Given:
+        given, fixed = (
+            [self._block.observed[column] for column in part.given],
+            len(self._block.structure.covariates),
+        )
+        whitening = np.linalg.inv(np.linalg.cholesky(submatrix(cov, given)))
+        z, shared = (
+            whitening @ (part.strata - mean[given, None]),
+            whitening @ cov[np.ix_(given, self._targets)],
+        )
+        scales = np.log(diagonal(whitening) / math.sqrt(2 * math.pi))
+        return _Given(
+            scales[fixed:].sum() - 0.5 * np.square(z[fixed:]).sum(axis=0),
+            mean[self._targets, None] + shared.T @ z,
+            submatrix(cov, self._targets) - shared.T @ shared,
+            cuts,
+        )
+
+    def _by_cell(self, number: int, given: _Given) -> Array:
+        found = self._corners[number]
+        item, stratum, cut = found.points.T
+        z = (given.cuts[cut] - given.mean[item, stratum]) / np.sqrt(diagonal(given.cov))[item]
+        first, second = found.corners.T
+        joint = rectangles.bivariate_cdf(
+            z[first], z[second], correlations(given.cov)[item[first], item[second]]
+        )
+        return rectangles.cell_probabilities(np.concatenate([[0, 1], special.ndtr(z), joint]), found.of_cells)
+
+    def _by_grid(self, number: int, given: _Given) -> Array:
+        answers, nodes, size = self._parts[number].answers, grid(self._nodes), len(self._block.thresholds)
+        by_factor = [np.ones((len(answers), len(nodes))) for _ in self._block.ordinal.factors]
+        for item, (factor, own) in enumerate(
+            zip(self._block.ordinal.factor_of, self._block.thresholds.values(), strict=True)
+        ):
+            loading = given.cov[item, size + factor] / np.sqrt(given.cov[size + factor, size + factor])
+            ends = answer_cuts(self._block, np.array(item), np.array([*range(len(own) + 1), -1]))
+            centre, sd = given.mean[item, 0] + loading * nodes, np.sqrt(given.cov[item, item] - loading**2)
+            by_factor[factor] *= rectangles.between(*((given.cuts[end, None] - centre) / sd for end in ends))[
+                answers[:, item]
+            ]
+        return rectangles.grid_probabilities(by_factor, correlations(given.cov[size:, size:]), nodes)
+
+    def _by_simulation(self, number: int, given: _Given) -> Array:
+        part, size = self._parts[number], len(self._block.thresholds)
+        ends = answer_cuts(self._block, np.arange(size), part.answers)
+        low, high = (given.cuts[end].T - given.mean[:size, part.stratum] for end in ends)
+        return rectangles.simulated_probabilities(low, high, given.cov[:size, :size], self._levels[number])
+
+    @cached_property
+    def _levels(self) -> list[Array]:
+        """A lattice, shifted at random for each row. It is the same in every draw, so its error is smooth."""
+        size, rng = len(self._block.thresholds), np.random.default_rng(self._seed)
+        primes = [n for n in range(2, 20 * size + 3) if all(n % d for d in range(2, math.isqrt(n) + 1))][
+            :size
+        ]
+        lattice = np.sqrt(primes)[:, None, None] * np.arange(SIMULATED_POINTS)
+        return [
+            np.abs(2 * ((lattice + rng.random((size, len(part.counts), 1))) % 1) - 1) for part in self._parts
+        ]
+
+
+def _each(values: Array, work: Callable[[Array], Array]) -> Array:
+    results = np.array([work(point) for point in values.reshape(-1, values.shape[-1])])
+    return results.reshape((*values.shape[:-1], *results.shape[1:]))

@@ -1,0 +1,64 @@
+"""Probabilities of intervals and rectangles under normal distributions."""
+
+import numpy as np
+from scipy import special
+
+from semsyntax.arrays import Array, Indices
+
+_LEAST = 1e-18  # below this, a difference of CDFs is rounding error
+
+
+def between(low: Array, high: Array) -> Array:
+    """P(low < Z < high), with the digits of either tail."""
+    side = np.where(low + high > 0, -1, 1)
+    return np.abs(special.ndtr(side * high) - special.ndtr(side * low)) + 1e-300
+
+
+def truncated(low: Array, high: Array, levels: Array) -> tuple[Array, Array]:
+    """Quantiles of Z within each interval, and the interval's probability."""
+    upper = low + high > 0
+    start = special.ndtr(np.where(upper, -high, low))
+    share = special.ndtr(np.where(upper, -low, high)) - start + 1e-300
+    z = special.ndtri(start + share * np.where(upper, 1 - levels, levels))
+    return np.clip(np.where(upper, -z, z), low, high), share
+
+
+def bivariate_cdf(h: Array, k: Array, rho: Array) -> Array:
+    """By Owen's T (Owen 1956)."""
+    h, k = (np.where(z == 0, 1e-150, z) for z in (h, k))
+    root = np.sqrt(np.maximum(1 - np.square(rho), 1e-12))
+    tees = special.owens_t(h, (k / h - rho) / root) + special.owens_t(k, (h / k - rho) / root)
+    return (special.ndtr(h) + special.ndtr(k)) / 2 - tees - 0.5 * (h * k < 0)
+
+
+def cell_probabilities(cdf: Array, corners: Indices) -> Array:
+    """`corners` has four rows of positions along the last axis of `cdf`: high-high, two mixed, low-low."""
+    return np.maximum(
+        cdf[..., corners[0]] - cdf[..., corners[1]] - cdf[..., corners[2]] + cdf[..., corners[3]], _LEAST
+    )
+
+
+def grid_probabilities(by_factor: list[Array], correlation: Array, nodes: Array) -> Array:
+    """The mean, over standard normal factors on a grid, of the product of functions of one factor each.
+
+    Each function is given as rows by nodes.
+    """
+    points = np.stack(np.meshgrid(*[nodes] * len(by_factor), indexing="ij"), axis=-1)
+    density = np.exp(-0.5 * np.vecdot(points @ np.linalg.inv(correlation), points))
+    left = by_factor[0] @ density.reshape(len(nodes), -1) / density.sum()
+    for chances in by_factor[1:]:
+        left = (chances[:, None, :] @ left.reshape(len(left), len(nodes), -1))[:, 0]
+    return left[:, 0]
+
+
+def simulated_probabilities(low: Array, high: Array, cov: Array, levels: Array) -> Array:
+    """Of rectangles, variables by rows, by the GHK simulator. `levels` has a last axis of points."""
+    root, z = np.linalg.cholesky(cov), np.zeros(levels.shape)
+    product = np.ones(levels.shape[1:])
+    for j, scale in enumerate(np.diag(root)):
+        centre = np.tensordot(root[j, :j], z[:j], 1)
+        z[j], share = truncated(
+            (low[j, :, None] - centre) / scale, (high[j, :, None] - centre) / scale, levels[j]
+        )
+        product *= share
+    return product.mean(axis=1) + 1e-300

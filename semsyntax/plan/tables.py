@@ -1,0 +1,73 @@
+"""Where an ordinal block's answers lie among its cuts, and the corners that its two-way tables need."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from semsyntax.arrays import Array, Indices
+from semsyntax.data.ordinal import PairCells, Part, distinct_rows, pair_cells
+from semsyntax.plan.coordinates import cell_value
+from semsyntax.plan.parts import Block, Cell
+
+FAR = 1e6  # stands for an infinite threshold
+_GRID_REACH = 5.5  # in SDs of a factor
+
+
+def cuts_of(block: Block) -> list[Cell | float]:
+    """Minus infinity, every item's thresholds, and infinity."""
+    return [-FAR, *(cell for own in block.thresholds.values() for cell in own), FAR]
+
+
+def answer_cuts(block: Block, items: Indices, answers: Indices) -> tuple[Indices, Indices]:
+    """The positions among the cuts of the two ends of each answer. With no answer, those are infinite."""
+    counts = np.array([len(own) for own in block.thresholds.values()])
+    before = (np.cumsum(counts) - counts)[items] + answers
+    unbounded = (answers < 0) | (answers == counts[items])
+    return np.where(answers > 0, before, 0), np.where(unbounded, counts.sum() + 1, before + 1)
+
+
+def grid(nodes: int) -> Array:
+    """Evenly spaced, which for a smooth integrand with normal tails is nearly as good as any rule."""
+    return np.linspace(-_GRID_REACH, _GRID_REACH, nodes)
+
+
+@dataclass(frozen=True, eq=False)
+class Corners:
+    """A cell's probability comes from four entries of: 0, 1, the CDF at each point and at each corner."""
+
+    cells: PairCells
+    points: Indices  # by point: its item, its stratum and its cut
+    corners: Indices  # by corner: two points
+    of_cells: Indices  # four by cells: high-high, the two mixed ones, low-low
+
+
+def find_corners(block: Block, part: Part) -> Corners:
+    cells, last = pair_cells(part), len(cuts_of(block)) - 1
+    low, high = answer_cuts(block, cells.items, cells.answers)
+    cuts = np.array([np.column_stack([a[:, 0], b[:, 1]]) for a in (high, low) for b in (high, low)])
+    finite = (cuts > 0) & (cuts < last)
+    described = np.stack(np.broadcast_arrays(cells.items, cells.stratum[:, None], cuts), axis=-1)
+    points, found = distinct_rows(described[finite])
+    point = np.full(cuts.shape, -1)
+    point[finite] = found
+    inner = finite.all(axis=-1)
+    corners, found = distinct_rows(point[inner])
+    of_cells = 2 + point.max(axis=-1)  # with no finite end, this is the entry 1
+    of_cells[inner] = 2 + len(points) + found
+    of_cells[(cuts == 0).any(axis=-1)] = 0
+    return Corners(cells, points, corners, of_cells)
+
+
+def cut_values(block: Block, values: Array) -> Array:
+    """Along the last axis."""
+    cuts = [cell_value(cut, values) if isinstance(cut, Cell) else cut for cut in cuts_of(block)]
+    return np.stack(np.broadcast_arrays(values[..., 0], *cuts)[1:], axis=-1)
+
+
+def answers_of(block: Block, responses: Array, values: Array) -> Array:
+    """Cases with the category, counted from 0, in place of each response."""
+    cases, cuts, first = responses.copy(), cut_values(block, values), 1
+    for column, own in zip(block.items, block.thresholds.values(), strict=True):
+        cases[..., column] = np.searchsorted(cuts[first : first + len(own)], responses[..., column])
+        first += len(own)
+    return cases

@@ -1,0 +1,36 @@
+"""The default priors of what concerns ordinal variables. docs/ordinal.md gives the reasons."""
+
+import math
+from collections.abc import Sequence
+
+from semsyntax.priors.prior import CORRELATION, STANDARDIZED, Prior
+from semsyntax.table.rows import Row
+
+
+def with_ordinal_defaults(
+    leads: Sequence[Row], chosen: Sequence[tuple[Prior, str]], rows: Sequence[Row]
+) -> list[tuple[Prior, str]]:
+    """`leads` and `chosen` have one entry for each parameter, and `rows` are the whole table's."""
+    by_default = {lead.name for lead, (_, source) in zip(leads, chosen, strict=True) if source == "default"}
+    items = {(row.block, row.lhs) for row in rows if row.op == "|"}
+    # One threshold that is fixed, or set elsewhere, has to be ordered with the others on their own scale.
+    raw = {(row.block, row.lhs) for row in rows if row.op == "|" and row.name not in by_default}
+    variances = {(row.block, row.lhs): row.value for row in rows if row.kind == "variance"}
+
+    def default(row: Row, prior: Prior) -> Prior:
+        target, source = (row.block, row.target), (row.block, row.source)
+        if row.op == "|":
+            return prior if target in raw else Prior("normal", (0.0, 1.5), STANDARDIZED)
+        if row.kind == "covariance" and target in items and source in items:
+            return Prior("beta", (2.0, 2.0), CORRELATION)
+        if row.kind == "loading" and target in items:
+            # With both variances fixed, this makes the standardized loading uniform.
+            of_item, of_factor = variances[target], variances[source]
+            scale = math.sqrt(of_item / of_factor / 2) if of_item and of_factor else prior.arguments[1] / 2
+            return Prior("student_t", (2.0, 0.0, float(f"{scale:.3g}")))
+        return prior
+
+    return [
+        (default(lead, prior) if source == "default" else prior, source)
+        for lead, (prior, source) in zip(leads, chosen, strict=True)
+    ]
