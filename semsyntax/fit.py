@@ -16,11 +16,13 @@ from semsyntax.data.dataset import Dataset
 from semsyntax.data.frames import Data
 from semsyntax.errors import ConvergenceWarning, SemError
 from semsyntax.plan.parts import Plan
+from semsyntax.posterior import level_scores
 from semsyntax.posterior.assessment import Assessment
 from semsyntax.posterior.batches import Estimate
-from semsyntax.posterior.effects import effects, probability, reliability
+from semsyntax.posterior.effects import effects, intraclass_correlations, probability, reliability
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.fit_indices import fit_indices, ordinal_fit_indices
+from semsyntax.posterior.level_indices import level_fit_indices
 from semsyntax.posterior.misfit import modification_indices, residual_correlations
 from semsyntax.posterior.ordinal_checks import table_checks
 from semsyntax.posterior.predictive import predictive_check, predictive_data
@@ -94,9 +96,14 @@ class Fit:
         return assessment_of(self).criteria(likelihood).table.copy()
 
     def casewise_criteria(self, likelihood: str = "marginal") -> pd.DataFrame:
-        """Each case's share of each criterion, and its Pareto k, on the input's index."""
+        """Each case's share of each criterion, and its Pareto k, on the input's index.
+
+        The marginal ones of a two-level model are by cluster.
+        """
         index = self._posterior.dataset.require_cases("Criteria for single cases")
         pointwise = assessment_of(self).criteria(likelihood).pointwise
+        if self._posterior.plan.levels and likelihood == "marginal":
+            index = self._posterior.dataset.cluster_index
         return pointwise.set_axis(index[pointwise.index]).assign(likelihood=likelihood)
 
     def log_marginal_likelihood(self) -> Estimate:
@@ -108,6 +115,8 @@ class Fit:
         found = assessment_of(self)
         if self._posterior.plan.is_ordinal:
             return ordinal_fit_indices(self._posterior, found.checks, prob)
+        if self._posterior.plan.levels:
+            return level_fit_indices(self._posterior, found.saturated_levels, found.divergence.mean(), prob)
         return fit_indices(
             self._posterior, found.saturated, found.divergence.mean(), prob, found.rng("baseline")
         )
@@ -115,6 +124,9 @@ class Fit:
     def residuals(self, prob: float = 0.95) -> pd.DataFrame:
         """Observed minus implied correlations. The intervals are of observed minus replicated ones."""
         found = assessment_of(self)
+        if self._posterior.plan.levels:
+            levels = [own for group in found.saturated_levels for own in group.correlations()]
+            return residual_correlations(self._posterior, levels, prob)
         groups = found.checks if self._posterior.plan.is_ordinal else found.saturated
         return residual_correlations(self._posterior, groups, prob)
 
@@ -125,6 +137,8 @@ class Fit:
     def modification_indices(self) -> pd.DataFrame:
         """For each fixed, tied or absent term: how the deviance and the term would change if freed."""
         self._assessment.require_continuous("Modification indices")
+        if self._posterior.plan.levels:
+            raise SemError("Modification indices are not supported for two-level models. See residuals().")
         return modification_indices(self._posterior, assessment_of(self).linearization)
 
     def prior_sensitivity(self) -> pd.DataFrame:
@@ -140,19 +154,31 @@ class Fit:
         """Omega for each factor: its share of the variance of its items' sum, with reversed items turned."""
         return reliability(self._posterior, prob)
 
+    def icc(self, prob: float = 0.95) -> pd.DataFrame:
+        """For each variable on both levels, the share of its implied variance that is on level 2."""
+        return intraclass_correlations(self._posterior, prob)
+
     def probability(self, hypothesis: str, standardized: bool = False) -> float:
         """The share of draws in which a comparison of labels holds, such as "a*b > 0" or "a > 0 & b > a"."""
         return probability(self._posterior, hypothesis, standardized)
 
-    def scores(self, data: Data | None = None) -> pd.DataFrame:
-        """Each latent variable's posterior mean, and its SD as `name_sd`, for these cases or new ones."""
+    def scores(self, data: Data | None = None, level: int = 1) -> pd.DataFrame:
+        """Each latent variable's posterior mean, and its SD as `name_sd`, for these cases or new ones.
+
+        A two-level model also has cluster effects, as `name.l2`; `level=2` gives a row for each cluster.
+        """
+        if level not in ((1, 2) if self._posterior.plan.levels else (1,)):
+            raise SemError(f"The model has no level {level!r}.")
+        if self._posterior.plan.levels:
+            return level_scores.scores(self._posterior, data, level, self._assessment.rng("scores"))
         return scores(self._posterior, data, self._assessment.rng("scores"))
 
     def plausible_values(
         self, data: Data | None = None, draws: int = 20, random_seed: int | None = None
     ) -> pd.DataFrame:
         """Draws of the latent variables, indexed by draw and by the input's index."""
-        return plausible_values(self._posterior, data, draws, self._rng("plausible", draws, random_seed))
+        draw = level_scores.plausible_values if self._posterior.plan.levels else plausible_values
+        return draw(self._posterior, data, draws, self._rng("plausible", draws, random_seed))
 
     def predict(self, data: Data, outcomes: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The predictive mean of each outcome given the rest of each row, and its SD as `name_sd`.
@@ -161,7 +187,8 @@ class Fit:
         regressions; if there are no regressions, each variable in turn. An ordinal outcome has a
         probability for each category, as `name=category`.
         """
-        return predict(self._posterior, data, outcomes, self._assessment.rng("predict"))
+        work = level_scores.predict if self._posterior.plan.levels else predict
+        return work(self._posterior, data, outcomes, self._assessment.rng("predict"))
 
     def predictive(self, draws: int = 100, random_seed: int | None = None) -> pd.DataFrame:
         """Simulated data sets, one for each of `draws` draws, indexed by draw and by the input's index.

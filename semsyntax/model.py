@@ -52,7 +52,7 @@ class Model:
         ordered: ordinal variables: True, their names, or {name: number of categories}.
         method: for ordinal variables: "table", "quadrature", "factors" or "responses", all exact, of
             which the analyzer picks the first that applies; or "pairwise", which is approximate.
-        cluster: the cluster column of a two-level model. For the table only.
+        cluster: the cluster column of a two-level model.
     """
 
     def __init__(
@@ -171,13 +171,23 @@ class Model:
         return fit_plan(plan, self._specification.table, dataset, backend, settings, seed, timer)
 
     def __repr__(self) -> str:
-        roles, dataset = self._specification.table.roles[0], self._specification.dataset
-        cases = f"{sum(sample.size for sample in dataset.samples):,} cases" if dataset else "no data"
-        variables = f"{len(roles.observed)} observed and {len(roles.latent)} latent variables"
+        roles, dataset = self._specification.table.roles, self._specification.dataset
+        observed, latent = (
+            {name for own in roles for name in getattr(own, kind)} for kind in ("observed", "latent")
+        )
+        cases = f"{sum(sample.size for sample in dataset.case_samples):,} cases" if dataset else "no data"
+        variables = f"{len(observed)} observed and {len(latent)} latent variables"
         title = f"Model({self.kind}): {variables}, {cases}" + f", {len(self.groups)} groups" * (
             len(self.groups) > 1
         )
-        columns = ["lhs", "op", "rhs", *["block"] * (len(self.groups) > 1), "prior", "source"]
+        columns = [
+            "lhs",
+            "op",
+            "rhs",
+            *["block"] * (len(self._specification.table.roles) > 1),
+            "prior",
+            "source",
+        ]
         try:
             return f"{title}\n{self.priors[columns].to_string(index=False)}"
         except SemError as error:

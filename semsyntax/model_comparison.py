@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from semsyntax.data.dataset import Dataset
 from semsyntax.errors import SemError, listing
 from semsyntax.fit import Fit, assessment_of
 from semsyntax.posterior.batches import Estimate
@@ -30,6 +31,8 @@ def compare(fits: Mapping[str, Fit], criterion: str = "looic", likelihood: str =
             f"criterion must be {listing([repr(name) for name in CRITERIA], last='or')}, not {criterion!r}."
         )
     orders = _same_cases(fits, with_covariates=False)
+    clusters = _same_clusters(fits, orders)
+    orders = clusters if clusters and likelihood == "marginal" else orders
     found = {name: assessment_of(fit).criteria(likelihood) for name, fit in fits.items()}
     if any(criterion not in own.table.index for own in found.values()):
         raise SemError(f"Ordinal models have no {criterion}.")
@@ -60,7 +63,15 @@ def compare(fits: Mapping[str, Fit], criterion: str = "looic", likelihood: str =
 
 def bayes_factor(first: Fit, second: Fit) -> Estimate:
     """The logarithm of the Bayes factor for `first` over `second`, with its Monte Carlo error."""
-    _same_cases({"the first": first, "the second": second}, with_covariates=True)
+    fits = {"the first": first, "the second": second}
+    orders = _same_cases(fits, with_covariates=True)
+    # A variable on level 2 alone has a density for each cluster, not for each case.
+    levels = [own for fit in fits.values() for own in assessment_of(fit).posterior.plan.levels]
+    if any(
+        len(own.between.observed) > len(own.between.split) + len(own.between.structure.covariates)
+        for own in levels
+    ):
+        _same_clusters(fits, orders)
     one, two = first.log_marginal_likelihood(), second.log_marginal_likelihood()
     return Estimate(one.value - two.value, math.hypot(one.mcse, two.mcse))
 
@@ -86,6 +97,33 @@ def _stacking(elpd: pd.DataFrame) -> pd.Series:
     }
     weights = arviz.compare(models, round_to="none").weight[list(models)].clip(lower=0)
     return (weights / weights.sum()).set_axis(elpd.columns)
+
+
+def _same_clusters(fits: Mapping[str, Fit], orders: Mapping[str, Sequence[int]]) -> dict[str, Sequence[int]]:
+    """For each two-level fit, its clusters in one common order. `orders` are those of the cases."""
+    datasets = {name: assessment_of(fit).posterior.dataset for name, fit in fits.items()}
+    if not any(dataset.clusters for dataset in datasets.values()):
+        return {}
+    if single := [repr(name) for name, dataset in datasets.items() if not dataset.clusters]:
+        raise SemError(f"{listing(single)} must have two levels too. Fix the variances on level 2 at 0.")
+    found = {
+        name: pd.factorize(dataset.cluster_numbers().loc[orders[name]]) for name, dataset in datasets.items()
+    }
+    (first, (partition, _)), *_ = found.items()
+    for name, (own, _) in found.items():
+        if not np.array_equal(own, partition) or len(datasets[name].cluster_index) != len(
+            datasets[first].cluster_index
+        ):
+            raise SemError(f"{first!r} and {name!r} do not have the same clusters.")
+    every = np.arange(len(datasets[first].cluster_index))  # some may have no case
+    return {name: [*seen, *np.setdiff1d(every, seen)] for name, (_, seen) in found.items()}
+
+
+def _by_cluster(dataset: Dataset) -> pd.DataFrame:
+    cases = dataset.cases()
+    return (
+        cases.loc[dataset.cluster_numbers().sort_values(kind="stable").index] if dataset.clusters else cases
+    )
 
 
 def _same_cases(fits: Mapping[str, Fit], with_covariates: bool) -> dict[str, Sequence[int]]:
@@ -131,7 +169,7 @@ def _same_cases(fits: Mapping[str, Fit], with_covariates: bool) -> dict[str, Seq
         return {}
     # Sorting the values pairs the cases whatever their order and index. Equal ones keep their order.
     cases = {
-        name: d.cases()[names].dropna(how="all").sort_values(names, kind="stable")
+        name: _by_cluster(d)[names].dropna(how="all").sort_values(names, kind="stable")
         for name, d in datasets.items()
     }
     for name, own_cases in cases.items():

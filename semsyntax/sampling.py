@@ -14,6 +14,7 @@ from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.identification import check_identified
 from semsyntax.numeric.latent import draw_cases, residual_reliability
 from semsyntax.numeric.mode import find_mode, scatter
+from semsyntax.numeric.two_level import draw_levels
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.signs import Signs
 from semsyntax.plan.stretching import stretched
@@ -52,16 +53,20 @@ def _sample_ordinal(
         raise plan.region.walls[0].error(
             "method='pairwise' takes only inequalities that can be solved for a parameter."
         )
-    limits = accuracy.node_limits(plan)
-    request = _request(replace(plan, nodes=limits[0]) if limits else plan, settings, rng, timer)
+    request = _request(replace(plan, nodes=accuracy.coarsest_nodes(plan)), settings, rng, timer)
     points, draws = (
         request.coordinates.expand(request.coordinates.constrain(_around(request))[0]).values,
         None,
     )
     # The grid is checked around the mode, and then at the draws for as long as that makes it finer.
-    while limits:
+    while request.plan.nodes:
         with timer.stage("prepare"):
-            fine, error = accuracy.refined(request.plan, points)
+            # The draws will have heavier tails than the points around the mode.
+            fine, error = accuracy.refined(
+                request.plan, points, accuracy.GRID_TOLERANCE / (1 if draws else 2)
+            )
+            if draws and (fine is None or fine.nodes != request.plan.nodes):  # one far draw may be to blame
+                fine, error = accuracy.refined(request.plan, _spread(request, draws, 5 * _GRID_CHECKS))
         if fine is None:
             if plan.method or settings.specialize:
                 raise SemError(
@@ -69,12 +74,11 @@ def _sample_ordinal(
                 )
             return _sample_ordinal(replace(plan, method="factors"), backend, settings, rng, timer)
         if draws and (fine.nodes == request.plan.nodes or backend == "jags"):
-            note = f"; {fine.nodes} nodes a factor, log-likelihood error {error:.1g}" * (backend == "stan")
-            return fine, replace(draws, method=draws.method + note)
+            note = f"; {' × '.join(map(str, fine.nodes))} nodes, log-likelihood error {error:.1g}"
+            return fine, replace(draws, method=draws.method + note * (backend == "stan"))
         request = replace(request, plan=fine)
         draws = _run(backend, request)
-        stated = draws.stated.reshape(-1, len(request.mode))
-        points = request.coordinates.values(stated[:: -(-len(stated) // _GRID_CHECKS)])
+        points = _spread(request, draws, _GRID_CHECKS)
     draws = _run(backend, request)
     if plan.method == "pairwise" and not plan.prior_only:
         assert draws.sampled is not None
@@ -87,6 +91,11 @@ def _sample_ordinal(
                 draws, stated=stated, diagnostics=request.diagnose(stated, draws.diagnostics.divergences)
             )
     return plan, draws
+
+
+def _spread(request: Request, draws: Draws, count: int) -> Array:
+    stated = draws.stated.reshape(-1, len(request.mode))
+    return request.coordinates.values(stated[:: -(-len(stated) // count)])
 
 
 def _around(request: Request) -> Array:
@@ -115,11 +124,17 @@ def _request(plan: Plan, settings: Settings, rng: np.random.Generator, timer: Ti
             starts=scatter(density, mode, settings.chains, rng),
             covariance=mode.covariance,
             signs=Signs(plan, at_mode.stated, 1 / np.diag(mode.covariance)),
-            draw_cases=lambda block, values: draw_cases(block, values, rng),
-            reliability=lambda block: residual_reliability(block, at_mode.values),
+            draw_cases=lambda values: _draw_cases(plan, values, rng),
+            reliability=lambda block: residual_reliability(plan, block, at_mode.values),
             rng=rng,
             timer=timer,
         )
+
+
+def _draw_cases(plan: Plan, values: Array, rng: np.random.Generator) -> list[tuple[Array, Array]]:
+    if plan.levels:
+        return [found for levels in plan.levels for found in draw_levels(levels, values, rng)]
+    return [draw_cases(block, values, rng) for block in plan.blocks]
 
 
 def _discard_outside(backend: str, request: Request) -> Draws:

@@ -12,6 +12,7 @@ import pandas as pd
 from semsyntax.analysis.equations import Equations, build_equations
 from semsyntax.analysis.integration import METHODS
 from semsyntax.arrays import Indices
+from semsyntax.data.clusters import split_levels
 from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, split_cases
 from semsyntax.data.frames import Data, column_named, read_frame
 from semsyntax.data.moments import moment_groups, read_moments
@@ -73,7 +74,7 @@ class Specification:
         plan = self.plan if method is None else _with_method(self.plan, method)
         if self.dataset:
             return replace(plan, prior_only=True) if prior_only else plan, self.dataset
-        if not prior_only:
+        if not prior_only or plan.levels:
             raise SemError("This model has no data to fit. Use Model(syntax, data).")
         if any(block.exogenous for block in plan.blocks):
             raise SemError(
@@ -113,17 +114,22 @@ def specify(
         raise SemError("Without data, group= does not say how many groups there are. List them in groups=.")
     if (frame is not None or has_moments) and len(table.groups) > max(len(grouping.labels), 1):
         raise SemError("The model has 'group:' blocks. Name the column that holds the groups in group=.")
-    has_levels = table.rows[-1].level > 1
-    if given.cluster not in (None, False) and not has_levels:
+    if table.has_levels and (has_moments or (frame is not None and not given.cluster)):
+        raise SemError(
+            "A two-level model needs the cases as data, and cluster=, the column of their clusters."
+        )
+    if given.cluster not in (None, False) and not table.has_levels:
         raise SemError("cluster= needs a model with 'level: 1' and 'level: 2' blocks.")
 
     observed = [roles.observed for roles in table.roles]
     if has_moments and any(row.op == "|" for row in table.rows):
         raise SemError("Ordinal variables need the cases; sample_cov is not supported for them.")
     dataset = None
-    if frame is not None and not has_levels:  # two-level models have a table and nothing more
+    if frame is not None and table.has_levels:
+        dataset = split_levels(frame, grouping, given.cluster, observed, table.mentions)
+    elif frame is not None:
         dataset = split_cases(frame, grouping, observed, table.mentions, categories)
-    elif has_moments and not has_levels:
+    elif has_moments:
         dataset = read_moments(*moments, grouping, observed)
     return Specification(table, dataset, priors, method)
 

@@ -203,6 +203,47 @@ def ordinal(name, n=120, **more):
     return ss.Model(text, frame, ordered=sizes, **options)
 
 
+_WITHIN, _BETWEEN = "level: 1\nf =~ u1 + u2 + u3\n", "level: 2\nh =~ u1 + u2 + u3\n"
+TWO_LEVEL = {
+    "random_intercept": ("level: 1\na ~ x + z\nlevel: 2\na ~ 1", {}),
+    "factors": (_WITHIN + "f ~ x\n" + _BETWEEN + "h ~ p\nq ~ h", {}),
+    "latent_covariate": ("level: 1\nb ~ k*a + x\nlevel: 2\nb ~ j*a + p\ncontext := j - k", {}),
+    "mediation": ("level: 1\na ~ x\nb ~ a\nv1 ~ b\nlevel: 2\na ~ p\nb ~ a", {}),
+    "gaps": (_WITHIN + "f ~ x\n" + _BETWEEN + "h ~ p\nq ~ h", {"gaps": ["u1", "u2", "x", "p", "q"]}),
+    "no_residuals": (
+        "level: 1\nf =~ u1 + k*u2 + j*u3\n"
+        "level: 2\nh =~ u1 + k*u2 + j*u3\nu1 ~~ 0*u1\nu2 ~~ 0*u2\nu3 ~~ 0*u3",
+        {},
+    ),
+    "groups": ("level: 1\na + b ~ x\nlevel: 2\na + b ~ p", _GROUPS | {"group_equal": "regressions"}),
+}
+
+
+@cache
+def clustered(clusters=40, seed=1):
+    """`simulated`, shuffled, in unequal clusters that shift a, b and each u, and that have p and q."""
+    rng = np.random.default_rng(seed)
+    school = np.repeat(np.arange(clusters), np.resize([3, 3, 3, 1, 6], clusters))
+    p, h, *noise = rng.standard_normal((8, clusters))
+    h += 0.5 * p
+    frame = simulated(len(school), seed).assign(school=school, site=np.where(school % 2, "south", "north"))
+    for name, own in zip(["a", "b", "u1", "u2", "u3"], noise, strict=False):
+        frame[name] += (1.5 * h + 0.8 * own)[school]
+    return frame.assign(p=p[school] + 4, q=(h + noise[-1])[school]).sample(frac=1, random_state=seed)
+
+
+def two_level(name, clusters=40, **more):
+    """With this many clusters in each group, or with no data."""
+    text, options = TWO_LEVEL[name]
+    options = options | more
+    gaps, frame = options.pop("gaps", []), None
+    if clusters:
+        frame = with_gaps(clustered(clusters * len(options.get("groups", "1"))), gaps)
+        for step, column in enumerate({"p", "q"}.intersection(gaps) and ("p", "q"), 7):
+            frame[column] = frame[column].mask(frame.school % step == 0)
+    return ss.Model(text, frame, cluster="school", **options)
+
+
 def small(name, n=80):
     """With `n` cases in each group, or with no data."""
     text, options = SMALL[name]

@@ -32,7 +32,7 @@ def test_bivariate_cdf_in_the_tails_and_at_zero(rho):
     ("name", "tolerance"), [("polychoric", 1e-3), ("three_factors", 2e-3), ("correlated_residuals", 0.03)]
 )
 def test_each_likelihood_gives_scipys_probabilities(name, tolerance):
-    plan = replace(cases.ordinal(name)._plan, nodes=31)
+    plan = replace(cases.ordinal(name)._plan, nodes=(41, 37, 39))
     (block,), density = plan.blocks, Density(plan)
     values = density.prior(first_guess(density) + 0.1)[0].values
     implied, answers = MomentMap(block)(values), np.nan_to_num(block.data.cases[:6], nan=-1).astype(int)
@@ -209,7 +209,7 @@ def test_a_coarse_grid_is_refined():
     fit = ss.cfa("f =~ q0 + q1 + q2 + q3", frame, ordered=True, std_lv=True, random_seed=1)
     plan, draws = fit._posterior.plan, fit._posterior.flat[::200]
     coarse, used, fine = (
-        Likelihood.of(replace(plan, nodes=n)).log_density(draws) for n in (27, plan.nodes, 801)
+        Likelihood.of(replace(plan, nodes=n)).log_density(draws) for n in ((27,), plan.nodes, (801,))
     )
     assert np.std(used - fine) < 0.1 < np.std(coarse - fine)
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import semsyntax as ss
-from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal
+from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal, shared_two_level
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.toolchain import find_toolchain
 from semsyntax.numeric.density import Density
@@ -104,14 +104,21 @@ def test_specialize_runs_the_printed_program():
 
 @pytest.mark.parametrize("name", cases.ORDINAL)
 def test_shared_ordinal_program(name):
-    plan = replace(cases.ordinal(name)._plan, nodes=15)
+    plan = replace(cases.ordinal(name)._plan, nodes=(15, 12, 17))
     for method in {"table", "quadrature", "pairwise"}.intersection(plan.blocks[0].ordinal.methods):
         density = Density(replace(plan, method=method))
         free = points(density)
         binding = shared_ordinal.bind(density.plan, density.coordinates)
-        np.testing.assert_allclose(
-            stan_density(binding, free), density(free), rtol=0, atol=1e-7, err_msg=method
-        )
+        # Stan's pairwise CDF is good to 1e-8, in each of some hundred cells.
+        tolerance = 1e-4 if method == "pairwise" else 1e-7
+        np.testing.assert_allclose(stan_density(binding, free), density(free), 0, tolerance, err_msg=method)
+
+
+@pytest.mark.parametrize("name", cases.TWO_LEVEL)
+def test_shared_two_level_program(name):
+    density = Density(cases.two_level(name)._plan)
+    free, binding = points(density), shared_two_level.bind(density.plan, density.coordinates)
+    np.testing.assert_allclose(stan_density(binding, free), density(free), rtol=0, atol=1e-8)
 
 
 def stanc(source, folder):
@@ -131,6 +138,12 @@ def test_code_passes_stanc_with_and_without_data(name, tmp_path):
 def test_ordinal_code_passes_stanc_with_and_without_data(name, tmp_path):
     assert stanc(cases.ordinal(name).code("stan"), tmp_path) == (0, "")
     assert stanc(cases.ordinal(name, None).code("stan"), tmp_path) == (0, "")
+
+
+@pytest.mark.parametrize("name", cases.TWO_LEVEL)
+def test_two_level_code_passes_stanc_with_and_without_data(name, tmp_path):
+    assert stanc(cases.two_level(name).code("stan"), tmp_path) == (0, "")
+    assert stanc(cases.two_level(name, None).code("stan"), tmp_path) == (0, "")
 
 
 def test_names_that_stan_owns_pass_stanc(tmp_path):

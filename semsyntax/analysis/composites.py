@@ -69,7 +69,9 @@ def _check(rows: Sequence[Row], roles: Roles) -> None:
 class _Rewriter:
     def __init__(self, rows: Sequence[Row], roles: Roles, formulas: dict[str, Formula]) -> None:
         self._formulas, self._composites = formulas, roles.composites
-        self._template = replace(Row("", "", ""), block=rows[0].block, group=rows[0].group)
+        self._template = replace(
+            Row("", "", ""), block=rows[0].block, group=rows[0].group, level=rows[0].level
+        )
         self._paths: dict[str, dict[str, Row]] = defaultdict(dict)  # by target, then by source
         self._residuals: dict[Pair, Row] = {}
         self._intercepts: dict[str, Row] = {}

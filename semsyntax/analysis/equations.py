@@ -7,7 +7,7 @@ from semsyntax.algebra.formula import Formula
 from semsyntax.analysis.composites import rewrite_composites
 from semsyntax.analysis.constraints import Inequality, apply_constraints
 from semsyntax.analysis.structure import Structure, analyze
-from semsyntax.errors import SemError
+from semsyntax.errors import ModelSyntaxError, SemError
 from semsyntax.table.roles import Roles
 from semsyntax.table.rows import ParameterTable, Row
 
@@ -34,11 +34,17 @@ def build_equations(table: ParameterTable, incomplete: Sequence[Collection[str]]
     """`incomplete` has each block's variables that lack values; it is empty without data."""
     _refuse_other_families(table)
     incomplete = incomplete or [()] * len(table.roles)
-    modelled = [_models_covariates(*found) for found in zip(table.roles, incomplete, strict=True)]
+    splits = _split_variables(table)
+    modelled = [
+        _models_covariates(roles, {*lacking, *split})
+        for roles, lacking, split in zip(table.roles, incomplete, splits, strict=True)
+    ]
     leaders: dict[int, str] = {}
 
     def keyed(row: Row) -> Row:
         roles = table.roles[row.block - 1]
+        if row.exo and row.op == "~1" and row.level == 1 and row.lhs in splits[row.block - 1]:
+            return replace(row, value=0.0)  # its mean is on level 2
         # Moments that lavaan takes from the sample, but that we must estimate, stay marked as `exo`.
         if row.is_filled_later and (modelled[row.block - 1] if row.exo else row.lhs not in roles.composites):
             row = replace(row, free=True, exo=not row.place or not (row.prior or row.label))
@@ -52,11 +58,11 @@ def build_equations(table: ParameterTable, incomplete: Sequence[Collection[str]]
         by_block[row.block - 1].append(row)
 
     blocks, composed = [], dict[str, Formula]()
-    for rows, roles, lacking in zip(by_block, table.roles, incomplete, strict=True):
+    for rows, roles, lacking, split in zip(by_block, table.roles, incomplete, splits, strict=True):
         rows, dropped = _without_impossible_covariances(rows)
         reported, working = rewrite_composites(rows, roles, composed) if roles.composites else (rows, rows)
         working = [row for row in working if row.op != "~*~"]
-        structure = analyze(working, roles, dropped, incomplete=bool(lacking))
+        structure = analyze(working, roles, dropped, bool(lacking), split)
         blocks.append(BlockEquations(roles, tuple(reported), tuple(working), structure))
     return Equations(tuple(blocks), constrained.solved, composed, tuple(constrained.inequalities))
 
@@ -78,12 +84,29 @@ def _refuse_other_families(table: ParameterTable) -> None:
             raise row.error(
                 f"Thresholds for a covariate or a component, such as '{row.lhs}', are not supported."
             )
-        if row.level > 1:
-            raise SemError("Two-level models are not supported yet beyond Model.table.")
+
+
+def _split_variables(table: ParameterTable) -> list[tuple[str, ...]]:
+    """By block, the observed variables that its group has on both levels."""
+    if not table.has_levels:
+        return [()] * len(table.roles)
+    found = []
+    for within, between in zip(table.roles[::2], table.roles[1::2], strict=True):
+        for name in (
+            *set(within.latent) & set(between.observed),
+            *set(within.observed) & set(between.latent),
+        ):
+            raise ModelSyntaxError(
+                f"'{name}' is latent on one level and observed on the other.", table.mentions[name]
+            )
+        found += [tuple(name for name in within.observed if name in between.observed)] * 2
+        if not found[-1]:
+            raise SemError("A two-level model needs an observed variable that is on both levels.")
+    return found
 
 
 def _models_covariates(roles: Roles, incomplete: Collection[str]) -> bool:
-    """They cannot be conditioned on where they lack values, or where a composite needs their moments."""
+    """They cannot be conditioned on if incomplete or split, or if a composite needs their moments."""
     predicted = set(roles.composites) - set(roles.exogenous_factors)
     return bool(predicted or set(roles.covariates).intersection(incomplete))
 

@@ -34,6 +34,8 @@ class Structure:
     dropped_covariances: Names  # added by default, but of a variable with zero variance
     incomplete: bool  # some values are missing
     integration: Integration | None  # if there are ordinal variables
+    level: int
+    split: Names  # the observed variables that are on both of two levels; empty if there is one
 
     @property
     def variables(self) -> Names:
@@ -60,7 +62,12 @@ class Structure:
     def forms(self) -> tuple[Form, ...]:
         """The forms of the likelihood that are exact for this model, fastest first."""
         zero = set(self.zero_variances)
-        if self.theta_blocks or zero.intersection(self.indicators) or zero.issuperset(self.structural):
+        if (
+            self.split
+            or self.theta_blocks
+            or zero.intersection(self.indicators)
+            or zero.issuperset(self.structural)
+        ):
             return ("covariance",)
         woodbury: tuple[Form, ...] = ("woodbury",) if self.structural == self.latent else ()
         precision: tuple[Form, ...] = () if zero or self.incomplete else ("precision",)
@@ -81,6 +88,11 @@ class Structure:
             found.append("Ψ is factored element by element.")
         elif self.structural and self.psi_blocks != (self.structural,):
             found.append("Ψ is factored block by block.")
+        if self.split:
+            data = ("the pooled scatter within clusters", "statistics for each size of cluster")[
+                self.level - 1
+            ]
+            return (*found, f"The data enter as {data}, by pattern where values are missing.")
         if self.incomplete:
             found.append(
                 "Each pattern of missing values factors only its missing part of the full precision."
@@ -120,7 +132,7 @@ class Structure:
 
 @dataclass(frozen=True, repr=False)
 class ModelStructure:
-    """What the analyzer found, over all groups. `blocks` has each group's own."""
+    """What the analyzer found, over all groups and levels. `blocks` has each one's own."""
 
     blocks: tuple[Structure, ...]
     groups: tuple[str, ...]
@@ -162,6 +174,11 @@ class ModelStructure:
 
     def __repr__(self) -> str:
         texts = [block.describe(self.method) for block in self.blocks]
+        if self.blocks[0].split:
+            texts = [
+                f"On both levels: {listing(block.split, 30)}.\n\nLevel 1:\n{within}\n\nLevel 2:\n{between}"
+                for block, within, between in zip(self.blocks[::2], texts[::2], texts[1::2], strict=True)
+            ]
         if len(set(texts)) == 1:
             return "In every group:\n" * (len(texts) > 1) + texts[0]
         return "\n\n".join(
@@ -169,7 +186,9 @@ class ModelStructure:
         )
 
 
-def analyze(working: Sequence[Row], roles: Roles, dropped: Names, incomplete: bool) -> Structure:
+def analyze(
+    working: Sequence[Row], roles: Roles, dropped: Names, incomplete: bool, split: Names
+) -> Structure:
     rows = [row for row in working if not row.is_filled_later]
     covariates = roles.covariates if len(rows) < len(working) else ()
     modelled = [name for name in roles.latent + roles.observed if name not in covariates]
@@ -203,6 +222,8 @@ def analyze(working: Sequence[Row], roles: Roles, dropped: Names, incomplete: bo
         dropped_covariances=dropped,
         incomplete=incomplete,
         integration=find_integration(rows, roles, incomplete),
+        level=working[0].level,
+        split=split,
     )
 
 

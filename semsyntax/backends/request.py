@@ -80,7 +80,7 @@ class Request:
     starts: Array  # chains by parameters, in free coordinates
     covariance: Array  # of the normal approximation at the mode, in free coordinates
     signs: Signs
-    draw_cases: Callable[[Block, Array], tuple[Array, Array]]  # every variable and residual, given values
+    draw_cases: Callable[[Array], list[tuple[Array, Array]]]  # by block, every variable and residual
     reliability: Callable[[Block], Array]  # by variable, how much of its residual the data reveal at the mode
     rng: np.random.Generator
     timer: Timer

@@ -34,13 +34,38 @@ class Grouping:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    samples: tuple[Sample, ...]  # by group
+    samples: tuple[Sample, ...]  # by group and level
     grouping: Grouping
     index: pd.Index | None = None  # the input's; None if only moments were given
     rows: tuple[Indices, ...] = ()  # by group, where its cases are in the input
     left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason
     has_means: bool = True
     categories: Categories = field(default_factory=dict)  # of the ordinal variables
+    cluster: str | None = None  # the column
+    clusters: tuple[pd.Index, ...] = ()  # by group, their labels
+
+    @property
+    def case_samples(self) -> tuple[Sample, ...]:
+        """By group."""
+        return self.samples[::2] if self.clusters else self.samples
+
+    @property
+    def cluster_index(self) -> pd.Index:
+        """Over all groups."""
+        if len(self.clusters) == 1:
+            return self.clusters[0].rename(self.cluster)
+        pairs = [
+            (label, own)
+            for label, found in zip(self.grouping.labels, self.clusters, strict=True)
+            for own in found
+        ]
+        return pd.MultiIndex.from_tuples(pairs, names=[self.grouping.column, self.cluster])
+
+    def cluster_numbers(self) -> pd.Series:
+        """Each case's place in `cluster_index`, on its position in the input."""
+        starts = np.cumsum([0, *map(len, self.clusters)])
+        by_group = zip(self.case_samples, starts, self.rows, strict=False)
+        return pd.concat(pd.Series(sample.cluster + start, rows) for sample, start, rows in by_group)
 
     def in_input_order(self, by_group: Sequence[Array], axis: int = 0) -> Array:
         """Joins arrays whose `axis` runs over each group's cases."""
@@ -54,9 +79,15 @@ class Dataset:
 
     def cases(self) -> pd.DataFrame:
         """Those that are used, in the input's order and on their positions in it."""
-        frames = (
-            pd.DataFrame(s.cases, at, list(s.names)) for s, at in zip(self.samples, self.rows, strict=True)
-        )
+        frames = [
+            pd.DataFrame(s.cases, at, list(s.names))
+            for s, at in zip(self.case_samples, self.rows, strict=True)
+        ]
+        for frame, within, between in zip(
+            frames, self.case_samples, self.samples[1::2] * bool(self.clusters), strict=False
+        ):
+            own = [name for name in between.names if name not in within.names]
+            frame[own] = between.select(tuple(own)).cases[within.cluster]
         return pd.concat(frames).sort_index()
 
     def pooled_moments(self, names: Sequence[str]) -> Array:
@@ -119,7 +150,7 @@ def split_cases(
     names = list(dict.fromkeys(name for own in observed for name in own))
     values = numeric_columns(frame, {name: mentions[name] for name in names}, categories)
     numbers = grouping.numbers(frame)
-    samples, rows, empty = [], [], []
+    samples, rows = [], []
     for group, own in enumerate(observed):
         members = np.flatnonzero(numbers == group)
         cases = values[np.ix_(members, [names.index(name) for name in own])]
@@ -129,16 +160,14 @@ def split_cases(
             summarize_ordinal(own, cases, categories, where) if categories else summarize(own, cases, where)
         )
         rows.append(members[~blank])
-        empty.append(members[blank])
-    left_out = {
-        "with no value on any of the model's variables": np.sort(np.concatenate(empty)),
+    unused = left_out(numbers, rows, "on any of the model's variables")
+    return Dataset(tuple(samples), grouping, frame.index, tuple(rows), unused, categories=categories)
+
+
+def left_out(numbers: Indices, rows: Sequence[Indices], where: str) -> dict[str, Indices]:
+    """The rows that are not used, by reason."""
+    found = {
+        f"with no value {where}": np.setdiff1d(np.flatnonzero(numbers >= 0), np.concatenate(rows), True),
         "in none of the groups": np.flatnonzero(numbers < 0),
     }
-    return Dataset(
-        tuple(samples),
-        grouping,
-        frame.index,
-        tuple(rows),
-        {why: at for why, at in left_out.items() if len(at)},
-        categories=categories,
-    )
+    return {why: at for why, at in found.items() if len(at)}

@@ -32,6 +32,7 @@ class Sample:
     sd: Array  # of the values that are there
     raw: Array | None  # cases by variables, with NaN; None if only the moments were given
     counts: Indices | None = None  # how many cases each raw row stands for, in a contingency table
+    cluster: Indices | None = None  # of each case, on the first of two levels
 
     @classmethod
     def of_none(cls, names: tuple[str, ...]) -> "Sample":
@@ -133,22 +134,30 @@ def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
     return Sample(names, len(cases), mean, scatter / len(cases), np.sqrt(np.diag(scatter) / counts), cases)
 
 
-def summarize_ordinal(names: tuple[str, ...], cases: Array, items: Collection[str], where: str) -> Sample:
-    """An ordinal variable gets the moments of a standard response; its covariances only guide a guess."""
-    is_item = np.isin(names, list(items))
+def guiding_sample(names: tuple[str, ...], cases: Array, hidden: Collection[str], where: str) -> Sample:
+    """The `hidden` columns stand for variables that are not seen. Their moments only guide a guess."""
+    is_hidden = np.isin(names, list(hidden))
     check_size(len(cases), (), where)
     for name, column in zip(names, cases.T, strict=True):
         if np.isnan(column).all():
             raise SemError(f"There are no values of '{name}'{where}: every one is missing.")
     mean, sd = np.nanmean(cases, axis=0), np.nanstd(cases, axis=0)
-    z = np.nan_to_num((cases - mean) / np.where(sd > 0, sd, 1))
-    cov = 0.99 * z.T @ z / len(z) + 0.01 * np.eye(len(names))
-    mean[is_item], sd[is_item] = 0, 1
-    cov *= np.outer(sd, sd)
-    if not is_item.all():
-        continuous = tuple(name for name in names if name not in items)
-        cov[np.ix_(~is_item, ~is_item)] = summarize(continuous, cases[:, ~is_item], where).cov
+    sd[sd == 0] = 1
+    z = np.nan_to_num((cases - mean) / sd)
+    cov = (0.99 * z.T @ z / len(z) + 0.01 * np.eye(len(names))) * np.outer(sd, sd)
+    if not is_hidden.all():
+        seen = tuple(name for name in names if name not in hidden)
+        cov[np.ix_(~is_hidden, ~is_hidden)] = summarize(seen, cases[:, ~is_hidden], where).cov
     return Sample(names, len(cases), mean, cov, sd, cases)
+
+
+def summarize_ordinal(names: tuple[str, ...], cases: Array, items: Collection[str], where: str) -> Sample:
+    """An ordinal variable gets the moments of a standard response."""
+    sample, is_item = guiding_sample(names, cases, items, where), np.isin(names, list(items))
+    scale = np.where(is_item, sample.sd, 1)
+    return replace(
+        sample, mean=sample.mean * ~is_item, cov=sample.cov / np.outer(scale, scale), sd=sample.sd / scale
+    )
 
 
 def check_size(size: int, names: tuple[str, ...], where: str) -> None:

@@ -11,34 +11,41 @@ from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.numeric.ordinal import OrdinalLikelihood
 from semsyntax.plan.parts import Plan
 
-# An error of this SD in the log density moves no posterior mean by more than this many posterior SDs.
-GRID_TOLERANCE = 0.05
-_NODES = {1: (27, 300), 2: (21, 120), 3: (19, 45)}  # by the number of factors: the fewest and the most
+# An error of this mean size in the log density moves no posterior probability by much over half as much.
+GRID_TOLERANCE = 0.02
+_FEWEST_NODES = {1: 21, 2: 17, 3: 15}  # by the number of factors
+_MOST_NODES, _MOST_POINTS = 300, 100_000  # of one factor, and of the whole grid
 _STEP = 1e-5
 
 
-def node_limits(plan: Plan) -> tuple[int, int] | None:
-    """None if no block uses quadrature."""
-    used = [
-        len(b.ordinal.factors) for b in plan.blocks if plan.is_ordinal and plan.method_for(b) == "quadrature"
-    ]
-    return _NODES[max(used)] if used and not plan.prior_only else None
+def coarsest_nodes(plan: Plan) -> tuple[int, ...]:
+    """Empty if no block uses quadrature."""
+    counts = [len(block.ordinal.factors) for block in plan.blocks if plan.method_for(block) == "quadrature"]
+    return (_FEWEST_NODES[max(counts)],) * max(counts) if counts and not plan.prior_only else ()
 
 
-def refined(plan: Plan, values: Array) -> tuple[Plan | None, float]:
+def refined(plan: Plan, values: Array, tolerance: float = GRID_TOLERANCE) -> tuple[Plan | None, float]:
     """The plan with enough nodes for these draws, or None if that is too many, and the error left."""
-    limits = node_limits(plan)
-    assert limits is not None
+
+    def log_density(nodes: Array) -> Array:
+        return Likelihood.of(replace(plan, nodes=tuple(nodes.tolist()))).log_density(values)
+
+    nodes = np.array(plan.nodes)
     while True:
-        coarse, fine = (
-            Likelihood.of(replace(plan, nodes=n)).log_density(values) for n in (plan.nodes, 2 * plan.nodes)
-        )
-        error = float(np.nanstd(coarse - fine))
-        if error <= GRID_TOLERANCE:
-            return plan, error
-        plan = replace(plan, nodes=plan.nodes + 2 * (plan.nodes // 10))
-        if plan.nodes > limits[1]:
+        coarse = log_density(nodes)
+        changes = [log_density(nodes + doubled) - coarse for doubled in np.diag(nodes)]
+        error, by_factor = float(_mean_size(np.sum(changes, axis=0))), _mean_size(np.array(changes))
+        if error <= tolerance:
+            return replace(plan, nodes=tuple(nodes.tolist())), error
+        worst = by_factor >= min(by_factor.max(), tolerance)
+        nodes = nodes + worst * np.ceil(nodes / np.where(by_factor > 4 * tolerance, 3, 7)).astype(int)
+        if nodes.max() > _MOST_NODES or nodes.prod() > _MOST_POINTS or np.isnan(error):
             return None, error
+
+
+def _mean_size(errors: Array) -> Array:
+    """Along the last axis. A constant error changes no posterior."""
+    return np.nanmean(np.abs(errors - np.nanmedian(errors, axis=-1, keepdims=True)), axis=-1)
 
 
 def sandwich(density: Density, free: Array) -> Array:

@@ -10,7 +10,8 @@ from semsyntax.errors import SemError, listing
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.likelihood import BlockLikelihood, total_information
 from semsyntax.numeric.scale_free import ScaleFreeMoments
-from semsyntax.plan.parts import Block
+from semsyntax.numeric.two_level import TwoLevelLikelihood
+from semsyntax.plan.parts import Block, Plan
 from semsyntax.priors.prior import POWERS
 from semsyntax.table.rows import PATH_KINDS
 
@@ -27,7 +28,7 @@ def check_identified(density: Density) -> None:
     tested = [k for k, parameter in enumerate(plan.parameters) if parameter.source in {"default", "blavaan"}]
     steps = _STEP * np.diag(density.stated_units)[tested]
     rng = np.random.default_rng(0)
-    blocks = [_revealing(_near_zero(block, rng), plan.size) for block in plan.blocks]
+    blocks = _revealing(replace(plan, blocks=tuple(_near_zero(block, rng) for block in plan.blocks)))
     problems = []
     for attempt in range(_TRIES):
         with np.errstate(all="ignore"):
@@ -36,7 +37,7 @@ def check_identified(density: Density) -> None:
         if not np.isfinite(np.vstack([values, above, below])).all():
             continue
         try:
-            covariances = [block.observed_moments(values)[1] for block in blocks]
+            covariances = [cov for block in blocks for cov in block.covariances(values)]
         except np.linalg.LinAlgError:
             raise SemError("The fixed paths of a feedback loop make I − B singular.") from None
         by_block = list(zip(plan.blocks, covariances, strict=True))
@@ -63,8 +64,10 @@ def check_identified(density: Density) -> None:
         raise SemError(problems[-1])
 
 
-def _revealing(block: Block, size: int) -> BlockLikelihood | ScaleFreeMoments:
-    return ScaleFreeMoments(block) if block.thresholds else BlockLikelihood(block, size)
+def _revealing(plan: Plan) -> list[BlockLikelihood | TwoLevelLikelihood | ScaleFreeMoments]:
+    if plan.levels:
+        return [TwoLevelLikelihood(levels, plan.size) for levels in plan.levels]
+    return [ScaleFreeMoments(b) if b.thresholds else BlockLikelihood(b, plan.size) for b in plan.blocks]
 
 
 def _near_zero(block: Block, rng: np.random.Generator) -> Block:

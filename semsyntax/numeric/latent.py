@@ -7,7 +7,7 @@ import numpy as np
 from semsyntax.arrays import Array
 from semsyntax.numeric.missing import Columns
 from semsyntax.numeric.moments import MomentMap, Moments, diagonal, submatrix
-from semsyntax.plan.parts import Block
+from semsyntax.plan.parts import Block, Plan
 
 
 class Conditional:
@@ -20,9 +20,7 @@ class Conditional:
         at = list(range(len(block.observed)) if given is None else given)
         self._variables, self._cases = [block.observed[column] for column in at], cases[:, at].T
         self._columns = Columns(np.isnan(self._cases))
-        self._varying = [
-            variable for variable, cell in sorted(block.variances.items()) if not cell.row.is_zero
-        ]
+        self._block = block
         self.work = self._columns.work + len(block.names) * len(cases)
 
     def moments(self, implied: Moments, targets: list[int]) -> tuple[Array, Array]:
@@ -42,9 +40,7 @@ class Conditional:
 
         That also works where zero variances make the conditional covariance matrix singular.
         """
-        root = np.zeros((*implied.mean.shape, len(self._varying)))
-        root[:, self._varying] = np.linalg.cholesky(submatrix(implied.residual, self._varying))
-        residuals = root @ rng.standard_normal((len(root), len(self._varying), self._cases.shape[1]))
+        residuals = simulate_residuals(self._block, implied, self._cases.shape[1], rng)
         total = implied.total[:, self._variables]
         precision = np.linalg.inv(submatrix(implied.cov, self._variables))
         surprise = self._cases - implied.mean[:, self._variables, None] - total @ residuals
@@ -53,6 +49,13 @@ class Conditional:
 
     def draw(self, implied: Moments, rng: np.random.Generator) -> Array:
         return implied.mean[:, :, None] + implied.total @ self.draw_residuals(implied, rng)
+
+
+def simulate_residuals(block: Block, implied: Moments, count: int, rng: np.random.Generator) -> Array:
+    varying = [variable for variable, cell in sorted(block.variances.items()) if not cell.row.is_zero]
+    root = np.zeros((*implied.mean.shape, len(varying)))
+    root[:, varying] = np.linalg.cholesky(submatrix(implied.residual, varying))
+    return root @ rng.standard_normal((len(root), len(varying), count))
 
 
 def draw_cases(block: Block, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
@@ -67,10 +70,22 @@ def draw_cases(block: Block, values: Array, rng: np.random.Generator) -> tuple[A
     return implied.mean[0] + residuals @ implied.total[0].T, residuals
 
 
-def residual_reliability(block: Block, values: Array) -> Array:
-    """By variable, the share of its residual variance that a complete case reveals; NaN if it has none."""
+def residual_reliability(plan: Plan, block: Block, values: Array) -> Array:
+    """By variable, the share of its residual variance that a complete case reveals; NaN if it has none.
+
+    On level 2, that is a cluster of the median size.
+    """
     implied = MomentMap(block)(values)
-    covariances = implied.total[block.observed] @ implied.residual
-    slopes = np.linalg.solve(submatrix(implied.cov, block.observed), covariances)
+    covariances, cov = (
+        implied.total[block.observed] @ implied.residual,
+        submatrix(implied.cov, block.observed),
+    )
+    if block.structure.level > 1:
+        levels = plan.levels[block.group - 1]
+        noise = submatrix(MomentMap(levels.within)(values).cov, levels.within.split)
+        cov[np.ix_(levels.split[1], levels.split[1])] += noise / max(
+            np.median(np.bincount(levels.cluster)), 1
+        )
+    slopes = np.linalg.solve(cov, covariances)
     with np.errstate(invalid="ignore"):
         return (slopes * covariances).sum(axis=0) / np.diag(implied.residual)

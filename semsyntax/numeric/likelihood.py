@@ -1,6 +1,5 @@
 """The normal likelihood, with latent variables and missing values integrated out, given fixed covariates."""
 
-import math
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -8,30 +7,31 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from semsyntax.arrays import Array, Indices
-from semsyntax.data.sample import Sample
 from semsyntax.numeric.missing import CaseDensity
-from semsyntax.numeric.moments import MomentMap, Moments, log_det_correlation, submatrix
-from semsyntax.numeric.statistics import Statistics
+from semsyntax.numeric.moments import MomentMap, log_det_correlation, submatrix
+from semsyntax.numeric.sensitivities import Sensitivities
+from semsyntax.numeric.statistics import Statistics, covariate_constant, representatives
+from semsyntax.numeric.two_level import TwoLevelLikelihood
 from semsyntax.plan.parts import Block, Plan
 
 if TYPE_CHECKING:
     from semsyntax.numeric.ordinal import OrdinalLikelihood
 
-_LOG_TWO_PI = math.log(2 * math.pi)
-_REPRESENTATIVES = 24  # patterns, for the expected information
 _CASES_AT_ONCE = 2_000
 _MAX_PRODUCTS = 20_000_000  # of two variables in one case
 
 
 class Likelihood:
-    """The sum over independent blocks."""
+    """The sum over groups."""
 
-    def __init__(self, blocks: Sequence["BlockLikelihood | OrdinalLikelihood"]) -> None:
+    def __init__(self, blocks: Sequence["BlockLikelihood | TwoLevelLikelihood | OrdinalLikelihood"]) -> None:
         self.blocks = blocks
 
     @classmethod
     def of(cls, plan: Plan, exact: bool = True, seed: int = 0) -> "Likelihood":
         """Where ordinal variables can only be integrated by simulation, the pairwise tables may stand in."""
+        if plan.levels:
+            return cls([TwoLevelLikelihood(levels, plan.size) for levels in plan.levels])
         if not plan.is_ordinal:
             return cls([BlockLikelihood(block, plan.size) for block in plan.blocks])
         from semsyntax.numeric.ordinal import OrdinalLikelihood  # which imports SciPy
@@ -88,19 +88,8 @@ class BlockLikelihood:
     def __init__(self, block: Block, size: int) -> None:
         self.moments = MomentMap(block)
         self._block, self._observed, self._sample = block, np.array(block.observed), block.data
-        count = len(block.structure.covariates)
-        log_det = np.linalg.slogdet(self._sample.cov[:count, :count]).logabsdet
-        self._of_covariates = -0.5 * self._sample.size * (count * (_LOG_TWO_PI + 1) + log_det)
-        varying = [cell for cell in block.cells if cell.slot is not None]
-        self.slots = np.array([cell.slot for cell in varying], dtype=int)
-        self._targets, self._sources = [c.target for c in varying], [c.source for c in varying]
-        self._is_path = np.array([cell.row.is_path for cell in varying], dtype=bool)
-        self._is_intercept = np.array([cell.row.op == "~1" for cell in varying], dtype=bool)
-        self._cov_weight = np.array(
-            [{"variance": 0.5, "intercept": 0.0}.get(c.row.kind, 1.0) for c in varying]
-        )
-        self._to_values = np.equal.outer(self.slots, np.arange(size)).astype(float)
-
+        self._of_covariates, self._sensitivities = covariate_constant(block), Sensitivities(block, size)
+        self.slots = self._sensitivities.slots
         self.statistics = Statistics.observed(block)
 
     def log_density(self, values: Array) -> Array:
@@ -127,19 +116,21 @@ class BlockLikelihood:
     def information(self, values: Array, exact: bool = False) -> Array:
         """Among the varying cells. Unless `exact`, a sample of the patterns gives it, with the right rank."""
         implied, total = self.moments(values), np.zeros((len(self.slots), len(self.slots)))
-        for count, present in _representatives(self._sample, math.inf) if exact else self._representatives:
-            a, b, of_mean, _ = self._sensitivities(implied, self._observed[present])
-            cross = a.T @ b
-            total += count * ((a.T @ a) * (b.T @ b) + cross * cross.T + of_mean.T @ of_mean)
+        for count, present in representatives(self._sample, True) if exact else self._representatives:
+            at = self._observed[present]
+            total += count * self._sensitivities(implied, at).information(submatrix(implied.cov, at))
         return total
 
     def observed_moments(self, values: Array) -> tuple[Array, Array]:
         implied = self.moments(values)
         return implied.mean[..., self._observed], submatrix(implied.cov, self._observed)
 
+    def covariances(self, values: Array) -> list[Array]:
+        return [self.observed_moments(values)[1]]
+
     @cached_property
     def _representatives(self) -> list[tuple[float, Indices]]:
-        return _representatives(self._sample, _REPRESENTATIVES)
+        return representatives(self._sample, False)
 
     def _log_density(self, draws: Array) -> Array:
         mean, cov = self.observed_moments(draws)
@@ -151,24 +142,13 @@ class BlockLikelihood:
     def _score(self, draws: Array) -> Array:
         """By Fisher's identity, it is that of the complete data's expected statistics."""
         implied, columns = self.moments(draws), self.statistics.columns
-        a, b, of_mean, whitening = self._sensitivities(implied, self._observed)
+        moves = self._sensitivities(implied, self._observed)
+        moves, whitening = moves.whitened(submatrix(implied.cov, self._observed))
         residuals = columns.centre(self.statistics.cases, implied.mean[:, self._observed])
         gap, scatter = columns.expected_moments(residuals, whitening.mT @ whitening)
         excess = whitening @ scatter @ whitening.mT - np.eye(len(self._observed))
-        by_cell = (a * (excess @ b) + (whitening @ gap[..., None]) * of_mean).sum(axis=-2)
-        return self._sample.size * by_cell @ self._to_values
-
-    def _sensitivities(self, implied: Moments, present: Indices) -> tuple[Array, Array, Array, Array]:
-        """A cell moves the whitened covariance matrix by a bᵀ + b aᵀ, and the mean by a multiple of a.
-
-        Returns a, b and that multiple with a column for each varying cell, and the whitening matrix.
-        """
-        whitening = np.linalg.inv(np.linalg.cholesky(submatrix(implied.cov, present)))
-        total, cov = (whitening @ matrix[..., present, :] for matrix in (implied.total, implied.cov))
-        a = total[..., self._targets]
-        b = np.where(self._is_path, cov[..., self._sources], total[..., self._sources]) * self._cov_weight
-        multiple = np.where(self._is_path, implied.mean[..., None, self._sources], self._is_intercept)
-        return a, b, a * multiple, whitening
+        by_cell = moves.score((whitening @ gap[..., None])[..., 0], excess)
+        return self._sample.size * by_cell @ self._sensitivities.to_values
 
 
 class GivenCovariates:
@@ -182,20 +162,3 @@ class GivenCovariates:
         """Draws by cases."""
         joint, given = self._joint(mean, cov), self._given
         return joint - self._covariates(mean[:, given], submatrix(cov, given)) if given else joint
-
-
-def _representatives(sample: Sample, most: float) -> list[tuple[float, Indices]]:
-    """A systematic sample of the patterns, with any that add a pair of variables, and their weights."""
-    counts = np.array([sample.complete_count, *(len(pattern.members) for pattern in sample.patterns)])
-    every = np.arange(len(sample.names))
-    present = [every, *(np.delete(every, pattern.missing) for pattern in sample.patterns)]
-    weights = counts.astype(float)
-    if len(counts) > most:
-        step = sample.size / most
-        weights = np.diff(np.floor(np.cumsum(counts) / step + 0.5), prepend=0) * step
-    seen = np.zeros((len(every), len(every)), dtype=bool)
-    for index in np.argsort(-weights, kind="stable"):
-        pairs = np.ix_(present[index], present[index])
-        if counts[index] and not seen[pairs].all():
-            weights[index], seen[pairs] = weights[index] or counts[index], True
-    return [(weight, own) for weight, own in zip(weights, present, strict=True) if weight]

@@ -13,7 +13,7 @@ from semsyntax.data.ordinal import Part
 from semsyntax.numeric import rectangles
 from semsyntax.numeric.moments import MomentMap, correlations, diagonal, submatrix
 from semsyntax.plan.parts import Block
-from semsyntax.plan.tables import answer_cuts, cut_values, find_corners, grid
+from semsyntax.plan.tables import answer_cuts, cut_values, find_corners, grid, steepest
 
 SIMULATED_POINTS = 64
 _STEP = 1e-6
@@ -35,7 +35,7 @@ class OrdinalLikelihood:
     The terms of a part are its strata, and then its cells (for the first two methods) or its distinct rows.
     """
 
-    def __init__(self, block: Block, method: str, nodes: int = 0, seed: int = 0) -> None:
+    def __init__(self, block: Block, method: str, nodes: tuple[int, ...] = (), seed: int = 0) -> None:
         self.method = method
         self.moments, self._block, self._nodes, self._seed = MomentMap(block), block, nodes, seed
         self.slots = np.array(sorted({cell.slot for cell in block.cells if cell.slot is not None}), dtype=int)
@@ -165,18 +165,22 @@ class OrdinalLikelihood:
         return rectangles.cell_probabilities(np.concatenate([[0, 1], special.ndtr(z), joint]), found.of_cells)
 
     def _by_grid(self, number: int, given: _Given) -> Array:
-        answers, nodes, size = self._parts[number].answers, grid(self._nodes), len(self._block.thresholds)
-        by_factor = [np.ones((len(answers), len(nodes))) for _ in self._block.ordinal.factors]
+        answers, size = self._parts[number].answers, len(self._block.thresholds)
+        grids = list(map(grid, self._nodes[: len(self._block.ordinal.factors)]))
+        by_factor = [np.ones((len(answers), len(nodes))) for nodes in grids]
         for item, (factor, own) in enumerate(
             zip(self._block.ordinal.factor_of, self._block.thresholds.values(), strict=True)
         ):
             loading = given.cov[item, size + factor] / np.sqrt(given.cov[size + factor, size + factor])
             ends = answer_cuts(self._block, np.array(item), np.array([*range(len(own) + 1), -1]))
-            centre, sd = given.mean[item, 0] + loading * nodes, np.sqrt(given.cov[item, item] - loading**2)
+            slope = loading / np.sqrt(given.cov[item, item] - loading**2)
+            slope /= (1 + (slope / steepest(self._nodes[factor])) ** 12) ** (1 / 12)
+            sd = np.sqrt(given.cov[item, item] / (1 + slope**2))
+            centre = given.mean[item, 0] + slope * sd * grids[factor]
             by_factor[factor] *= rectangles.between(*((given.cuts[end, None] - centre) / sd for end in ends))[
                 answers[:, item]
             ]
-        return rectangles.grid_probabilities(by_factor, correlations(given.cov[size:, size:]), nodes)
+        return rectangles.grid_probabilities(by_factor, correlations(given.cov[size:, size:]), grids)
 
     def _by_simulation(self, number: int, given: _Given) -> Array:
         part, size = self._parts[number], len(self._block.thresholds)

@@ -38,16 +38,19 @@ def cell_probabilities(cdf: Array, corners: Indices) -> Array:
     )
 
 
-def grid_probabilities(by_factor: list[Array], correlation: Array, nodes: Array) -> Array:
+def grid_probabilities(by_factor: list[Array], correlation: Array, grids: list[Array]) -> Array:
     """The mean, over standard normal factors on a grid, of the product of functions of one factor each.
 
     Each function is given as rows by nodes.
     """
-    points = np.stack(np.meshgrid(*[nodes] * len(by_factor), indexing="ij"), axis=-1)
-    density = np.exp(-0.5 * np.vecdot(points @ np.linalg.inv(correlation), points))
-    left = by_factor[0] @ density.reshape(len(nodes), -1) / density.sum()
+    axes, precision = np.ix_(*grids), np.linalg.inv(correlation)
+    density = np.zeros(1)
+    for i, j in zip(*np.tril_indices(len(axes)), strict=True):
+        density = density - precision[i, j] / (1 + (i == j)) * axes[i] * axes[j]
+    density = np.exp(density)
+    left = by_factor[0] @ density.reshape(len(grids[0]), -1) / density.sum()
     for chances in by_factor[1:]:
-        left = (chances[:, None, :] @ left.reshape(len(left), len(nodes), -1))[:, 0]
+        left = (chances[:, None, :] @ left.reshape(len(left), chances.shape[1], -1))[:, 0]
     return left[:, 0]
 
 

@@ -15,6 +15,9 @@ class ScaleFreeMoments:
         self._block, self._moments = block, MomentMap(block)
         self.slots = np.array(sorted({cell.slot for cell in block.cells if cell.slot is not None}), dtype=int)
 
+    def covariances(self, values: Array) -> list[Array]:
+        return [self.observed_moments(values)[1]]
+
     def observed_moments(self, values: Array) -> tuple[Array, Array]:
         implied = self._moments(values)
         return implied.mean[..., self._block.observed], submatrix(implied.cov, self._block.observed)

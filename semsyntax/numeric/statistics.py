@@ -5,11 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from semsyntax.arrays import Array, Indices
-from semsyntax.data.sample import pseudo_cases
+from semsyntax.data.sample import Sample, pseudo_cases
 from semsyntax.numeric.missing import Columns
 from semsyntax.numeric.moments import diagonal, submatrix
 from semsyntax.plan.parts import Block
 
+_REPRESENTATIVES = 24  # patterns, for the expected information
 _MAX_EM_STEPS = 2_000
 _EM_TOLERANCE = 1e-5  # about the gain in log-likelihood from one more step
 
@@ -106,3 +107,27 @@ class Replicates(Statistics):
         precision = np.linalg.inv(submatrix(cov, given))
         surprise = self.given_columns.complete(self.cases[given] - cases[:, given], precision).residuals
         return cases + cov[:, :, given] @ precision @ surprise
+
+
+def covariate_constant(block: Block) -> float:
+    """The log density of the fixed covariates, at their sample moments."""
+    count, sample = len(block.structure.covariates), block.data
+    log_det = np.linalg.slogdet(sample.cov[:count, :count]).logabsdet
+    return float(-0.5 * sample.size * (count * (np.log(2 * np.pi) + 1) + log_det))
+
+
+def representatives(sample: Sample, exact: bool) -> list[tuple[float, Indices]]:
+    """The patterns' weights and columns. Unless `exact`, a systematic sample, with any that add a pair."""
+    counts = np.array([sample.complete_count, *(len(pattern.members) for pattern in sample.patterns)])
+    every = np.arange(len(sample.names))
+    present = [every, *(np.delete(every, pattern.missing) for pattern in sample.patterns)]
+    weights = counts.astype(float)
+    if not exact and len(counts) > _REPRESENTATIVES:
+        step = sample.size / _REPRESENTATIVES
+        weights = np.diff(np.floor(np.cumsum(counts) / step + 0.5), prepend=0) * step
+    seen = np.zeros((len(every), len(every)), dtype=bool)
+    for index in np.argsort(-weights, kind="stable"):
+        pairs = np.ix_(present[index], present[index])
+        if counts[index] and not seen[pairs].all():
+            weights[index], seen[pairs] = weights[index] or counts[index], True
+    return [(weight, own) for weight, own in zip(weights, present, strict=True) if weight]

@@ -9,7 +9,7 @@ from semsyntax.algebra.formula import Formula, Leaf, leaves
 from semsyntax.analysis.equations import BlockEquations, Equations
 from semsyntax.data.sample import Sample
 from semsyntax.errors import SemError
-from semsyntax.plan.centring import centred_intercepts, find_shifts
+from semsyntax.plan.centring import carried_origins, centred_intercepts, find_shifts
 from semsyntax.plan.covariances import covariance_sets, with_joint_priors
 from semsyntax.plan.parts import Block, Cell, Parameter, Plan
 from semsyntax.plan.region import find_region
@@ -33,7 +33,10 @@ def build_plan(
     """`labels` has the groups' names, if there are groups. `samples` is empty without data."""
     written = [block.reported for block in equations.blocks]
     units = variable_units(written, samples) if samples else []
-    scales = [Scales(*found) for found in zip(written, samples, units, strict=False)]
+    scales: list[Scales] = []
+    for found, sample, unit in zip(equations.blocks, samples, units, strict=False):
+        below = scales[-1] if found.structure.level > 1 else None
+        scales.append(Scales(found.reported, sample, unit, found.structure.split, below))
     groups = _parameter_rows(equations)
     chosen = [
         choice.choose(rows, equations.blocks[rows[0].block - 1].roles.latent, scales) for rows in groups
@@ -48,8 +51,8 @@ def build_plan(
     region, priors = find_region(inequalities, [prior for prior, _ in chosen], correlations)
 
     blocks = [
-        _block(own, label if len(labels) > 1 else "", values.slots, sample, unit)
-        for own, label, sample, unit in zip_longest(equations.blocks, labels, samples, units)
+        _block(own, labels[own.reported[0].group - 1] if len(labels) > 1 else "", values.slots, sample, unit)
+        for own, sample, unit in zip_longest(equations.blocks, samples, units)
     ]
     cells = {cell.row.name: cell for block in blocks for cell in block.reported}
     parameters = [
@@ -71,6 +74,8 @@ def build_plan(
     )
     for b, block in enumerate(blocks):
         block = replace(block, centred=centred_intercepts(block, parameters, entangled))
+        if block.structure.level > 1:
+            block = replace(block, carried=carried_origins(blocks[b - 1], block))
         sets = covariance_sets(block, parameters, {gap.parameter for gap in region.gaps})
         blocks[b] = replace(block, covariance_sets=sets, shifts=find_shifts(block))
     region = replace(region, gaps=(*region.gaps, *loading_gaps(blocks, parameters, constrained)))

@@ -108,12 +108,15 @@ class Coordinates:
 
     def expand(self, sampled: Array) -> Point:
         stated, log_jacobian = self.uncentred(sampled)
-        values, by_block = self.values(stated), []
+        values, by_block = self.values(stated), list[dict[int, Array]]()
         for block in self._plan.blocks:
             means = zip(block.observed, block.data.mean * (not self._plan.prior_only), strict=True)
             origins = {variable: np.asarray(mean) for variable, mean in means}
+            carried = {variable: by_block[-1][source] for variable, source in block.carried.items()}
+            origins |= {variable: origins[variable] - amount for variable, amount in carried.items()}
             for shift in block.shifts:
-                amount = np.asarray(sum(cell_value(p, values) * origins[p.source] for p in shift.paths))
+                effects = (cell_value(p, values) * origins[p.source] for p in shift.paths)
+                amount = np.asarray(sum(effects, carried.get(shift.variable, 0.0)))
                 if shift.intercept is None:
                     origins[shift.variable] = amount
                 else:

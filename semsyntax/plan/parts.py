@@ -1,7 +1,7 @@
 """The plan: free parameters, what follows from them, where each value sits, and the priors.
 
 Parameters belong to the whole plan, so any cells can share one. Everything about variables belongs
-to a block, of which there is one for each group.
+to a block, of which there is one for each group and level.
 
 Values are numbered: the parameters, then the derived values. In a formula, `Leaf(k)` is the quantity that
 parameter k's prior is stated on, or, past the parameters, a derived value.
@@ -17,7 +17,8 @@ from semsyntax.algebra.formula import Formula, Leaf, evaluate
 from semsyntax.analysis.constraints import Inequality
 from semsyntax.analysis.integration import Integration
 from semsyntax.analysis.structure import Structure
-from semsyntax.arrays import Array, Mask
+from semsyntax.arrays import Array, Indices, Mask
+from semsyntax.data.nesting import Design
 from semsyntax.data.ordinal import Part, split_parts
 from semsyntax.data.sample import Sample
 from semsyntax.priors.prior import Prior
@@ -147,6 +148,11 @@ class Block:
     covariance_sets: tuple[CovarianceSet, ...] = ()
     centred: dict[int, int] = field(default_factory=dict)  # by variable, the intercepts that can be shifted
     shifts: tuple[Shift, ...] = ()
+    carried: dict[int, int] = field(default_factory=dict)  # see plan/centring.py
+
+    @property
+    def group(self) -> int:
+        return self.reported[0].row.group
 
     @property
     def data(self) -> Sample:
@@ -164,6 +170,16 @@ class Block:
     @cached_property
     def latent(self) -> list[int]:
         return self.indices(self.structure.latent)
+
+    @cached_property
+    def split(self) -> list[int]:
+        """The variables that have a part on each of two levels."""
+        return self.indices(self.structure.split)
+
+    @cached_property
+    def unmeasured(self) -> list[int]:
+        """Those whose means the data do not show: the latent ones, and on level 1 the split ones."""
+        return sorted(self.latent + self.split * (self.structure.level == 1))
 
     @cached_property
     def exogenous(self) -> list[int]:
@@ -232,6 +248,53 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
+class Levels:
+    """One group of a two-level model."""
+
+    within: Block
+    between: Block
+
+    @property
+    def blocks(self) -> tuple[Block, Block]:
+        return self.within, self.between
+
+    @cached_property
+    def split(self) -> tuple[list[int], list[int]]:
+        """The split variables' positions among each level's observed ones."""
+        return self._columns(self.within.structure.split)
+
+    @cached_property
+    def exogenous(self) -> tuple[list[int], list[int]]:
+        """The same for the variables that are covariates on every level that has them."""
+        names = [
+            (name, at in b.exogenous) for b in self.blocks for at, name in enumerate(b.structure.observed)
+        ]
+        return self._columns([name for name in dict(names) if (name, False) not in names])
+
+    @property
+    def cluster(self) -> Indices:
+        """Of each case."""
+        assert self.within.data.cluster is not None
+        return self.within.data.cluster
+
+    @cached_property
+    def case_order(self) -> Indices:
+        return np.argsort(self.cluster, kind="stable")
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(self.within.data.cases, self.cluster, self.between.data.cases)
+
+    @cached_property
+    def statistics(self) -> tuple[Array, Array]:
+        return self.design.statistics(self.within.data.cases.T, self.between.data.cases.T)
+
+    def _columns(self, names: Sequence[str]) -> tuple[list[int], list[int]]:
+        lower, upper = (block.structure.observed for block in self.blocks)
+        return [lower.index(n) for n in names if n in lower], [upper.index(n) for n in names if n in upper]
+
+
+@dataclass(frozen=True, eq=False)
 class Plan:
     parameters: tuple[Parameter, ...]
     derived: tuple[Derived, ...]
@@ -240,11 +303,18 @@ class Plan:
     blocks: tuple[Block, ...]
     prior_only: bool = False
     method: str = ""  # for ordinal variables, where the analyzer is not to choose
-    nodes: int = 0  # for each factor, under quadrature
+    nodes: tuple[int, ...] = ()  # under quadrature: for the first factor of any block, the second, and so on
 
     @property
     def is_ordinal(self) -> bool:
         return self.blocks[0].structure.integration is not None
+
+    @cached_property
+    def levels(self) -> list[Levels]:
+        """By group; empty for a single level."""
+        return (
+            list(map(Levels, self.blocks[::2], self.blocks[1::2])) if self.blocks[0].structure.split else []
+        )
 
     def method_for(self, block: Block) -> str:
         return self.method or block.ordinal.methods[0]

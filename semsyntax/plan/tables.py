@@ -10,7 +10,7 @@ from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block, Cell
 
 FAR = 1e6  # stands for an infinite threshold
-_GRID_REACH = 5.5  # in SDs of a factor
+_STEEPEST = 3.0  # in residual SDs from one node to the next
 
 
 def cuts_of(block: Block) -> list[Cell | float]:
@@ -27,8 +27,19 @@ def answer_cuts(block: Block, items: Indices, answers: Indices) -> tuple[Indices
 
 
 def grid(nodes: int) -> Array:
-    """Evenly spaced, which for a smooth integrand with normal tails is nearly as good as any rule."""
-    return np.linspace(-_GRID_REACH, _GRID_REACH, nodes)
+    """Evenly spaced, which for a smooth integrand with normal tails is nearly as good as any rule.
+
+    More nodes also reach further, so comparing two grids tests the tails as well as the spacing.
+    """
+    return 2.2 * nodes**0.22 * np.linspace(-1, 1, nodes)
+
+
+def steepest(nodes: int) -> float:
+    """The slope of an item's curve, in residual SDs to a factor's SD, past which a grid sees only a step.
+
+    Slopes are bent towards it, since on steps the likelihood would be a staircase that stops the sampler.
+    """
+    return float(_STEEPEST / np.diff(grid(nodes))[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +48,7 @@ class Corners:
 
     cells: PairCells
     points: Indices  # by point: its item, its stratum and its cut
-    corners: Indices  # by corner: two points
+    corners: Indices  # by corner, in order of their items: two points
     of_cells: Indices  # four by cells: high-high, the two mixed ones, low-low
 
 
@@ -51,11 +62,11 @@ def find_corners(block: Block, part: Part) -> Corners:
     point = np.full(cuts.shape, -1)
     point[finite] = found
     inner = finite.all(axis=-1)
-    corners, found = distinct_rows(point[inner])
+    corners, found = distinct_rows(np.hstack([points[point[inner], 0], point[inner]]))
     of_cells = 2 + point.max(axis=-1)  # with no finite end, this is the entry 1
     of_cells[inner] = 2 + len(points) + found
     of_cells[(cuts == 0).any(axis=-1)] = 0
-    return Corners(cells, points, corners, of_cells)
+    return Corners(cells, points, corners[:, 2:], of_cells)
 
 
 def cut_values(block: Block, values: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.posterior.batches import Estimate
+from semsyntax.posterior.cluster_deviance import cluster_divergence
 from semsyntax.posterior.criteria import Criteria, check_likelihood, compute_criteria
 from semsyntax.posterior.deviance import affordable_pairs, marginal_divergence
 from semsyntax.posterior.estimates import Posterior
@@ -14,6 +15,7 @@ from semsyntax.posterior.evidence import log_marginal_likelihood
 from semsyntax.posterior.linearization import Linearization
 from semsyntax.posterior.ordinal_checks import Checks, run_checks
 from semsyntax.posterior.saturated import Saturated, saturate
+from semsyntax.posterior.saturated_levels import SaturatedLevels
 from semsyntax.posterior.sensitivity import CONFLICT, conflict_p_values
 
 
@@ -60,11 +62,21 @@ class Assessment:
         """Between pairs of draws, under the marginal likelihood. Its mean is Plummer's penalty."""
         blocks, draws, rng = self.posterior.plan.blocks, self.posterior.flat, self.rng("divergence")
         pairs = affordable_pairs(blocks, len(draws))
+        if levels := self.posterior.plan.levels:
+            return np.sum([cluster_divergence(own, draws, pairs, rng) for own in levels], axis=0)
         return np.sum([marginal_divergence(block, draws, pairs, rng) for block in blocks], axis=0)
 
     @cached_property
     def saturated(self) -> list[Saturated]:
         return saturate(self.posterior.plan.blocks, self.posterior.flat, self.rng("replicates"))
+
+    @cached_property
+    def saturated_levels(self) -> list[SaturatedLevels]:
+        groups = self.posterior.plan.levels
+        streams = self.rng("replicates").spawn(len(groups))
+        return [
+            SaturatedLevels(own, self.posterior.flat, rng) for own, rng in zip(groups, streams, strict=True)
+        ]
 
     @cached_property
     def linearization(self) -> Linearization:

@@ -14,7 +14,9 @@ from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric import psis
 from semsyntax.numeric.likelihood import BlockLikelihood, Likelihood, has_closed_likelihood, simulation_error
+from semsyntax.numeric.two_level import TwoLevelLikelihood
 from semsyntax.posterior.batches import batch_means, error_of_mean
+from semsyntax.posterior.cluster_deviance import cluster_pieces, given_clusters
 from semsyntax.posterior.deviance import NUDGE, Piece, conditional_pieces, marginal_pieces, ordinal_pieces
 from semsyntax.posterior.estimates import Posterior
 
@@ -26,7 +28,8 @@ _SIMULATED_DRAWS = 500  # at which a likelihood that must be simulated is
 @dataclass(frozen=True)
 class Criteria:
     table: pd.DataFrame
-    pointwise: pd.DataFrame  # each case's share of each criterion and its Pareto k, on positions in the input
+    # Each case's share of each criterion and its Pareto k, on positions in the input. Or each cluster's.
+    pointwise: pd.DataFrame
 
 
 def compute_criteria(
@@ -39,8 +42,10 @@ def compute_criteria(
     draws = draws[: len(draws) // 2 * 2]
     ess = float(np.nan_to_num(posterior.diagnostics.ess_bulk.mean(), nan=len(draws)))
     sums = _Sums((min(ess, len(draws)) if simulated else ess) / len(draws))
-    for block, own in zip(plan.blocks, Likelihood.of(plan).blocks, strict=True):
-        if not isinstance(own, BlockLikelihood):
+    for block, own in zip(plan.blocks, Likelihood.of(plan).blocks, strict=False):
+        if isinstance(own, TwoLevelLikelihood):
+            pieces = given_clusters(own, draws, rng) if divergence is None else cluster_pieces(own, draws)
+        elif not isinstance(own, BlockLikelihood):
             pieces = ordinal_pieces(own, draws)
         else:
             pieces = (
@@ -78,11 +83,12 @@ def compute_criteria(
         table.loc[["waic", "looic"], ["value", "penalty", "mcse", "penalty_mcse"]] = np.nan
         table["se"], table["note"] = np.nan, "summary statistics give only DIC, with no se"
         return Criteria(table, pointwise[:0])
-    limit = psis.good_k(len(draws))
+    limit, by_cluster = psis.good_k(len(draws)), bool(plan.levels) and likelihood == "marginal"
+    unit = "cluster" if by_cluster else "case"
     high, wide = int((by_case.pareto_k > limit).sum()), int((by_case.variance > 0.4).sum())
     table.loc["looic", "note"] = f"Pareto k up to {by_case.pareto_k.max():.2f}"
-    table.loc["looic", "note"] += f"; unreliable in {high:,} case{'s' * (high > 1)}" * bool(high)
-    table.loc["waic", "note"] = f"doubtful in {wide:,} case{'s' * (wide > 1)}: prefer looic" * bool(wide)
+    table.loc["looic", "note"] += f"; unreliable in {high:,} {unit}{'s' * (high > 1)}" * bool(high)
+    table.loc["waic", "note"] = f"doubtful in {wide:,} {unit}{'s' * (wide > 1)}: prefer looic" * bool(wide)
     if table.penalty_mcse["dic_jags"] > 0.1 * table.penalty["dic_jags"]:
         table.loc["dic_jags", "note"] = "unstable: is a variance near zero?"
     if plan.is_ordinal:
@@ -90,8 +96,12 @@ def compute_criteria(
         table.loc["dic", "note"] = "no dic_jags: its divergence has no form for ordinal data"
     if simulated:
         table["mcse"] = np.hypot(table.mcse, 2 * simulation_error(plan, draws))
-    pointwise = pointwise.assign(pareto_k=by_case.pareto_k).set_axis(np.concatenate(dataset.rows))
-    return Criteria(table, pointwise.sort_index())
+    pointwise = pointwise.assign(pareto_k=by_case.pareto_k)
+    if by_cluster:
+        return Criteria(table, pointwise)
+    orders = [levels.case_order for levels in plan.levels] or [np.arange(len(rows)) for rows in dataset.rows]
+    positions = np.concatenate([rows[order] for rows, order in zip(dataset.rows, orders, strict=True)])
+    return Criteria(table, pointwise.set_axis(positions).sort_index())
 
 
 def check_likelihood(likelihood: object) -> None:

@@ -1,6 +1,6 @@
 """What the information criteria need of each likelihood: marginal, or conditional on the latent variables."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -37,15 +37,15 @@ class Piece:
 
 def marginal_pieces(block: Block, draws: Array) -> Iterator[Piece]:
     likelihood = BlockLikelihood(block, draws.shape[1])
-    plug_in = _plug_in(block, draws)
+    plug_in = plug_in_moments(block, draws)
     mean, cov = plug_in.mean[:, block.observed], submatrix(plug_in.cov, block.observed)
-    for density in likelihood.case_densities(max(_CHUNK_VALUES // len(draws), 1)):
+    for density in likelihood.case_densities(cases_at_once(draws)):
         yield Piece(likelihood.over_draws(density, draws), density(mean, cov))
 
 
 def ordinal_pieces(likelihood: "OrdinalLikelihood", draws: Array) -> Iterator[Piece]:
     at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(_nudged(batch_means(draws)))
-    step = max(_CHUNK_VALUES // len(draws), 1)
+    step = cases_at_once(draws)
     for start in range(0, len(likelihood.row_of_case), step):
         rows = likelihood.row_of_case[start : start + step]
         yield Piece(at_draws[:, rows], at_means[:, rows])
@@ -57,7 +57,6 @@ def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.G
     Each direction is estimated from one replicated data set. Both use the same noise, which cancels.
     """
     replicates, likelihood = Replicates(block), BlockLikelihood(block, draws.shape[1])
-    first = np.linspace(0, len(draws) // 2, pairs, endpoint=False).astype(int)
 
     def work(paired: Array) -> Array:
         one, two = map(likelihood.observed_moments, np.split(paired, 2, axis=1))
@@ -67,50 +66,88 @@ def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.G
             total += replicates.log_density(cases, *true) - replicates.log_density(cases, *other)
         return total / 2
 
-    paired = np.hstack([draws[first], draws[first + len(draws) // 2]])
-    return likelihood.moments.over(paired, work, replicates.columns.work)
+    return likelihood.moments.over(pair_draws(draws, pairs), work, replicates.columns.work)
+
+
+def pair_draws(draws: Array, pairs: int) -> Array:
+    """Side by side, one from each half of the run."""
+    first = np.linspace(0, len(draws) // 2, pairs, endpoint=False).astype(int)
+    return np.hstack([draws[first], draws[first + len(draws) // 2]])
 
 
 def affordable_pairs(blocks: tuple[Block, ...], draws: int) -> int:
-    work = sum((1 + len(block.data.patterns)) * len(block.observed) ** 2 for block in blocks)
+    work = sum(
+        block.data.size * len(block.names)
+        if block.split
+        else (1 + len(block.data.patterns)) * len(block.observed) ** 2
+        for block in blocks
+    )
     return min(draws // 2, max(_LEAST_PAIRS, _PAIR_WORK // work))
 
 
 def conditional_pieces(block: Block, draws: Array, rng: np.random.Generator) -> Iterator[Piece]:
     """Latent variables, and any missing covariates, are drawn given the data. `draws` is of even length."""
-    moments, plug_in = MomentMap(block), _plug_in(block, draws)
+    moments, plug_in = MomentMap(block), plug_in_moments(block, draws)
     given = [block.observed[column] for column in block.exogenous] + _free_latent(block, plug_in.cov[0])
-    at = [column for column in range(len(block.observed)) if column not in block.exogenous]
-    outcomes, half = [block.observed[column] for column in at], len(draws) // 2
+    step = cases_at_once(draws)
+    for start in range(0, block.data.size, step):
+        cases = block.data.cases[start : start + step]
+        conditional = Conditional(block, cases)
+
+        def draw(values: Array, conditional: Conditional = conditional) -> tuple[Moments, Array]:
+            implied = moments(values)
+            return implied, conditional.draw(implied, rng)[:, given]
+
+        yield given_piece(block, cases, Known(given, [], draw, conditional.work), draws, plug_in)
+
+
+@dataclass(frozen=True)
+class Known:
+    """What a conditional likelihood is given."""
+
+    variables: list[int]
+    offset: list[int]  # the observed columns from which a known amount is taken
+    draw: Callable[[Array], tuple[Moments, Array]]  # the moments at some draws; those variables and amounts
+    work: int
+
+
+def given_piece(block: Block, cases: Array, known: Known, draws: Array, plug_in: Moments) -> Piece:
+    given, half = known.variables, len(draws) // 2
+    at = [column for column, variable in enumerate(block.observed) if variable not in given]
+    outcomes, offset = (
+        [block.observed[column] for column in at],
+        [at.index(column) for column in known.offset],
+    )
+    values, columns = np.nan_to_num(cases[:, at].T), Columns(np.isnan(cases[:, at].T))
     batch_of = np.searchsorted(batch_starts(len(draws)), np.arange(len(draws)), side="right") - 1
     shares = np.equal.outer(np.arange(batch_of[-1] + 1), batch_of) / np.bincount(batch_of)[:, None]
 
-    def regression(implied: Moments, known: Array, cases: Array) -> tuple[Array, Array]:
+    def regression(implied: Moments, drawn: Array) -> tuple[Array, Array]:
         """The outcomes' residuals, and their covariance matrix."""
         covariances = implied.cov[:, given][:, :, outcomes]
         slopes = np.linalg.solve(submatrix(implied.cov, given), covariances).mT
-        expected = implied.mean[:, outcomes, None] + slopes @ (known - implied.mean[:, given, None])
-        return cases - expected, submatrix(implied.cov, outcomes) - slopes @ covariances
+        expected = implied.mean[:, outcomes, None] + slopes @ (
+            drawn[:, : len(given)] - implied.mean[:, given, None]
+        )
+        expected[:, offset] += drawn[:, len(given) :]
+        return values - expected, submatrix(implied.cov, outcomes) - slopes @ covariances
 
-    step = max(_CHUNK_VALUES // len(draws), 1)
-    for start in range(0, block.data.size, step):
-        cases = block.data.cases[start : start + step]
-        conditional, values = Conditional(block, cases), np.nan_to_num(cases[:, at].T)
-        columns = Columns(np.isnan(cases[:, at].T))
-        at_draws, divergence = np.empty((len(draws), len(cases))), np.empty(half)
-        known_means = np.zeros((len(shares), len(given), len(cases)))
-        for first in moments.chunks(half, conditional.work):
-            pair = []
-            for rows in (first, first + half):
-                implied = moments(draws[rows])
-                known = conditional.draw(implied, rng)[:, given]
-                own = np.unique(batch_of[rows])
-                known_means[own] += np.tensordot(shares[np.ix_(own, rows)], known, 1)
-                pair.append(regression(implied, known, values))
-                at_draws[rows] = columns.log_density(*pair[-1])
-            divergence[first] = _divergence(columns, *pair)
-        at_means = columns.log_density(*regression(plug_in, _nudged(known_means), values))
-        yield Piece(at_draws, at_means, divergence)
+    at_draws, divergence = np.empty((len(draws), len(cases))), np.empty(half)
+    means = np.zeros((len(shares), len(given) + len(offset), len(cases)))
+    for first in MomentMap(block).chunks(half, known.work):
+        pair = []
+        for rows in (first, first + half):
+            implied, drawn = known.draw(draws[rows])
+            own = np.unique(batch_of[rows])
+            means[own] += np.tensordot(shares[np.ix_(own, rows)], drawn, 1)
+            pair.append(regression(implied, drawn))
+            at_draws[rows] = columns.log_density(*pair[-1])
+        divergence[first] = _divergence(columns, *pair)
+    return Piece(at_draws, columns.log_density(*regression(plug_in, _nudged(means))), divergence)
+
+
+def cases_at_once(draws: Array) -> int:
+    return max(_CHUNK_VALUES // len(draws), 1)
 
 
 def _divergence(columns: Columns, one: tuple[Array, Array], two: tuple[Array, Array]) -> Array:
@@ -134,7 +171,7 @@ def _free_latent(block: Block, cov: Array) -> list[int]:
     return chosen
 
 
-def _plug_in(block: Block, draws: Array) -> Moments:
+def plug_in_moments(block: Block, draws: Array) -> Moments:
     """At the posterior mean of the values, and nudged.
 
     The means are averaged themselves: a product of averaged slopes and a distant covariate would be far off.

@@ -82,6 +82,19 @@ def _omega(block: Block, factor: int, items: list[int], draws: Array) -> Array:
     return moments.over(draws, work)
 
 
+def intraclass_correlations(posterior: Posterior, prob: float) -> pd.DataFrame:
+    if not posterior.plan.levels:
+        raise SemError("Intraclass correlations are for two-level models.")
+    found = {}
+    for levels, lower, upper in zip(
+        posterior.plan.levels, posterior.sd[::2], posterior.sd[1::2], strict=True
+    ):
+        within, between = lower[..., levels.within.split] ** 2, upper[..., levels.between.split] ** 2
+        for at, name in enumerate(levels.within.structure.split):
+            found[name, levels.within.group] = (between / (within + between))[..., at].ravel()
+    return summary_columns(found, prob).rename_axis(["variable", "group"]).reset_index()
+
+
 def _reached(start: int, paths: Iterable[Cell]) -> list[int]:
     arrows, found = [(path.source, path.target) for path in paths], [start]
     for variable in found:

@@ -105,13 +105,15 @@ class Posterior:
         rows = [cell.row for cell in self.cells]
         explained = {(row.block, row.target) for row in rows if row.op in {"=~", "~"} and not row.is_zero}
         shares = {
-            (self.plan.blocks[row.block - 1].label, row.lhs): 1 - float(draws.mean())
+            (self.plan.blocks[row.block - 1].label, row.level, row.lhs): 1 - float(draws.mean())
             for row, draws in zip(rows, self._standardized, strict=True)
             if row.kind == "variance" and (row.block, row.lhs) in explained
         }
-        index = pd.MultiIndex.from_tuples(list(shares), names=["group", None])
+        index = pd.MultiIndex.from_tuples(list(shares), names=["group", "level", None])
         series = pd.Series(list(shares.values()), index, name="r_squared", dtype=float)
-        return series if len(self.plan.blocks) > 1 else series.droplevel("group")
+        return series.droplevel(
+            ["group"] * (self.plan.blocks[-1].group == 1) + ["level"] * (not self.plan.levels)
+        )
 
     @cached_property
     def sd(self) -> list[Array]:

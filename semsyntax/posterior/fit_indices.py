@@ -1,18 +1,29 @@
 """The predictive p-value, and the fit indices of Garnier-Villarreal and Jorgensen (2020)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
 from semsyntax.numeric.moments import diagonal, submatrix
-from semsyntax.plan.parts import Block
 from semsyntax.posterior.estimates import Posterior, summary_columns
 from semsyntax.posterior.ordinal_checks import Checks
 from semsyntax.posterior.saturated import Saturated
 
 _FITS = 0.1  # a predictive p-value above which a model without degrees of freedom reproduces the data
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a set of indices is about: a model, or one of its levels."""
+
+    sizes: list[int]  # by group
+    variables: list[int]  # by group
+    moments: int
+    parameters: float
+    effective: float
 
 
 def fit_indices(
@@ -23,16 +34,13 @@ def fit_indices(
     sizes = np.array([block.data.size for block in blocks])
     by_group = np.array([_discrepancies(group, draws) for group in groups])
     deviance, srmr = by_group[:, 0].sum(axis=0), sizes @ by_group[:, 1] / sizes.sum()
-    # The replicated statistic has one distribution whatever the draw, so every draw meets every replicate.
-    replicated = np.sort(sum((group.replicated[0] for group in groups), np.zeros(1)))
-    ppp = 1 - np.searchsorted(replicated, deviance).mean() / len(replicated)
+    ppp = predictive_p(deviance, np.sum([group.replicated[0] for group in groups], axis=0))
 
     baselines = [_baseline(group, len(draws), rng) for group in groups]
     null_deviance, null_count = sum(d for d, _ in baselines), sum(count for _, count in baselines)
     moments = sum(group.moment_count for group in groups)
-    return _indices(
-        posterior, {"ppp": ppp}, deviance, moments, effective, (null_deviance, null_count), srmr, prob
-    )
+    scope = _scope(posterior, moments, effective)
+    return indices_table(scope, {"ppp": ppp}, deviance, (null_deviance, null_count), srmr, prob)
 
 
 def ordinal_fit_indices(posterior: Posterior, groups: Sequence[Checks], prob: float) -> pd.DataFrame:
@@ -46,7 +54,7 @@ def ordinal_fit_indices(posterior: Posterior, groups: Sequence[Checks], prob: fl
     for group, size in zip(groups, sizes, strict=True):
         block, given = group.block, len(group.block.exogenous)
         rows, columns = np.nonzero(np.triu(np.ones_like(group.observed), 1))
-        srmr += size / sizes.sum() * _root_mean_square((group.observed - group.expected)[:, rows, columns])
+        srmr += size / sizes.sum() * root_mean_square((group.observed - group.expected)[:, rows, columns])
         # A model gets its thresholds, and each continuous outcome's mean and variance, almost for nothing.
         univariate = sum(map(len, block.thresholds.values())) + 2 * (
             len(block.observed) - len(block.items) - given
@@ -59,29 +67,30 @@ def ordinal_fit_indices(posterior: Posterior, groups: Sequence[Checks], prob: fl
         null_deviance += size * (of_given - whole) + univariate
     checks = {"ppp": (of_replicates > of_data).mean(), "ppp_tables": (tables[1] >= tables[0]).mean()}
     deviance = of_data - of_replicates.mean() + moments
-    table = _indices(posterior, checks, deviance, moments, np.inf, (null_deviance, own), srmr, prob)
+    table = indices_table(
+        _scope(posterior, moments, np.inf), checks, deviance, (null_deviance, own), srmr, prob
+    )
     table.loc["bgammahat", "note"] = "no adjusted form: it would count thresholds as moments"
     return table.drop("adj_bgammahat")
 
 
-def _indices(
-    posterior: Posterior,
+def predictive_p(observed: Array, replicated: Array) -> float:
+    """The replicated statistic has one distribution whatever the draw, so each draw meets every replicate."""
+    return float(1 - np.searchsorted(np.sort(replicated), observed).mean() / len(replicated))
+
+
+def indices_table(
+    scope: Scope,
     checks: dict[str, float],
     deviance: Array,
-    moments: int,
-    effective: float,
     baseline: tuple[Array | float, int],
     srmr: Array,
     prob: float,
 ) -> pd.DataFrame:
-    """`deviance` has mean `moments` where the model is true. `baseline` has its deviance and its size."""
-    blocks, (null_deviance, null_count), ppp = posterior.plan.blocks, baseline, checks["ppp"]
-    sizes, zeros = np.array([block.data.size for block in blocks]), np.zeros(len(deviance))
-    size = sizes.sum()
-    count = sum(
-        not _is_of_covariate(blocks[p.cell.row.block - 1], p.cell.target) for p in posterior.plan.parameters
-    )
-    effective = min(effective, count)
+    """`deviance` has mean `scope.moments` if the model is true. `baseline` has its deviance and size."""
+    (null_deviance, null_count), ppp, zeros = baseline, checks["ppp"], np.zeros(len(deviance))
+    size, moments, count = sum(scope.sizes), scope.moments, scope.parameters
+    effective = min(scope.effective, count)
     df, null_df = max(moments - effective, 1), max(moments - null_count, 1)
     chi_square, null_chi_square = (
         np.maximum(deviance - effective, 0),
@@ -95,10 +104,10 @@ def _indices(
     if (count >= moments or moments - effective < 1) and ppp > _FITS:
         misfit, chi_square, tli = zeros, zeros, zeros + 1
         note = "no degrees of freedom: the model can reproduce the data"
-    variables = sizes @ [len(block.observed) for block in blocks] / size
+    variables = np.average(scope.variables, weights=scope.sizes)
     gamma_hat = variables / (variables + 2 * misfit / size)
     indices = {
-        "brmsea": np.sqrt(len(blocks) * misfit / (df * size)),
+        "brmsea": np.sqrt(len(scope.sizes) * misfit / (df * size)),
         "bcfi": 1 - misfit / np.maximum(np.maximum(null_misfit, misfit), 1e-9),
         "btli": tli,
         "bnfi": np.maximum(1 - chi_square / null_chi_square, 0),
@@ -112,8 +121,11 @@ def _indices(
     return table.assign(note=[note * (name in indices) for name in table.index])
 
 
-def _is_of_covariate(block: Block, variable: int) -> bool:
-    return variable in [block.observed[column] for column in block.exogenous]
+def _scope(posterior: Posterior, moments: int, effective: float) -> Scope:
+    blocks = posterior.plan.blocks
+    given = [{block.observed[column] for column in block.exogenous} for block in blocks]
+    count = sum(p.cell.target not in given[p.cell.row.block - 1] for p in posterior.plan.parameters)
+    return Scope([b.data.size for b in blocks], [len(b.observed) for b in blocks], moments, count, effective)
 
 
 def _discrepancies(group: Saturated, draws: Array) -> Array:
@@ -139,7 +151,7 @@ def _discrepancies(group: Saturated, draws: Array) -> Array:
     return np.array([chi_square, _without_posterior_variance(squares, totals / len(draws))])
 
 
-def _root_mean_square(residuals: Array) -> Array:
+def root_mean_square(residuals: Array) -> Array:
     """`residuals` is draws by moments."""
     if not residuals.shape[1]:
         return np.zeros(len(residuals))

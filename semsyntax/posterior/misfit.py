@@ -15,6 +15,7 @@ from semsyntax.posterior.estimates import Posterior, interval
 from semsyntax.posterior.linearization import Linearization
 from semsyntax.posterior.ordinal_checks import Checks
 from semsyntax.posterior.saturated import Saturated
+from semsyntax.posterior.saturated_levels import LevelCorrelations
 from semsyntax.table.rows import Row
 
 _CANDIDATES_AT_ONCE = 400
@@ -22,17 +23,17 @@ _UNIDENTIFIED = 1e-10  # the share of a candidate's information that the other p
 
 
 def residual_correlations(
-    posterior: Posterior, groups: Sequence[Saturated | Checks], prob: float
+    posterior: Posterior, groups: Sequence[Saturated | Checks | LevelCorrelations], prob: float
 ) -> pd.DataFrame:
     frames = [_residuals(group, posterior.flat, prob) for group in groups]
     frame = pd.concat(frames, keys=range(1, len(frames) + 1), names=["block", None]).reset_index("block")
     return frame[["lhs", "op", "rhs", "block", *frame.columns[4:]]].reset_index(drop=True)
 
 
-def _residuals(group: Saturated | Checks, draws: Array, prob: float) -> pd.DataFrame:
-    if isinstance(group, Checks):
+def _residuals(group: Saturated | Checks | LevelCorrelations, draws: Array, prob: float) -> pd.DataFrame:
+    if not isinstance(group, Saturated):
         matrices = group.observed, group.expected.mean(axis=0), group.replicated
-        modelled = np.ones(group.observed.shape, dtype=bool)
+        modelled = np.ones(group.observed.shape, dtype=bool) if isinstance(group, Checks) else group.modelled
     else:
         parts = group.likelihood.moments.chunks(len(draws))
         total = sum(

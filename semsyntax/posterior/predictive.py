@@ -12,6 +12,7 @@ from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric.latent import Conditional
 from semsyntax.numeric.moments import MomentMap, submatrix
+from semsyntax.numeric.two_level import LevelMap, TwoLevelConditional
 from semsyntax.plan.parts import Block
 from semsyntax.plan.tables import answers_of
 from semsyntax.posterior.estimates import Posterior, interval
@@ -31,13 +32,13 @@ class BlockSimulator:
     """New cases with the same covariates and missing cells."""
 
     def __init__(self, block: Block) -> None:
-        self._block, self.moments = block, MomentMap(block)
+        self._block, self._moments = block, MomentMap(block)
         self._given = Conditional(block, block.data.cases, block.exogenous)
 
     def replicates(self, values: Array, count: int, rng: np.random.Generator) -> Array:
         """Data sets by cases by observed variables, all from one draw."""
         block = self._block
-        cases = self._given.draw(self.moments(np.tile(values, (count, 1))), rng)[:, block.observed].mT
+        cases = self._given.draw(self._moments(np.tile(values, (count, 1))), rng)[:, block.observed].mT
         cases[:, :, block.exogenous] = block.data.cases[:, block.exogenous]
         return np.where(np.isnan(block.data.cases), np.nan, answers_of(block, cases, values))
 
@@ -47,7 +48,10 @@ class Simulator:
 
     def __init__(self, posterior: Posterior) -> None:
         self._dataset, self._blocks = posterior.dataset, posterior.plan.blocks
-        sizes = [block.data.size for block in self._blocks]
+        self._levels = [
+            (LevelMap(own), TwoLevelConditional.of_data(own, True), own) for own in posterior.plan.levels
+        ]
+        sizes = [sample.size for sample in self._dataset.case_samples]
         if not sum(sizes):
             raise SemError("Simulated data sets take their size from the model's data, and it has none.")
         rows = self._dataset.rows or np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
@@ -55,29 +59,46 @@ class Simulator:
         self._rows = [np.searchsorted(used, own) for own in rows]
         self._index = pd.Index(used) if index is None else index[used]
         self._names = list(dict.fromkeys(name for block in self._blocks for name in block.structure.observed))
-        self._simulators = [BlockSimulator(block) for block in self._blocks]
+        self._simulators = [] if self._levels else [BlockSimulator(block) for block in self._blocks]
+        self._moments = list(map(MomentMap, self._blocks))
         self.size = len(used) * len(self._names)
 
     def observed(self) -> pd.DataFrame:
         return self._frame([block.data.cases for block in self._blocks])
 
     def replicate(self, values: Array, rng: np.random.Generator) -> pd.DataFrame:
-        return self._frame([simulator.replicates(values, 1, rng)[0] for simulator in self._simulators])
+        by_block = [simulator.replicates(values, 1, rng)[0] for simulator in self._simulators]
+        for moments, conditional, levels in self._levels:
+            drawn = conditional.as_data(conditional.draw(moments(values[None]), rng))
+            for block, own, given in zip(levels.blocks, drawn, levels.exogenous, strict=True):
+                by_block.append(np.where(np.isnan(block.data.cases), np.nan, own[0].T))
+                by_block[-1][:, given] = block.data.cases[:, given]
+        return self._frame(by_block)
 
-    def implied(self, values: Array) -> Implied | dict[str, Implied]:
-        found = {}
-        for block, simulator in zip(self._blocks, self._simulators, strict=True):
-            implied, names = simulator.moments(values), list(block.structure.observed)
+    def implied(self, values: Array) -> Implied | dict[Any, Implied]:
+        found: dict[Any, Implied] = {}
+        for block, moments in zip(self._blocks, self._moments, strict=True):
+            implied, names = moments(values), list(block.structure.observed)
             cov = pd.DataFrame(submatrix(implied.cov, block.observed), names, names)
-            found[block.label] = Implied(pd.Series(implied.mean[block.observed], names), cov)
+            level = (block.label, block.structure.level) if block.label else block.structure.level
+            found[level if self._levels else block.label] = Implied(
+                pd.Series(implied.mean[block.observed], names), cov
+            )
         return found.get("", found)
 
-    def _frame(self, by_group: list[Array]) -> pd.DataFrame:
+    def _frame(self, by_block: list[Array]) -> pd.DataFrame:
         values, groups = (
             np.full((len(self._index), len(self._names)), np.nan),
             np.zeros(len(self._index), int),
         )
-        for group, (block, rows, cases) in enumerate(zip(self._blocks, self._rows, by_group, strict=True)):
+        clusters = np.empty(len(self._index), object)
+        # Level 2 goes first, so that level 1 fills in the split variables.
+        for block, cases in reversed(list(zip(self._blocks, by_block, strict=True))):
+            group = block.group - 1
+            rows = self._rows[group]
+            if block.structure.level > 1:
+                cluster = self._levels[group][2].cluster
+                cases, clusters[rows] = cases[cluster], self._dataset.clusters[group][cluster]
             values[np.ix_(rows, [self._names.index(name) for name in block.structure.observed])] = cases
             groups[rows] = group
         frame, grouping = pd.DataFrame(values, self._index, self._names), self._dataset.grouping
@@ -88,6 +109,8 @@ class Simulator:
             )
         if grouping.labels:
             frame[grouping.column or "group"] = pd.Index(grouping.values)[groups]
+        if self._levels:
+            frame[self._dataset.cluster] = clusters
         return frame
 
 

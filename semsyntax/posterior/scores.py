@@ -55,6 +55,14 @@ def plausible_values(
 def predict(
     posterior: Posterior, data: Data, outcomes: str | Sequence[str] | None, rng: np.random.Generator
 ) -> pd.DataFrame:
+    frame, hidden = prediction_task(posterior, data, outcomes)
+    return _summaries(posterior, _new_cases(posterior, frame), hidden, rng)
+
+
+def prediction_task(
+    posterior: Posterior, data: Data, outcomes: str | Sequence[str] | None
+) -> tuple[pd.DataFrame, dict[str, list[str]]]:
+    """The data with every modelled column, and for each outcome, the columns that are hidden from it."""
     frame, roles = read_frame(data), posterior.table.roles
     modelled = list(
         dict.fromkeys(name for own in roles for name in own.observed if name not in own.covariates)
@@ -64,9 +72,8 @@ def predict(
     for name in names:
         if name not in modelled:
             raise SemError(f"'{name}' is not an observed outcome or indicator.{suggestion(name, modelled)}")
-    cases = _new_cases(posterior, frame.assign(**dict.fromkeys(absent, np.nan)))
     hidden = dict.fromkeys(names, names) if names else {name: [name] for name in modelled}
-    return _summaries(posterior, cases, hidden, rng)
+    return frame.assign(**dict.fromkeys(absent, np.nan)), hidden
 
 
 def _final_outcomes(posterior: Posterior) -> list[str]:
@@ -161,19 +168,25 @@ def _cases(posterior: Posterior, data: Data | None) -> Cases:
     return Cases(index, posterior.dataset.rows, [block.data.cases for block in posterior.plan.blocks])
 
 
-def _new_cases(posterior: Posterior, frame: pd.DataFrame) -> Cases:
-    grouping, blocks = posterior.dataset.grouping, posterior.plan.blocks
-    if len(blocks) > 1 and grouping.column is None:
+def group_numbers(posterior: Posterior, frame: pd.DataFrame) -> Indices:
+    grouping = posterior.dataset.grouping
+    if len(grouping.labels) > 1 and grouping.column is None:
         grouping = replace(grouping, column="group")
-    names = list(dict.fromkeys(name for block in blocks for name in block.structure.observed))
-    values = numeric_columns(
-        frame, {name: posterior.table.mentions[name] for name in names}, posterior.dataset.categories
-    )
     numbers = grouping.numbers(frame)
     if grouping.column and len(unknown := frame[grouping.column][numbers < 0].dropna().unique()):
         raise SemError(
             f"The model was not fitted to the group {listing([repr(label) for label in unknown])}."
         )
+    return numbers
+
+
+def _new_cases(posterior: Posterior, frame: pd.DataFrame) -> Cases:
+    blocks = posterior.plan.blocks
+    names = list(dict.fromkeys(name for block in blocks for name in block.structure.observed))
+    values = numeric_columns(
+        frame, {name: posterior.table.mentions[name] for name in names}, posterior.dataset.categories
+    )
+    numbers = group_numbers(posterior, frame)
     rows = [
         np.flatnonzero((numbers == group) & ~np.isnan(values).all(axis=1)) for group in range(len(blocks))
     ]

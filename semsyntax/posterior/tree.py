@@ -44,8 +44,13 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array]) -> Any:
         cases = posterior.dataset.cases()
         coords |= {"case": posterior.dataset.used, "column": list(cases)}
         groups["observed_data"] = {"data": cases.to_numpy()}
-        groups["log_likelihood"] = _log_likelihood(posterior, len(cases))
-    dims = {name: [f"{name}_term"] for name in draws} | {"y": ["case"], "data": ["case", "column"]}
+        if plan.levels:
+            coords["cluster"] = [
+                ": ".join(map(str, np.atleast_1d(own))) for own in posterior.dataset.cluster_index
+            ]
+        groups["log_likelihood"] = _log_likelihood(posterior, len(coords.get("cluster", cases)))
+    dims = {name: [f"{name}_term"] for name in draws}
+    dims |= {"y": ["cluster" if plan.levels else "case"], "data": ["case", "column"]}
     return arviz.from_dict({name: group for name, group in groups.items() if group}, coords=coords, dims=dims)
 
 
@@ -60,4 +65,6 @@ def _log_likelihood(posterior: Posterior, cases: int) -> dict[str, Array]:
         warnings.warn(message, stacklevel=5)
         return {}
     by_group = [block.casewise(posterior.values) for block in Likelihood.of(plan).blocks]
+    if plan.levels:
+        return {"y": np.concatenate(by_group, axis=-1)}
     return {"y": posterior.dataset.in_input_order(by_group, axis=-1)}

@@ -43,11 +43,20 @@ def rounded(scale: float) -> float:
 
 
 class Scales:
-    """The location and width that one block's data suggest for each row's prior."""
+    """The location and width that one block's data suggest for each row's prior.
 
-    def __init__(self, rows: Sequence[Row], sample: Sample, units: Units) -> None:
+    `split` has the variables that are on two levels, and on the second, `below` is the first.
+    """
+
+    def __init__(
+        self, rows: Sequence[Row], sample: Sample, units: Units, split: Sequence[str], below: "Scales | None"
+    ) -> None:
         self._rows, self._sample, self._units = rows, sample, units
         self._means = dict(zip(sample.names, sample.mean.tolist(), strict=True))
+        # A split variable's mean belongs to level 2, which must also offset what level 1 predicts of it.
+        self._offsets = {
+            name: below._predicted(name) if below else abs(self._means.pop(name)) for name in split
+        }
         self._paths: dict[str, list[Row]] = defaultdict(list)
         for row in rows:
             if row.is_path and not row.is_zero:
@@ -63,20 +72,24 @@ class Scales:
             return _WIDTH[row.kind] * row_unit(row, self._units) * self._inflation.get(row.name, 1.0)
         # An intercept must be able to offset whatever the means of its predictors contribute.
         reach = self._units[row.lhs] + (0.0 if row.lhs in self._means else self._mean_size(row.lhs))
-        for path in self._paths[row.lhs]:
-            slope = self.width(path) if path.value is None else abs(path.value)
-            reach += slope * self._mean_size(path.source)
-        return _WIDTH["intercept"] * reach
+        return _WIDTH["intercept"] * (reach + self._predicted(row.lhs) + self._offsets.get(row.lhs, 0.0))
 
     def standardizing_unit(self, loading: Row) -> float:
         """About the size of the loading whose standardized value is 1."""
         fixed = any(row.kind == "variance" and row.lhs == loading.source and row.value for row in self._rows)
         return row_unit(loading, self._units) / (1.0 if fixed else self._marker_strength(loading.source))
 
+    def _predicted(self, name: str) -> float:
+        """How much the means of its predictors can add to a variable's."""
+        return sum(
+            (self.width(path) if path.value is None else abs(path.value)) * self._mean_size(path.source)
+            for path in self._paths[name]
+        )
+
     def _marker_strength(self, factor: str) -> float:
         """A factor's unit is its marker's SD, of which its own SD is this share."""
         own = [r for r in self._rows if r.op == "=~" and r.lhs == factor and not (r.small_sd or r.is_zero)]
-        own = [row for row in own if row.rhs in self._means]
+        own = [row for row in own if row.rhs in self._sample.names]
         marker = next((index for index, row in enumerate(own) if row.value), None)
         if marker is None or len(own) < 2:
             return 1.0
@@ -89,14 +102,16 @@ class Scales:
 
     def _mean_size(self, name: str) -> float:
         if name in self._means:
-            return abs(self._means[name])
+            return abs(self._means[name]) + self._offsets.get(name, 0.0)
         return self._farthest_mean * self._units[name] if name in self._with_mean else 0.0
 
     @cached_property
     def _farthest_mean(self) -> float:
         """How many units from zero any mean or fixed intercept lies."""
         fixed = [(row.lhs, row.value) for row in self._rows if row.op == "~1" and row.value]
-        return max(abs(value) / self._units[name] for name, value in [*self._means.items(), *fixed])
+        return max(
+            (abs(value) / self._units[name] for name, value in [*self._means.items(), *fixed]), default=0.0
+        )
 
     @cached_property
     def _with_mean(self) -> set[str]:

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from semsyntax.data.sample import Sample
 from semsyntax.diagnostics import Diagnostics
 from semsyntax.errors import listing
+from semsyntax.posterior.effects import intraclass_correlations
 from semsyntax.posterior.estimates import Posterior
 
 _SECTIONS = {
@@ -64,19 +66,25 @@ def summarize(posterior: Posterior, facts: dict[str, str], conflicts: Sequence[s
     lines += [f"  {name:<16}  {fact}" for name, fact in facts.items()]
     r_squared = posterior.r_squared()
     for number, block in enumerate(plan.blocks, 1):
-        if block.label:
-            lines += ["", "", f"Group {number} [{block.label}]:"]
+        level = block.structure.level
+        if block.label and level == 1:
+            lines += ["", "", f"Group {block.group} [{block.label}]:"]
+        if plan.levels:
+            lines += ["", "", f"Level {level} [{('within', dataset.cluster)[level - 1]}]:"]
         predicted = {
             cell.row.target for cell in block.reported if cell.row.op in {"=~", "~"} and not cell.row.is_zero
         }
         lines += _sections(table[table.block == number], predicted, prob)
         if predicted:
             shares, width = r_squared[block.label] if block.label else r_squared, max(map(len, predicted))
+            shares = shares[level] if plan.levels else shares
             lines += [
                 "",
                 "R-Square:",
                 *(f"    {name:<{width}}  {share:6.3f}" for name, share in shares.items()),
             ]
+        if level > 1:
+            lines += _intraclass(intraclass_correlations(posterior, prob).query(f"group == {block.group}"))
     lines += _sections(table[table.op == ":="], set(), prob)
     if constraints := posterior.table.constraints:
         texts = (f"    {c.left_text} {c.operator} {c.right_text}" for c in constraints)
@@ -111,17 +119,33 @@ def _data_facts(posterior: Posterior) -> dict[str, str]:
             complete < size
         )
 
-    facts = {"Observations": counts(dataset.samples) + ", from summary statistics" * (dataset.index is None)}
-    if len(dataset.samples) > 1:
+    facts = {
+        "Observations": counts(dataset.case_samples) + ", from summary statistics" * (dataset.index is None)
+    }
+    if len(dataset.case_samples) > 1:
         facts |= {
             f"  {label}": counts([s])
-            for label, s in zip(dataset.grouping.labels, dataset.samples, strict=True)
+            for label, s in zip(dataset.grouping.labels, dataset.case_samples, strict=True)
         }
+    if levels := posterior.plan.levels:
+        sizes = [size for own in levels for size in np.bincount(own.cluster, minlength=own.between.data.size)]
+        facts["Clusters"] = f"{len(sizes):,}, of {min(sizes):,} to {max(sizes):,} cases"
+        if len(set().union(*dataset.clusters)) < len(sizes):
+            facts["Clusters"] += "; a label that is in several groups is a separate cluster in each"
     left_out = [
         f"{len(at):,} row{'s' * (len(at) > 1)} {reason} (index {listing(dataset.require_cases('')[at])})"
         for reason, at in dataset.left_out.items()
     ]
     return facts | ({"Left out": "; ".join(left_out)} if left_out else {})
+
+
+def _intraclass(table: pd.DataFrame) -> list[str]:
+    width = table.variable.str.len().max()
+    rows = (
+        f"    {r.variable:<{width}}  {r.mean:6.3f}  ({r.lower:.3f} to {r.upper:.3f})"
+        for r in table.itertuples()
+    )
+    return ["", "Intraclass Correlations:", *rows]
 
 
 def _sections(table: pd.DataFrame, predicted: set[str], prob: float) -> Iterator[str]:

@@ -104,6 +104,10 @@ class ParameterTable:
     groups: tuple[str, ...]  # their labels; empty for a single group
     mentions: Mapping[str, Place]  # where each variable first appears
 
+    @property
+    def has_levels(self) -> bool:
+        return self.rows[-1].level > 1
+
     @cached_property
     def labelled(self) -> dict[str, int]:
         """The first row with each label. Every row also has lavaan's own, `.p1.` and so on."""

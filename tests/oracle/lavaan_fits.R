@@ -46,3 +46,18 @@ for (name in names(features)) {
     write.csv(scores, "tests/reference/missing.scores.csv", row.names = FALSE, quote = FALSE)
   }
 }
+# Two levels. The second has the same gaps as test_two_level.py makes: 15% of every variable.
+model <- readLines("examples/models/twolevel.lav")
+data <- read.csv("examples/data/twolevel.csv")
+fit <- sem(model, data, cluster = "cluster")
+record("twolevel", fit)
+indices <- fitMeasures(fit, c("unrestricted.logl", "df", "baseline.chisq"))
+write.csv(data.frame(index = names(indices), est = as.numeric(indices)), "tests/reference/twolevel.misfit.csv", row.names = FALSE, quote = FALSE)
+scores <- cbind(lavPredict(fit, level = 1)[1:100, "fw"], lavPredict(fit, level = 2)[1:100, "fb"])
+write.table(round(scores, 3), "tests/reference/twolevel.scores.csv", sep = ",", row.names = FALSE, col.names = c("fw", "fb"), quote = FALSE)
+columns <- c("y1", "y2", "y3", "x1", "x2", "x3", "w1", "w2")
+for (k in seq_along(columns)) {
+  unit <- if (k <= 6) seq_len(nrow(data)) else data$cluster
+  data[(unit * (unit + 7 * k) * k) %% 101 < 15, columns[k]] <- NA
+}
+record("twolevel_missing", sem(model, data, cluster = "cluster", missing = "ml", fixed.x = FALSE))

@@ -12,24 +12,41 @@ from semsyntax.backends.jags.factorizations import loop_determinant, phantoms
 from semsyntax.backends.symbols import Line, Symbols, grouped, number, product, total
 from semsyntax.plan.centring import find_shifts
 from semsyntax.plan.coordinates import cell_value
-from semsyntax.plan.parts import Cell, Plan
+from semsyntax.plan.parts import Block, Cell, Plan
 from semsyntax.plan.tables import answer_cuts, cuts_of
 
 
 class BlockWriter:
-    """By the time of `context()`, `precisions` names the precision nodes of the variances that have one."""
+    """By the time of `context()`, `precisions` names the precision nodes of the variances that have one.
+
+    On level 2, `below` is level 1. A split variable's node here is its cluster effect, which holds any origin
+    of its part below; its node there is the data.
+    """
 
     def __init__(
-        self, plan: Plan, index: int, symbols: Symbols, precisions: Mapping[int, str], faint: Sequence[int]
+        self,
+        plan: Plan,
+        block: Block,
+        symbols: Symbols,
+        precisions: Mapping[int, str],
+        faint: Sequence[int],
+        below: "BlockWriter | None",
     ) -> None:
-        self._plan, self._symbols, self._precisions = plan, symbols, precisions
-        self.block = block = plan.blocks[index]
-        self._suffix = f"_g{index + 1}" if len(plan.blocks) > 1 else ""
+        self._plan, self._symbols, self._precisions, self.block = plan, symbols, precisions, block
+        self._suffix = f"_g{block.group}" * (plan.blocks[-1].group > 1) + "_l2" * bool(below)
         self._count = symbols.fresh("N", self._suffix) if self._suffix else "N"
         self._equations = Equations({}, {}, set()) if plan.prior_only else arrange(block, faint)
         self._names = [symbols.fresh(name, self._suffix) for name in block.names]
         self._incomplete = block.indices(block.sample.incomplete) if block.sample else []
         self._incomplete = [variable for variable in self._incomplete if variable not in block.thresholds]
+        self._cluster = symbols.fresh("cluster", self._suffix) if block.split and not below else ""
+        self._effects: dict[int, str] = {}  # on level 1, by split variable: its cluster's effect
+        self._carried: dict[int, str] = {}  # on level 2, by split variable: the origin that it holds
+        if below:
+            self._incomplete = sorted({*self._incomplete, *block.split})
+            for part, variable in zip(below.block.split, block.split, strict=True):
+                below._effects[part] = f"{self._names[variable]}[{below._cluster}[i]]"
+                self._carried |= {variable: below._origins[part]} if part in below._origins else {}
         self._ends = {v: (self._fresh("from", v), self._fresh("to", v)) for v in block.thresholds}
         self._cuts = symbols.fresh("cuts", self._suffix) if block.thresholds else ""
         # An item that nothing else depends on needs no node for its response.
@@ -44,13 +61,18 @@ class BlockWriter:
         }
         shifts = () if plan.prior_only else find_shifts(block, self._working_means)
         self._shifts = {shift.variable: shift for shift in shifts}
-        has_origin = {path.source for path in block.paths if path.source in block.observed}
+        has_origin = {path.source for path in block.paths if path.source not in block.unmeasured}
         has_origin |= set(block.indices(block.structure.covariates))  # PyJAGS refuses data that go unused
         has_origin |= {shift.variable for shift in shifts if shift.intercept is None}
-        self._origins = {v: self._fresh("origin", v) for v in sorted(has_origin) if not plan.prior_only}
+        self._origins: dict[int, str] = {
+            v: self._fresh("origin", v) for v in sorted(has_origin) if not plan.prior_only
+        }
         # By centred intercept: the node that is sampled, and what it has added.
         self.levels = {
-            s.intercept: (self._fresh("level", s.variable), total(map(self._at_origin, s.paths)))
+            s.intercept: (
+                self._fresh("level", s.variable),
+                total([*map(self._at_origin, s.paths), self._carried.get(s.variable, "0")]),
+            )
             for s in shifts
             if s.intercept is not None
         }
@@ -73,12 +95,13 @@ class BlockWriter:
             **{
                 self._names[variable]: column
                 for variable, column in zip(observed, sample.cases.T, strict=True)
-                if variable not in self._ends
+                if variable in self._data_nodes
             },
+            **({self._cluster: sample.cluster + 1.0} if sample.cluster is not None else {}),
             **dict(self._answers()),
             **{
-                name: sample.mean[observed.index(v)]
-                for v, name in self._origins.items()
+                self._origins[v]: sample.mean[observed.index(v)]
+                for v in self._at_sample_means
                 if v in self._incomplete
             },
         }
@@ -96,7 +119,7 @@ class BlockWriter:
                 inits[self._names[variable]] = cases[:, variable] - origins.get(variable, 0.0)
         for variable in self._ends.keys() - self._collapsed:
             inits[self._names[variable]] = cases[:, variable]
-        for variable in self._incomplete:
+        for variable in set(self._incomplete) - set(self._equations.solved_for.values()):
             absent = np.isnan(block.data.cases[:, block.observed.index(variable)])
             inits[self._names[variable]] = np.where(absent, cases[:, variable], np.nan)
         return inits
@@ -112,13 +135,15 @@ class BlockWriter:
         cases = [line for variable in self._equations.into for line in self._equation(variable)]
         cases += self._jacobian([pivot for _, pivots in loops for pivot in pivots])
         joint_priors = list(self._joint_priors())
-        means = [v for v in block.observed if v in self._origins and v not in self._ends]
+        means = self._at_sample_means
         cuts = enumerate(cuts_of(block) if self._ends and sampling else (), 1)
         return {
             "count": self._count,
-            "where": self._suffix.replace("_g", " of group "),
-            "observed": [self._names[variable] for variable in block.observed if variable not in self._ends]
-            + [name for ends in self._ends.values() for name in ends],
+            "unit": "clusters" if block.structure.level > 1 else "cases",
+            "where": self._suffix.replace("_g", " of group ").replace("_l2", " on level 2"),
+            "observed": [self._names[variable] for variable in self._data_nodes]
+            + [name for ends in self._ends.values() for name in ends]
+            + [self._cluster] * bool(self._cluster),
             "cuts": [
                 (f"{self._cuts}[{at}] <- {self._symbols.value(c) if isinstance(c, Cell) else number(c)}", "")
                 for at, c in cuts
@@ -146,6 +171,16 @@ class BlockWriter:
             "loops": [(statement, "") for statements, _ in loops for statement in statements],
         }
 
+    @property
+    def _data_nodes(self) -> list[int]:
+        hidden = {*self._ends, *self.block.split * (self.block.structure.level > 1)}
+        return [variable for variable in self.block.observed if variable not in hidden]
+
+    @property
+    def _at_sample_means(self) -> list[int]:
+        """The variables whose origin is their mean in the data."""
+        return [v for v in self._origins if v not in self.block.unmeasured and v not in self._ends]
+
     def _answers(self) -> Iterator[tuple[str, Array]]:
         block = self.block
         for item, (column, names) in enumerate(zip(block.items, self._ends.values(), strict=True)):
@@ -171,7 +206,7 @@ class BlockWriter:
     def _equation(self, variable: int) -> Iterator[Line]:
         equations, node = self._equations, f"{self._names[variable]}[i]"
         unknown = equations.solved_for.get(variable)
-        terms = [self._constant(variable)]
+        terms = [self._constant(variable), self._effects.get(variable, "0")]
         terms += (self._effect(path) for path in equations.into[variable] if path.source != unknown)
         terms += (
             f"{weight} * {self._phantoms[k]}[i]" for k, weight in self._weights.get(variable, {}).items()
@@ -252,16 +287,18 @@ class BlockWriter:
             for path in self._equations.into[variable]
             if path.source in self._origins and path not in absorbed
         ]
-        return total([own, self._working_means.get(variable, "0"), *map(self._at_origin, rest)])
+        carried = "0" if shift and shift.intercept is not None else self._carried.get(variable, "0")
+        return total([own, self._working_means.get(variable, "0"), carried, *map(self._at_origin, rest)])
 
     def _effect(self, path: Cell) -> str:
         predictor = f"{self._names[path.source]}[i]"
         if path.source not in self.block.latent:
-            predictor = f"({predictor} - {self._origins[path.source]})"
+            predictor = f"({predictor} - {self._effects.get(path.source) or self._origins[path.source]})"
         return product(self._symbols.value(path), predictor)
 
     def _at_origin(self, path: Cell) -> str:
-        return product(self._symbols.value(path), self._origins[path.source])
+        origin, carried = self._origins[path.source], self._carried.get(path.source)
+        return product(self._symbols.value(path), f"({origin} - {carried})" if carried else origin)
 
     def _precision(self, variable: int) -> str:
         cell = self.block.variances[variable]

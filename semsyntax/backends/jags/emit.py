@@ -30,10 +30,12 @@ class Program:
         self._plan = plan
         self._symbols = Symbols(plan, _FUNCTION_NAMES, _RESERVED, guard=True)
         self._precisions: dict[int, str] = {}  # by variance parameter
-        self._blocks = [
-            BlockWriter(plan, number, self._symbols, self._precisions, faint(block))
-            for number, block in enumerate(plan.blocks)
-        ]
+        self._blocks: list[BlockWriter] = []
+        for block in plan.blocks:
+            below = self._blocks[-1] if block.structure.level > 1 else None
+            self._blocks.append(
+                BlockWriter(plan, block, self._symbols, self._precisions, faint(block), below)
+            )
         self._levels = {k: found for block in self._blocks for k, found in block.levels.items()}
         self._nodes = [self._prior(k, parameter) for k, parameter in enumerate(plan.parameters)]
         self.source = self._render()
@@ -49,15 +51,18 @@ class Program:
         return {name: value for block in blocks for name, value in block.data().items()}
 
     def inits(
-        self, sampled: Array, point: Point, draw_cases: Callable[[Block, Array], tuple[Array, Array]]
+        self, sampled: Array, point: Point, draw_cases: Callable[[Array], list[tuple[Array, Array]]]
     ) -> dict[str, Array | float]:
         """Starting values for one chain."""
         inits: dict[str, Array | float] = {
             node.name: node.start(sampled[k] if k in self._levels else point.stated[k])
             for k, node in enumerate(self._nodes)
         }
-        for writer, origins in () if self._plan.prior_only else zip(self._blocks, point.origins, strict=True):
-            inits |= writer.inits(point.values, origins, *draw_cases(writer.block, point.values))
+        drawn = [] if self._plan.prior_only else draw_cases(point.values)
+        for b, (writer, (cases, residuals)) in enumerate(zip(self._blocks, drawn, strict=False)):
+            for variable, source in writer.block.carried.items():
+                cases[:, variable] += point.origins[b - 1][source]
+            inits |= writer.inits(point.values, point.origins[b], cases, residuals)
         return inits
 
     def _prior(self, k: int, parameter: Parameter) -> Node:

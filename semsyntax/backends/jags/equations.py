@@ -67,7 +67,7 @@ def arrange(block: Block, faint: Sequence[int] = ()) -> Equations:
 
 def _solve(block: Block, members: dict[int, set[int]], equations: list[int]) -> dict[int, int]:
     """Keeps taking an equation with a latent variable that no other remaining equation has."""
-    latent = set(block.latent)
+    latent = {*block.latent, *block.split * (block.structure.level > 1)}
     remaining = {variable: members[variable] & latent for variable in equations}
     solved_for = {}
     while remaining:

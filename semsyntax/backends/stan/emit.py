@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from semsyntax.backends.stan.binding import FUNCTION_NAMES, Binding, prior_term
 from semsyntax.backends.stan.layout import ARGUMENTS, Conditions
+from semsyntax.backends.stan.level_statements import LevelWriter
 from semsyntax.backends.stan.ordinal_statements import PartWriter
 from semsyntax.backends.stan.statements import BlockWriter, Statements, array, vector
 from semsyntax.backends.symbols import Line, Symbols, describe, number, product, total
@@ -35,9 +36,12 @@ class _Writer:
         # Every name made here has a prefix that Stan and the templates do not use.
         self._symbols = symbols = Symbols(plan, FUNCTION_NAMES)
         self.blocks: list[Statements] = []
-        for group, block in enumerate(plan.blocks, 1):
-            given = plan, block, symbols, f"_g{group}" if len(plan.blocks) > 1 else ""
-            if plan.is_ordinal:
+        for block in plan.blocks:
+            suffix = f"_g{block.group}" * (plan.blocks[-1].group > 1)
+            given = plan, block, symbols, suffix
+            if plan.levels:
+                self.blocks.append(LevelWriter(plan, plan.levels[block.group - 1], block, symbols, suffix))
+            elif plan.is_ordinal:
                 self.blocks += (
                     PartWriter(*given, part) for part in range(len(block.parts) if block.sample else 1)
                 )
@@ -63,14 +67,17 @@ class _Writer:
 
     def source(self) -> str:
         likelihoods: dict[Conditions, tuple[str, list[str]]] = {}
-        contexts = []
+        contexts, macro = [], "implied_moments" if self._plan.levels else "log_likelihood"
         for block in self.blocks:
-            name = "log_likelihood" + f"_{len(likelihoods) + 1}" * bool(likelihoods)
+            name = macro + f"_{len(likelihoods) + 1}" * bool(likelihoods)
             if isinstance(block, BlockWriter):
                 declarations = [f"{ARGUMENTS[argument]} {argument}" for argument in block.layout.arguments]
                 name, _ = likelihoods.setdefault(block.layout.conditions, (name, declarations))
             contexts.append(block.context(name))
-        legends = {writer.block.reported[0].row.group: writer.legend() for writer in self.blocks}
+        legends: dict[int, list[str]] = {}
+        for writer in {id(writer.block): writer for writer in self.blocks}.values():
+            level = f"Level {writer.block.structure.level}, " * bool(self._plan.levels)
+            legends.setdefault(writer.block.group, []).extend(level + line for line in writer.legend())
         by_group = [f"In group {group}, {line}" for group, legend in legends.items() for line in legend]
         functions = [name for block in self.blocks for name in block.functions()]
         functions += ["correlations"] * bool(self._plan.partial)
@@ -78,6 +85,8 @@ class _Writer:
         return render(
             "stan/specialized.stan.j2",
             ordinal=self._plan.is_ordinal,
+            two_level=bool(self._plan.levels),
+            macro=macro,
             legend=legends[1] if all(legend == legends[1] for legend in legends.values()) else by_group,
             functions=dict.fromkeys(functions),
             likelihoods=likelihoods,
@@ -128,13 +137,14 @@ class _Writer:
             yield f"real {name} = {symbols.formula(derived.value)};", derived.row.term if derived.row else ""
 
     def _intercepts(self) -> Iterator[Line]:
+        origins: dict[int, str] = {}
         for writer in self.blocks:
-            block = writer.block
-            origins = writer.origins()
+            block, below, origins = writer.block, origins, writer.origins()
+            carried = {variable: below[source] for variable, source in block.carried.items()}
+            origins |= {variable: f"({origins[variable]} - {name})" for variable, name in carried.items()}
             for shift in block.shifts if origins else ():
-                amount = total(
-                    product(self._symbols.value(path), origins[path.source]) for path in shift.paths
-                )
+                effects = (product(self._symbols.value(path), origins[path.source]) for path in shift.paths)
+                amount = total([*effects, carried.get(shift.variable, "0")])
                 if (k := shift.intercept) is None:
                     name = block.names[shift.variable]
                     origins[shift.variable] = self._symbols.fresh("origin", name, writer.suffix)

@@ -52,12 +52,14 @@ ARGUMENTS = {
     "incomplete": "data matrix",
     "patterns": "array[,] int",
 }
+OF_MOMENTS = ("Lambda", "B", "Nu", "Alpha", "Psi_root", "Theta", "psi", "theta", "varying")  # of one level
 
 
 class Layout:
     def __init__(self, block: Block, form: Form | None = None) -> None:
         """Without a `form`, the fastest."""
         structure = block.structure
+        self._taken = OF_MOMENTS if structure.split else tuple(ARGUMENTS)
         form = form or structure.forms[0]
         covariates = block.indices(structure.covariates)
         self.eta = block.indices(structure.structural)
@@ -125,7 +127,7 @@ class Layout:
             has_outcomes=p > 0,
             has_alpha_alone=bool(self.matrices["Alpha"].entries) and not structure.has_b,
             has_zeros=len(varying) < m,
-            has_missing=structure.incomplete,
+            has_missing=structure.incomplete and not structure.split,
         )
 
     @cached_property
@@ -141,7 +143,7 @@ class Layout:
             "varying": has.has_zeros,
             "latent": has.precision_form and has.has_outcomes,
         }
-        return [name for name in ARGUMENTS if needs.get(name, self.present(name))]
+        return [name for name in self._taken if needs.get(name, self.present(name))]
 
     def present(self, matrix: str) -> bool:
         """Whether the likelihood reads this matrix; of Psi and Theta it may read the diagonal alone."""

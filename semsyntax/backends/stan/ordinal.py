@@ -8,7 +8,7 @@ from semsyntax.arrays import Indices
 from semsyntax.backends.stan.layout import Entry, Matrix
 from semsyntax.data.ordinal import Part, distinct_rows
 from semsyntax.plan.parts import Block
-from semsyntax.plan.tables import answer_cuts, cuts_of, find_corners, grid
+from semsyntax.plan.tables import answer_cuts, cuts_of, find_corners, grid, steepest
 
 _TABLE = (
     "point_item",
@@ -25,13 +25,18 @@ _QUADRATURE = (
 )
 # By function, its arguments after Mean, V and cuts.
 SIGNATURES = {
-    "ordinal_table": (*_TABLE, "counts"),
-    "ordinal_quadrature": (*_QUADRATURE, "counts", "z"),
+    "ordinal_table": (*_TABLE, "pair_ends", "counts", "node", "node_weight"),
+    "ordinal_quadrature": (*_QUADRATURE, "counts", "nodes", "z", "steepest"),
     "ordinal_factors": ("scores", "from_cut", "to_cut", "side"),
     "ordinal_responses": ("scores", "from_cut", "to_cut", "side"),
 }
-HELPERS = {"ordinal_table": "bivariate_Phi", "ordinal_quadrature": "between", "ordinal_factors": "between"}
-REAL = ("W", "weights", "counts", "z", "side")
+HELPERS = {
+    "ordinal_table": ["bivariate_Phi", "plackett"],
+    "ordinal_quadrature": ["between", "grid_density"],
+    "ordinal_factors": ["between"],
+    "ordinal_responses": [],
+}
+REAL = ("W", "weights", "counts", "z", "steepest", "node", "node_weight", "side")
 
 
 def function_for(method: str) -> str:
@@ -65,13 +70,17 @@ def score_count(block: Block, part: Part, method: str) -> int:
     return per_case.get(method, 0) * int(part.counts.sum())
 
 
-def part_data(block: Block, part: Part, method: str, nodes: int) -> dict[str, Any]:
+def part_data(block: Block, part: Part, method: str, nodes: tuple[int, ...]) -> dict[str, Any]:
     """Positions count from 1."""
     strata, weights = part.strata, part.weights
     if method in {"table", "pairwise"}:
-        own = _table(block, part)
+        own = _table(block, part) | _rules([2, 3, 5] if method == "pairwise" else [])
     elif method == "quadrature":
-        own = _quadrature(block, part) | {"counts": part.counts, "z": grid(nodes)}
+        used = nodes[: len(block.ordinal.factors)]
+        axes = (1, *used * (2 if len(used) == 1 else 1))[-3:]
+        z = np.concatenate([grid(count) if count > 1 else [0.0] for count in axes])
+        own = _quadrature(block, part) | {"counts": part.counts, "nodes": np.array(axes), "z": z}
+        own["steepest"] = [steepest(max(count, 2)) for count in axes]
     else:  # every case has scores of its own
         rows = np.repeat(np.arange(len(part.counts)), part.counts.astype(int))
         strata, weights = strata[:, part.stratum[rows]], np.ones(len(rows))
@@ -98,8 +107,15 @@ def _table(block: Block, part: Part) -> dict[str, Any]:
         found.of_cells,
     )
     return {name: own + 1 for name, own in zip(_TABLE, positions, strict=True)} | {
-        "counts": found.cells.counts
+        "pair_ends": np.append(0, np.cumsum(np.unique(positions[5], return_counts=True)[1])),
+        "counts": found.cells.counts,
     }
+
+
+def _rules(sizes: list[int]) -> dict[str, Any]:
+    """Gauss-Legendre's, as templates/stan/functions/plackett.stan takes them."""
+    nodes, weights = np.hstack([np.empty((2, 0)), *map(np.polynomial.legendre.leggauss, sizes)])
+    return {"node": (nodes + 1) / 2, "node_weight": weights / (4 * np.pi)}
 
 
 def _intervals(block: Block, items: Indices, answers: Indices) -> dict[str, Any]:

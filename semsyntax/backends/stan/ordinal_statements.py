@@ -27,8 +27,7 @@ class PartWriter(Statements):
         return [f"v: {', '.join(self.block.names)}"]
 
     def functions(self) -> list[str]:
-        helpers = [ordinal.HELPERS[self._function]] if self._function in ordinal.HELPERS else []
-        return ["lower_cholesky", "given_continuous", *helpers, self._function]
+        return ["lower_cholesky", "given_continuous", *ordinal.HELPERS[self._function], self._function]
 
     def scores(self) -> int:
         part = self.block.parts[self._part]

@@ -14,7 +14,7 @@ import pandas as pd
 
 from semsyntax.arrays import Array, Mask
 from semsyntax.backends.request import Draws, Request
-from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal
+from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal, shared_two_level
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
 from semsyntax.errors import SemError
@@ -84,7 +84,8 @@ def sample(request: Request) -> Draws:
 def _shared_binding(request: Request) -> Binding:
     if request.plan.is_ordinal:  # whose SDs have heavy tails, which only a logarithm tames
         return shared_ordinal.bind(request.plan, request.coordinates)
-    return shared_continuous.bind(request.plan, _softened(request))
+    program = shared_two_level if request.plan.levels else shared_continuous
+    return program.bind(request.plan, _softened(request))
 
 
 def _softened(request: Request) -> Coordinates:

@@ -8,19 +8,13 @@ import numpy as np
 
 from semsyntax.analysis.structure import Form
 from semsyntax.backends.stan.binding import Binding, sample_data
-from semsyntax.backends.stan.layout import ARGUMENTS, Conditions, Entry, Layout
-from semsyntax.backends.stan.shared import Arrays, ends, from_one, shared_data, shared_source
+from semsyntax.backends.stan.layout import ARGUMENTS, Conditions, Layout
+from semsyntax.backends.stan.shared import Arrays, ends, shared_data, shared_source
+from semsyntax.backends.stan.shared_matrices import INDEX_ARRAYS, MATRIX_ARRAYS, matrix_data
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block, Plan
 
 _FUNCTIONS = ("pseudo_cases", "normal_cases", "integrate_factors", "woodbury_precision", "integrate_missing")
-_MATRICES = ("Lambda", "B", "Nu", "Alpha", "Psi", "Theta", "psi", "theta")
-_INDEX_ARRAYS = ("varying", "latent", "observed")
-_INTEGER_ARRAYS = (
-    *(f"{name}{ending}" for name in (*_INDEX_ARRAYS, "psi_set") for ending in ("", "_end")),
-    *(f"{name}_{ending}" for name in _MATRICES for ending in ("at", "end")),
-    *("psi_sets_end", "patterns_end", "incomplete_end"),
-)
 _PASSED = {
     "X": "root[g, :c, :h]",
     "W": "root[g, c + 1:h, :h]",
@@ -29,7 +23,7 @@ _PASSED = {
     "N": "N[g]",
     "incomplete": "incomplete[:h + p, incomplete_end[g] + 1:incomplete_end[g + 1]]",
     "patterns": "patterns[patterns_end[g] + 1:patterns_end[g + 1]]",
-    **{name: f"run({name}, {name}_end, g)" for name in _INDEX_ARRAYS},
+    **{name: f"run({name}, {name}_end, g)" for name in INDEX_ARRAYS},
 }
 
 
@@ -38,7 +32,7 @@ def source() -> str:
     return shared_source(
         "continuous",
         _FUNCTIONS,
-        _INTEGER_ARRAYS,
+        (*MATRIX_ARRAYS, "patterns_end", "incomplete_end"),
         (),
         conditions=Conditions._fields,
         declarations=[f"{kind} {name}" for name, kind in ARGUMENTS.items()]
@@ -50,16 +44,9 @@ def source() -> str:
 def bind(plan: Plan, coordinates: Coordinates, form: Form | None = None) -> Binding:
     """Without a `form`, each block has its fastest."""
     blocks = () if plan.prior_only else plan.blocks
-    layouts = [Layout(block, form) for block in blocks]
-    data, arrays = _samples(blocks)
-    arrays |= _runs("psi_set", [members for layout in layouts for members in layout.psi_blocks])
-    arrays["psi_sets_end"] = ends(len(layout.psi_blocks) for layout in layouts)
-    for name in _INDEX_ARRAYS:
-        arrays |= _runs(name, [layout.index_arrays[name] for layout in layouts])
-    entries = {name: [_entries(layout, name) for layout in layouts] for name in _MATRICES}
-    data |= shared_data(plan, coordinates, entries, arrays)
-    data |= {f"{size}_of": [layout.sizes[size] for layout in layouts] for size in "mpch"}
-    data |= {name: [int(getattr(own.conditions, name)) for own in layouts] for name in Conditions._fields}
+    data, entries, arrays = matrix_data([Layout(block, form) for block in blocks])
+    samples, sample_ends = _samples(blocks)
+    data |= samples | shared_data(plan, coordinates, entries, arrays | sample_ends)
     return Binding(source(), data, coordinates, lambda sampled: {"sampled": sampled})
 
 
@@ -81,19 +68,6 @@ def _samples(blocks: Sequence[Block]) -> tuple[dict[str, Any], Arrays]:
             rows = slice(pattern_ends[g], pattern_ends[g + 1])
             patterns[rows, : sample["patterns"].shape[1]] = sample["patterns"]
             incomplete[: own + 1, case_ends[g] : case_ends[g + 1]] = sample["incomplete"]
-    data = {"G": len(blocks), "V": size, "N": [sample["N"] for sample in samples]}
+    data = {"V": size, "N": [sample["N"] for sample in samples]}
     data |= {"sample_mean": means, "sample_cov": covs, "patterns": patterns, "incomplete": incomplete}
     return data, {"patterns_end": pattern_ends, "incomplete_end": case_ends}
-
-
-def _entries(layout: Layout, name: str) -> list[Entry]:
-    if name.islower():
-        return layout.variances(name.capitalize())
-    return layout.matrices[name].by_column() if layout.present(name) else []
-
-
-def _runs(name: str, runs: Sequence[Sequence[int]]) -> Arrays:
-    return {
-        name: from_one(position for run in runs for position in run),
-        f"{name}_end": ends(map(len, runs)),
-    }

@@ -19,9 +19,10 @@ _ARRAYS = ("given", "targets", "W", "weights", *_ARGUMENTS)
 def source() -> str:
     integers = [name for name in _ARRAYS if name not in ordinal.REAL]
     slices = {name: f"{name}[{name}_end[g] + 1:{name}_end[g + 1]]" for name in (*ordinal.REAL, "scores")}
+    helpers = dict.fromkeys(name for own in ordinal.HELPERS.values() for name in own)
     return shared_source(
         "ordinal",
-        ["given_continuous", *dict.fromkeys(ordinal.HELPERS.values()), *ordinal.SIGNATURES],
+        ["given_continuous", *helpers, *ordinal.SIGNATURES],
         [
             *integers,
             *(f"{name}_at" for name in _MATRICES),

@@ -162,22 +162,27 @@ class BlockWriter(Statements):
                     name, {at: entry for at, entry in entries.items() if at[0] != at[1]}
                 )
 
-    def _likelihood(self, function: str) -> Iterator[Line]:
-        layout, (m, c, h) = self.layout, (self.layout.sizes[size] for size in "mch")
+    def _psi_root(self) -> Iterator[Line]:
+        layout, m = self.layout, self.layout.sizes["m"]
         if layout.psi_blocks == [list(range(m))]:
             yield f"matrix[{m}, {m}] Psi_root = lower_cholesky(Psi);", ""
         elif layout.psi_blocks:
             yield f"matrix[{m}, {m}] Psi_root = diag_matrix(sqrt(psi));", ""
             for members in map(array, layout.psi_blocks):
                 yield f"Psi_root[{members}, {members}] = lower_cholesky(Psi[{members}, {members}]);", ""
-        root = f"root{self.suffix}"
+
+    def _likelihood(self, function: str) -> Iterator[Line]:
+        yield from self._psi_root()
+        root, c, h = f"root{self.suffix}", self.layout.sizes["c"], self.layout.sizes["h"]
         passed = {
             "X": f"{root}[:{c}, :{h}]",
             "W": f"{root}[{c + 1}:{h}, :{h}]",
             "Y": f"{root}[{h + 1}:, :{h}]",
             "R": f"{root}[{h + 1}:, {h + 1}:]",
             **{name: name + self.suffix for name in ("N", "incomplete", "patterns")},
-            **{name: array(at) for name, at in layout.index_arrays.items()},
         }
-        arguments = ", ".join(passed.get(name, name) for name in layout.arguments)
-        yield f"if (N{self.suffix}) target += {function}(\n{arguments});", ""
+        yield f"if (N{self.suffix}) target += {function}(\n{self._passed(passed)});", ""
+
+    def _passed(self, data: dict[str, str]) -> str:
+        known = data | {name: array(at) for name, at in self.layout.index_arrays.items()}
+        return ", ".join(known.get(name, name) for name in self.layout.arguments)

@@ -36,12 +36,16 @@ class Tape:
         self._values = [self._node(parameter.value) for parameter in plan.parameters] + self.stated[
             self._count :
         ]
+        origins: dict[int, Node] = {}
         for block in () if plan.prior_only else plan.blocks:
+            carried = {variable: origins[source] for variable, source in block.carried.items()}
             origins = {
                 v: self._node(mean) for v, mean in zip(block.observed, block.data.mean.tolist(), strict=True)
             }
+            origins |= {v: self._apply("-", origins[v], node) for v, node in carried.items()}
             for shift in block.shifts:
-                amount = self._sum([self._apply("*", self.entry(p), origins[p.source]) for p in shift.paths])
+                effects = [self._apply("*", self.entry(p), origins[p.source]) for p in shift.paths]
+                amount = self._sum(effects + ([carried[shift.variable]] if shift.variable in carried else []))
                 if (k := shift.intercept) is None:
                     origins[shift.variable] = amount
                 else:

@@ -1,4 +1,4 @@
-// Conditions the variables `targets` on the variables `given`, of which the first `fixed` are covariates. W has a
+// Conditions the variables `targets` on those `given`, of which the first `fixed` are covariates. W has a
 // column for each distinct row of those, and `weights` counts its cases. Returns the log density of the given
 // outcomes, the targets' means for each column, and their covariance matrix.
 tuple(real, matrix, matrix) given_continuous(

@@ -1,0 +1,215 @@
+"""Two-level models against lavaan, blavaan, one large normal for each cluster, and the other back end."""
+
+from functools import cache
+
+import cases
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import semsyntax as ss
+from semsyntax.numeric.density import Density
+from semsyntax.numeric.guess import first_guess
+from semsyntax.numeric.likelihood import Likelihood
+from semsyntax.numeric.mode import find_mode
+from semsyntax.numeric.two_level import TwoLevelConditional
+
+INTERCEPT = "level: 1\na ~ x\nlevel: 2\na ~ p"
+
+
+def demo(frame=None, **options):
+    frame = cases.data("twolevel") if frame is None else frame
+    return ss.Model(cases.syntax("twolevel"), frame, cluster="cluster", **options)
+
+
+@cache
+def demo_fit():
+    return demo(priors="blavaan").fit(random_seed=1)
+
+
+def lavaans_values(model, name):
+    rows = cases.by_term(cases.reference(name, "lavaan")).est
+    terms = [parameter.cell.row.name.replace(".l2", ".g2") for parameter in model._plan.parameters]
+    return rows[terms].to_numpy(), rows["logl"]
+
+
+def at_mode(plan):
+    density = Density(plan)
+    return density.prior(find_mode(density, first_guess(density), np.random.default_rng(0)).free)[0].values
+
+
+def test_log_likelihood_is_lavaans():
+    frame = cases.data("twolevel")
+    for k, column in enumerate(["y1", "y2", "y3", "x1", "x2", "x3", "w1", "w2"], 1):
+        unit = frame.index + 1 if k <= 6 else frame.cluster
+        frame[column] = frame[column].mask(unit * (unit + 7 * k) * k % 101 < 15)
+    for name, model in (("twolevel", demo()), ("twolevel_missing", demo(frame, fixed_x=False))):
+        values, expected = lavaans_values(model, name)
+        assert Likelihood.of(model._plan).log_density(values) == pytest.approx(expected, abs=1e-3)
+
+
+def one_large_normal(levels, at, cluster):
+    """A cluster's values, with their mean and covariance matrix, and which are covariates."""
+    cases_, own = levels.within.data.cases[levels.cluster == cluster], levels.between.data.cases[cluster]
+    (n, p), q = cases_.shape, len(own)
+    within, between = np.eye(n * p + q, n * p), np.eye(n * p + q, q, -n * p)
+    for lower, upper in zip(*levels.split, strict=True):
+        between[lower : n * p : p, upper] = 1
+    values = np.append(cases_, own)
+    mean = within @ np.tile(at.within_mean, n) + between @ at.between_mean
+    cov = within @ np.kron(np.eye(n), at.within_cov) @ within.T + between @ at.between_cov @ between.T
+    given = np.append(
+        np.tile(np.isin(range(p), levels.exogenous[0]), n), np.isin(range(q), levels.exogenous[1])
+    )
+    there = ~np.isnan(values)
+    return values[there], mean[there], cov[np.ix_(there, there)], given[there], between[there]
+
+
+@pytest.mark.parametrize("name", cases.TWO_LEVEL)
+def test_likelihood_score_and_effects_by_brute_force(name):
+    plan = cases.two_level(name)._plan
+    values = at_mode(plan) * 1.01
+    for levels, likelihood in zip(plan.levels, Likelihood.of(plan).blocks, strict=True):
+        at, joint, of_given, effects = likelihood.observed_moments(values), [], [], []
+        for cluster in range(levels.between.data.size):
+            y, mean, cov, given, between = one_large_normal(levels, at, cluster)
+            joint.append(stats.multivariate_normal.logpdf(y, mean, cov))
+            of_given.append(
+                stats.multivariate_normal.logpdf(y[given], mean[given], cov[given][:, given])
+                if given.any()
+                else 0
+            )
+            effects.append(at.between_mean + at.between_cov @ between.T @ np.linalg.solve(cov, y - mean))
+        np.testing.assert_allclose(likelihood.casewise(values), np.subtract(joint, of_given), atol=1e-8)
+        pooled = likelihood.joint(levels.statistics, likelihood.observed_moments(values[None]))
+        assert pooled[0] == pytest.approx(sum(joint), abs=1e-8)
+        drawn = TwoLevelConditional.of_data(levels).draw(likelihood.map(values[None]), None)[1]
+        np.testing.assert_allclose(drawn[0, levels.between.observed].T, effects, atol=1e-8)
+        steps = 1e-6 * np.eye(len(values))
+        slopes = (likelihood.log_density(values + steps) - likelihood.log_density(values - steps)) / 2e-6
+        np.testing.assert_allclose(likelihood.score(values), slopes, atol=1e-4)
+
+
+def test_complete_data_have_statistics_that_do_not_grow():
+    few, many = (cases.two_level("factors", count)._plan.levels[0].statistics for count in (100, 2_000))
+    assert [own.shape for own in few] == [own.shape for own in many]
+
+
+def test_blavaans_posterior():
+    ours, theirs = (
+        cases.by_term(demo_fit().estimates()),
+        cases.by_term(cases.reference("twolevel", "blavaan")),
+    )
+    ours = ours.loc[theirs.index]
+    assert len(ours) == 20
+    assert ((ours["mean"] - theirs["mean"]) / theirs.sd).abs().max() < 0.2
+    assert (ours.sd / theirs.sd - 1).abs().max() < 0.2
+
+
+@pytest.mark.parametrize("name", ["latent_covariate", "mediation", "groups"])
+def test_back_ends_agree(name):
+    model = cases.two_level(name)
+    cases.assert_same_posterior(model.fit(random_seed=1), model.fit("jags", random_seed=1))
+
+
+def test_few_clusters_with_no_variance_between():
+    frame = cases.simulated(200).assign(school=np.arange(200) % 20)
+    fit = ss.sem("level: 1\na ~ x\nlevel: 2\na ~ 1", frame, cluster="school", random_seed=1)
+    assert fit.converged and fit.icc()["mean"].item() < 0.1
+
+
+def test_units_origins_and_row_order_do_not_matter():
+    text, frame = cases.TWO_LEVEL["mediation"][0], cases.clustered()
+    moved = frame.assign(
+        x=frame.x + 2_000, a=frame.a / 1_000, b=100 * frame.b + 5_000, school="s" + frame.school.astype(str)
+    )
+    one, two = (ss.sem(text, own, cluster="school", random_seed=1) for own in (frame, moved[::-1]))
+    cases.assert_same_posterior(one, two, standardized=True, kinds=["~", "~~"])
+
+
+def test_scores_and_unrestricted_fit_are_lavaans():
+    fit, folder = demo_fit(), cases.ROOT / "tests" / "reference"
+    scores, misfit = (pd.read_csv(folder / f"twolevel.{part}.csv") for part in ("scores", "misfit"))
+    ours = fit.scores(cases.data("twolevel").query("cluster <= 100"))
+    assert (ours.fw[:100] - scores.fw).abs().max() < 0.03
+    assert (fit.scores(level=2).fb[:100].to_numpy() - scores.fb).abs().max() < 0.08
+    (group,), misfit = fit._assessment.saturated_levels, misfit.set_index("index").est
+    assert group.log_density == pytest.approx(misfit["unrestricted.logl"], abs=0.01)
+    assert sum(group.counts) - 20 == misfit["df"]
+    assert group.baselines()[0][0] == pytest.approx(misfit["baseline.chisq"], abs=0.05)
+
+
+def test_indices_find_the_level_that_misfits():
+    frame = cases.data("twolevel")
+    assert demo_fit().fit_indices()["mean"][["ppp", "ppp_within", "ppp_between"]].min() > 0.2
+    for wrong, right, texts in (
+        ("within", "between", ("y1 ~~ y2", "y1 ~~ y2 + y3\ny2 ~~ y3")),
+        ("between", "within", ("y1 ~~ y2 + y3\ny2 ~~ y3", "y1 ~~ y2")),
+    ):
+        text = "level: 1\ny3 ~~ y3\n{}\nlevel: 2\ny3 ~~ y3\n{}".format(*texts)
+        indices = ss.sem(text, frame, cluster="cluster", random_seed=1).fit_indices()["mean"]
+        assert indices[f"ppp_{wrong}"] < 0.01 and indices[f"bcfi_{wrong}"] < 0.8
+        assert indices[f"ppp_{right}"] > 0.2 and indices[f"bcfi_{right}"] > 0.98
+
+
+def test_criteria_count_parameters_and_cluster_effects():
+    frame = cases.clustered(200)
+    fit, other = (
+        ss.sem(t, f, cluster="school", random_seed=1)
+        for t, f in ((INTERCEPT, frame), (INTERCEPT.replace("~ p", "~ 0*p"), frame[::-1]))
+    )
+    assert (fit.criteria().penalty - 5).abs().max() < 1
+    assert list(fit.casewise_criteria().index) == list(range(200))
+    # Given the variances, each cluster's effect counts for its reliability.
+    within, between = fit.estimates().query("lhs == 'a' and rhs == 'a'")["mean"]
+    sizes = frame.school.value_counts()
+    expected = (between / (between + within / sizes)).sum() + 2
+    assert fit.criteria("conditional").penalty[["dic", "dic_jags"]].sub(expected).abs().max() < 5
+    table = ss.compare({"with": fit, "without": other})
+    assert table.index[0] == "with" and table.difference_se["without"] < table.se["without"] / 3
+    with pytest.raises(ss.SemError, match="two levels too"):
+        ss.compare({"two": fit, "one": ss.sem("a ~ x", frame, random_seed=1)})
+
+
+def test_marginal_likelihood_by_closed_form():
+    frame = cases.clustered()
+    text = 'level: 1\na ~ prior("normal(0, 2)")*x\na ~~ 1*a\nlevel: 2\na ~ prior("normal(0, 3)")*1\na ~~ 2*a'
+    school, x = frame.school.to_numpy(), frame.x.to_numpy()
+    cov = np.eye(len(x)) + 2 * np.equal.outer(school, school) + 4 * np.outer(x, x) + 9
+    found = ss.sem(text, frame, cluster="school", random_seed=1).log_marginal_likelihood()
+    assert found.value == pytest.approx(
+        stats.multivariate_normal.logpdf(frame.a, cov=cov), abs=5 * found.mcse
+    )
+
+
+def test_replicates_keep_the_design_and_the_clustering():
+    frame = cases.clustered(200)
+    fit = ss.sem(INTERCEPT, frame, cluster="school", random_seed=1)
+    replicate = fit.predictive(1).loc[0]
+    np.testing.assert_array_equal(replicate[["x", "p", "school"]], frame[["x", "p", "school"]])
+    check = fit.predictive_check(lambda data: data.groupby("school").a.mean().var(), draws=100)
+    assert 0.1 < check.ppp.item() < 0.9
+    new = fit.predict(pd.DataFrame({"x": [3.0], "p": [4.0], "school": [999]}))
+    within, between = fit.estimates().query("lhs == 'a' and rhs == 'a'")["mean"]
+    assert new.a_sd.item() == pytest.approx(np.sqrt(within + between), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "message"),
+    [
+        (
+            lambda f: f.assign(p=f.p.mask(f.index == 1, 9)),
+            {},
+            r"'p' is on level 2 only.*cluster 0.* 9 at index 1",
+        ),
+        (lambda f: f.assign(school=f.school.mask(f.index == 5)), {}, "'school' is missing at index 5"),
+        (lambda f: f.assign(a=f.q), {}, "no variation within any cluster in 'a'"),
+        (lambda f: f.assign(school=1, p=1), {}, "two or more clusters"),
+        (lambda f: f, {"cluster": None}, "cluster="),
+        (lambda f: f.assign(a=f.a > 0), {"ordered": ["a"]}, "Ordinal variables in a two-level"),
+    ],
+)
+def test_bad_data_are_named(change, options, message):
+    with pytest.raises(ss.SemError, match=message):
+        ss.Model(INTERCEPT, change(cases.clustered()), **{"cluster": "school"} | options)
