@@ -29,20 +29,19 @@ def sample(
     plan: Plan, backend: str, settings: Settings, rng: np.random.Generator, timer: Timer
 ) -> tuple[Plan, Draws]:
     """The plan, with whatever was chosen on the way that defines its likelihood, and the draws."""
-    if plan.is_ordinal:
-        return _sample_ordinal(plan, backend, settings, rng, timer)
-    return plan, _run(backend, _request(plan, settings, rng, timer))
+    request = prepare(plan, backend, settings, rng, timer)
+    draws = _run(backend, request)
+    if request.plan.nodes and backend == "stan":
+        return _with_accurate_grid(plan, request, draws)
+    if plan.method == "pairwise" and not plan.prior_only:
+        draws = _adjusted(request, draws)
+    return request.plan if plan.is_ordinal else plan, draws
 
 
-def _run(backend: str, request: Request) -> Draws:
-    return (
-        _discard_outside(backend, request) if request.plan.region.walls else backends.sample(backend, request)
-    )
-
-
-def _sample_ordinal(
-    plan: Plan, backend: str, settings: Settings, rng: np.random.Generator, timer: Timer
-) -> tuple[Plan, Draws]:
+def prepare(plan: Plan, backend: str, settings: Settings, rng: np.random.Generator, timer: Timer) -> Request:
+    """The mode and the starting points, and any grid that is accurate around them."""
+    if not plan.is_ordinal:
+        return _request(plan, settings, rng, timer)
     from semsyntax.numeric import accuracy  # which imports SciPy
 
     if backend == "jags" and plan.method not in {"", "factors", "responses"}:
@@ -54,54 +53,73 @@ def _sample_ordinal(
             "method='pairwise' takes only inequalities that can be solved for a parameter."
         )
     request = _request(replace(plan, nodes=accuracy.coarsest_nodes(plan)), settings, rng, timer)
-    points, draws = (
-        request.coordinates.expand(request.coordinates.constrain(_around(request))[0]).values,
-        None,
+    if not request.plan.nodes:
+        return request
+    with timer.stage("prepare"):
+        z = 1.2 * rng.standard_normal((_GRID_CHECKS // 2, len(request.mode)))
+        sampled, _ = request.coordinates.constrain(
+            request.mode + z @ np.linalg.cholesky(request.covariance).T
+        )
+        # The draws will have heavier tails than these points.
+        fine, _ = accuracy.refined(
+            request.plan, request.coordinates.expand(sampled).values, accuracy.GRID_TOLERANCE / 8
+        )
+    return (
+        replace(request, plan=fine)
+        if fine
+        else prepare(_without_grid(plan, settings), backend, settings, rng, timer)
     )
-    # The grid is checked around the mode, and then at the draws for as long as that makes it finer.
-    while request.plan.nodes:
-        with timer.stage("prepare"):
-            # The draws will have heavier tails than the points around the mode.
-            fine, error = accuracy.refined(
-                request.plan, points, accuracy.GRID_TOLERANCE / (1 if draws else 2)
-            )
-            if draws and (fine is None or fine.nodes != request.plan.nodes):  # one far draw may be to blame
+
+
+def _run(backend: str, request: Request) -> Draws:
+    return (
+        _discard_outside(backend, request) if request.plan.region.walls else backends.sample(backend, request)
+    )
+
+
+def _with_accurate_grid(plan: Plan, request: Request, draws: Draws) -> tuple[Plan, Draws]:
+    """Samples again for as long as the draws show that the grid must be finer."""
+    from semsyntax.numeric import accuracy
+
+    while True:
+        with request.timer.stage("collect"):
+            fine: Plan | None = request.plan
+            error, _ = accuracy.grid_error(request.plan, _spread(request, draws, _GRID_CHECKS))
+            if error > accuracy.GRID_TOLERANCE:  # one far draw may be to blame
                 fine, error = accuracy.refined(request.plan, _spread(request, draws, 5 * _GRID_CHECKS))
         if fine is None:
-            if plan.method or settings.specialize:
-                raise SemError(
-                    "No affordable quadrature grid is accurate for these data. Use method='factors'."
-                )
-            return _sample_ordinal(replace(plan, method="factors"), backend, settings, rng, timer)
-        if draws and (fine.nodes == request.plan.nodes or backend == "jags"):
+            return sample(
+                _without_grid(plan, request.settings), "stan", request.settings, request.rng, request.timer
+            )
+        if fine is request.plan:
             note = f"; {' × '.join(map(str, fine.nodes))} nodes, log-likelihood error {error:.1g}"
-            return fine, replace(draws, method=draws.method + note * (backend == "stan"))
+            return fine, replace(draws, method=draws.method + note)
         request = replace(request, plan=fine)
-        draws = _run(backend, request)
-        points = _spread(request, draws, _GRID_CHECKS)
-    draws = _run(backend, request)
-    if plan.method == "pairwise" and not plan.prior_only:
-        assert draws.sampled is not None
-        with timer.stage("collect"):
-            free = accuracy.sandwich(Density(plan), request.coordinates.unconstrain(draws.sampled))
-            stated = request.signs.align(
-                request.coordinates.expand(request.coordinates.constrain(free)[0]).stated
-            )
-            draws = replace(
-                draws, stated=stated, diagnostics=request.diagnose(stated, draws.diagnostics.divergences)
-            )
-    return plan, draws
+        draws = _run("stan", request)
+
+
+def _without_grid(plan: Plan, settings: Settings) -> Plan:
+    if plan.method or settings.specialize:
+        raise SemError("No affordable quadrature grid is accurate for these data. Use method='factors'.")
+    return replace(plan, method="factors")
+
+
+def _adjusted(request: Request, draws: Draws) -> Draws:
+    from semsyntax.numeric.accuracy import sandwich
+
+    assert draws.sampled is not None
+    with request.timer.stage("collect"):
+        coordinates = request.coordinates
+        free = sandwich(Density(request.plan), coordinates.unconstrain(draws.sampled))
+        stated = request.signs.align(coordinates.expand(coordinates.constrain(free)[0]).stated)
+        return replace(
+            draws, stated=stated, diagnostics=request.diagnose(stated, draws.diagnostics.divergences)
+        )
 
 
 def _spread(request: Request, draws: Draws, count: int) -> Array:
     stated = draws.stated.reshape(-1, len(request.mode))
     return request.coordinates.values(stated[:: -(-len(stated) // count)])
-
-
-def _around(request: Request) -> Array:
-    """Points of the normal approximation, a little overdispersed, in free coordinates."""
-    z = 1.2 * request.rng.standard_normal((_GRID_CHECKS // 2, len(request.mode)))
-    return request.mode + z @ np.linalg.cholesky(request.covariance).T
 
 
 def _request(plan: Plan, settings: Settings, rng: np.random.Generator, timer: Timer) -> Request:

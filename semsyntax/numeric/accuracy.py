@@ -13,7 +13,7 @@ from semsyntax.plan.parts import Plan
 
 # An error of this mean size in the log density moves no posterior probability by much over half as much.
 GRID_TOLERANCE = 0.02
-_FEWEST_NODES = {1: 21, 2: 17, 3: 15}  # by the number of factors
+_FEWEST_NODES = {1: 21, 2: 21, 3: 18}  # by the number of factors
 _MOST_NODES, _MOST_POINTS = 300, 100_000  # of one factor, and of the whole grid
 _STEP = 1e-5
 
@@ -24,23 +24,28 @@ def coarsest_nodes(plan: Plan) -> tuple[int, ...]:
     return (_FEWEST_NODES[max(counts)],) * max(counts) if counts and not plan.prior_only else ()
 
 
-def refined(plan: Plan, values: Array, tolerance: float = GRID_TOLERANCE) -> tuple[Plan | None, float]:
-    """The plan with enough nodes for these draws, or None if that is too many, and the error left."""
+def grid_error(plan: Plan, values: Array) -> tuple[float, Array]:
+    """At these draws: in all, and from each factor's grid."""
 
     def log_density(nodes: Array) -> Array:
         return Likelihood.of(replace(plan, nodes=tuple(nodes.tolist()))).log_density(values)
 
-    nodes = np.array(plan.nodes)
+    coarse = log_density(np.array(plan.nodes))
+    changes = np.array([log_density(plan.nodes + doubled) - coarse for doubled in np.diag(plan.nodes)])
+    return float(_mean_size(changes.sum(axis=0))), _mean_size(changes)
+
+
+def refined(plan: Plan, values: Array, tolerance: float = GRID_TOLERANCE) -> tuple[Plan | None, float]:
+    """The plan with enough nodes for these draws, or None if that is too many, and the error left."""
     while True:
-        coarse = log_density(nodes)
-        changes = [log_density(nodes + doubled) - coarse for doubled in np.diag(nodes)]
-        error, by_factor = float(_mean_size(np.sum(changes, axis=0))), _mean_size(np.array(changes))
+        (error, by_factor), nodes = grid_error(plan, values), np.array(plan.nodes)
         if error <= tolerance:
-            return replace(plan, nodes=tuple(nodes.tolist())), error
+            return plan, error
         worst = by_factor >= min(by_factor.max(), tolerance)
         nodes = nodes + worst * np.ceil(nodes / np.where(by_factor > 4 * tolerance, 3, 7)).astype(int)
         if nodes.max() > _MOST_NODES or nodes.prod() > _MOST_POINTS or np.isnan(error):
             return None, error
+        plan = replace(plan, nodes=tuple(nodes.tolist()))
 
 
 def _mean_size(errors: Array) -> Array:

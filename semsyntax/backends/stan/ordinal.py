@@ -70,16 +70,23 @@ def score_count(block: Block, part: Part, method: str) -> int:
     return per_case.get(method, 0) * int(part.counts.sum())
 
 
-def part_data(block: Block, part: Part, method: str, nodes: tuple[int, ...]) -> dict[str, Any]:
-    """Positions count from 1."""
-    strata, weights = part.strata, part.weights
+def part_data(block: Block, part: Part, method: str, nodes: tuple[int, ...], shared: bool) -> dict[str, Any]:
+    """Positions count from 1. In the `shared` program the factors' order is data too."""
+    strata, weights, given_to = part.strata, part.weights, np.array(targets(block, method))
     if method in {"table", "pairwise"}:
         own = _table(block, part) | _rules([2, 3, 5] if method == "pairwise" else [])
     elif method == "quadrature":
         used = nodes[: len(block.ordinal.factors)]
+        # The first axis is summed out first, so it is the cheapest to make fine.
+        order = np.argsort(np.negative(used), kind="stable") if shared else np.arange(len(used))
+        used, given_to[-len(used) :] = tuple(used[at] for at in order), given_to[order - len(used)]
         axes = (1, *used * (2 if len(used) == 1 else 1))[-3:]
         z = np.concatenate([grid(count) if count > 1 else [0.0] for count in axes])
-        own = _quadrature(block, part) | {"counts": part.counts, "nodes": np.array(axes), "z": z}
+        own = _quadrature(block, part, np.argsort(order)[list(block.ordinal.factor_of)]) | {
+            "counts": part.counts,
+            "nodes": np.array(axes),
+            "z": z,
+        }
         own["steepest"] = [steepest(max(count, 2)) for count in axes]
     else:  # every case has scores of its own
         rows = np.repeat(np.arange(len(part.counts)), part.counts.astype(int))
@@ -87,7 +94,7 @@ def part_data(block: Block, part: Part, method: str, nodes: tuple[int, ...]) -> 
         own = _intervals(block, np.arange(len(block.thresholds)), part.answers[rows])
     return {
         "given": np.array([block.observed[column] + 1 for column in part.given], dtype=int),
-        "targets": np.add(targets(block, method), 1),
+        "targets": given_to + 1,
         "W": strata.T.ravel(),
         "weights": weights,
         **{name: np.ravel(array) for name, array in own.items()},
@@ -129,9 +136,9 @@ def _intervals(block: Block, items: Indices, answers: Indices) -> dict[str, Any]
     }
 
 
-def _quadrature(block: Block, part: Part) -> dict[str, Any]:
+def _quadrature(block: Block, part: Part, factor_of: Indices) -> dict[str, Any]:
     sizes = np.array([len(own) + 1 for own in block.thresholds.values()])
-    starts, factor_of = np.cumsum(sizes) - sizes, np.array(block.ordinal.factor_of)
+    starts = np.cumsum(sizes) - sizes
     answer_item = np.repeat(np.arange(len(sizes)), sizes)
     intervals = _intervals(block, answer_item, np.arange(sizes.sum()) - starts[answer_item])
     products = np.empty((0, 2), dtype=int)

@@ -34,7 +34,9 @@ class PartWriter(Statements):
         return 0 if self._plan.prior_only else ordinal.score_count(self.block, part, self._method)
 
     def data(self) -> dict[str, Any]:
-        found = ordinal.part_data(self.block, self.block.parts[self._part], self._method, self._plan.nodes)
+        found = ordinal.part_data(
+            self.block, self.block.parts[self._part], self._method, self._plan.nodes, shared=False
+        )
         arrays = {name: found[name] for name in ("weights", *self._arguments)}
         data: dict[str, Any] = {"N": 0 if self._plan.prior_only else int(found["weights"].sum())}
         data |= arrays | {f"n_{name}": len(own) for name, own in arrays.items()}

@@ -17,6 +17,7 @@ from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal, shared_two_level
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
+from semsyntax.diagnostics import MIN_ESS
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.progress import watch
@@ -25,6 +26,8 @@ _KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 
 # A step size at which a chain has leapt to where rounding error gives a false peak. It starts again.
 _STUCK = 1e-4
 _WARMUP_WITH_SCORES = 300
+# With this many parameters, the usual target gives steps just too short for 7 to cross the posterior, and so 15.
+_MANY, _ACCEPTANCE_OF_MANY = 100, 0.7
 _SAMPLE_STATS = {
     "lp__": "lp",
     "accept_stat__": "acceptance_rate",
@@ -61,12 +64,18 @@ def sample(request: Request) -> Draws:
             model = compiled(binding.source, settings.progress)
         for number, attempt in enumerate(ATTEMPTS, 1):
             warmup = max(attempt.warmup, _WARMUP_WITH_SCORES * any(binding.scores.values()))
+            if number == 1 and len(metric) > _MANY and not any(binding.scores.values()):
+                attempt = replace(attempt, acceptance=_ACCEPTANCE_OF_MANY)
             attempt = replace(attempt, warmup=warmup if settings.tune is None else settings.tune)
-            before = timer.seconds["sample"]
+            before, extended = timer.seconds["sample"], False
             sampled, stats = _run(model, binding, request, attempt, starts, metric)
-            with timer.stage("collect"):
-                stated = request.signs.align(binding.coordinates.expand(sampled).stated)
-                diagnostics = request.diagnose(stated, int(stats["diverging"].sum()))
+            draws = _collect(request, binding, sampled, stats)
+            if number == 1 and _is_nearly_there(request, binding, draws):
+                with timer.stage("warm-up"):
+                    starts, metric = _adapt(binding, sampled, starts, metric)
+                sampled, stats = _extend(model, binding, request, attempt, starts, metric, sampled, stats)
+                draws, extended = _collect(request, binding, sampled, stats), True
+            diagnostics = draws.diagnostics
             hopeful = settings.can_converge or diagnostics.divergences
             if not diagnostics.problems or not hopeful or number == len(ATTEMPTS):
                 break
@@ -78,7 +87,45 @@ def sample(request: Request) -> Draws:
                     starts[moving] = ends
     method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
     method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
-    return Draws(stated, diagnostics, method, stats, sampled)
+    return replace(draws, method=method + ", lengthened by half" * extended)
+
+
+def _collect(request: Request, binding: Binding, sampled: Array, stats: dict[str, Array]) -> Draws:
+    with request.timer.stage("collect"):
+        stated = request.signs.align(binding.coordinates.expand(sampled).stated)
+        return Draws(stated, request.diagnose(stated, int(stats["diverging"].sum())), "", stats, sampled)
+
+
+def _is_nearly_there(request: Request, binding: Binding, draws: Draws) -> bool:
+    found = draws.diagnostics
+    if (
+        not found.problems
+        or found.divergences
+        or not request.settings.can_converge
+        or any(binding.scores.values())
+    ):
+        return False
+    return found.max_rhat < 1.02 and min(found.min_ess_bulk, found.min_ess_tail) > 0.6 * MIN_ESS
+
+
+def _extend(
+    model: cmdstanpy.CmdStanModel,
+    binding: Binding,
+    request: Request,
+    attempt: Attempt,
+    starts: Array,
+    metric: Array,
+    sampled: Array,
+    stats: dict[str, Array],
+) -> tuple[Array, dict[str, Array]]:
+    """Goes on for half as long again, and keeps evenly spaced draws of both runs."""
+    count = request.settings.draws
+    longer = replace(request, settings=request.settings.lengthened(max(count // 2, 4)))
+    more, more_stats = _run(model, binding, longer, attempt, starts, metric)
+    kept = np.linspace(0, count + more.shape[1] - 1, count).round().astype(int)
+    joined = {name: np.hstack([stat, more_stats[name]])[:, kept] for name, stat in stats.items()}
+    joined["diverging"][:, -more.shape[1] :] = more_stats["diverging"]  # so that thinning hides none
+    return np.hstack([sampled, more])[:, kept], joined
 
 
 def _shared_binding(request: Request) -> Binding:

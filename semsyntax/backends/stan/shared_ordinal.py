@@ -43,7 +43,7 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
         for part in block.parts
         if not plan.prior_only
     ]
-    by_part = [ordinal.part_data(*found, plan.nodes) for found in parts]
+    by_part = [ordinal.part_data(*found, plan.nodes, shared=True) for found in parts]
     scores = ends(ordinal.score_count(*found) for found in parts)
     arrays: Arrays = {"scores_end": scores}
     for name in _ARRAYS:
