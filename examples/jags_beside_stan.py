@@ -1,6 +1,6 @@
 """JAGS beside Stan, on the democracy model and on a dual change score model.
 
-Usage: jags_beside_stan.py [--max-iterations 1000] [--out FOLDER]
+Usage: jags_beside_stan.py [--models democracy dual_change] [--max-iterations 1000] [--out FOLDER]
 """
 
 import argparse
@@ -11,12 +11,14 @@ import semsyntax as ss
 HERE = Path(__file__).parent
 
 parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--models", nargs="+", default=["democracy", "dual_change"])
 parser.add_argument("--max-iterations", type=int, default=1000, help="of JAGS on the change score model")
 parser.add_argument("--out", type=Path, default=HERE / "figures")
 options = parser.parse_args()
 options.out.mkdir(parents=True, exist_ok=True)
 
-for name, cap in (("democracy", None), ("dual_change", options.max_iterations)):
+for name in options.models:
+    cap = options.max_iterations if name == "dual_change" else None
     model = ss.Model(
         (HERE / "models" / f"{name}.lav").read_text(encoding="utf-8"), HERE / "data" / f"{name}.csv"
     )

@@ -2,12 +2,14 @@
 
 from importlib.metadata import version
 
+from semsyntax import datasets
 from semsyntax.backend_comparison import compare_backends
 from semsyntax.correlations import polychoric
+from semsyntax.data.files import read_data
 from semsyntax.errors import ConvergenceWarning, ModelSyntaxError, SemError
-from semsyntax.fit import Fit
+from semsyntax.fit import Fit, load
 from semsyntax.model import Model, cfa, growth, sem
-from semsyntax.model_comparison import bayes_factor, compare
+from semsyntax.model_comparison import bayes_factor, compare, plot_comparison
 
 __version__ = version("semsyntax")
 __all__ = [
@@ -20,7 +22,11 @@ __all__ = [
     "cfa",
     "compare",
     "compare_backends",
+    "datasets",
     "growth",
+    "load",
+    "plot_comparison",
     "polychoric",
+    "read_data",
     "sem",
 ]

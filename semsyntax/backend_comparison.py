@@ -73,10 +73,10 @@ class BackendComparison:
 
     def plot(self) -> Any:
         """A Matplotlib figure: each difference in Monte Carlo errors, and each back end's ESS a second."""
-        from matplotlib.figure import Figure  # slow to import
+        from semsyntax.pictures.figures import NotebookFigure  # slow to import
 
         table, at = self.table, np.arange(len(self.table))
-        figure = Figure(figsize=(9, min(1.8 + 0.19 * len(table), 60)), layout="constrained")
+        figure = NotebookFigure(figsize=(9, min(1.8 + 0.19 * len(table), 60)), layout="constrained")
         left, right = figure.subplots(1, 2, sharey=True)
         left.axvspan(-self._limit, self._limit, color="0.93")
         left.plot(table.mean_z, at, "o", color="black", markersize=4, label="mean")
@@ -92,6 +92,14 @@ class BackendComparison:
         return figure
 
     def __repr__(self) -> str:
+        timing, shown = self._shown()
+        return f"{self.verdict}\n\nSeconds:\n{timing.to_string()}\n\n{shown.to_string()}"
+
+    def _repr_html_(self) -> str:
+        timing, shown = (table.to_html(border=0) for table in self._shown())
+        return f"<p><strong>{html.escape(self.verdict)}</strong></p><p>Seconds:</p>{timing}{shown}"
+
+    def _shown(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         digits = {
             column: 0 if column.endswith("ess") else 1 if column.endswith(("_z", "second")) else 3
             for column in self.table
@@ -103,10 +111,7 @@ class BackendComparison:
             .iloc[:, 4:]
             .rename(columns=lambda name: name.replace("_per_second", "/s"))
         )
-        return f"{self.verdict}\n\nSeconds:\n{timing.to_string()}\n\n{shown.to_string()}"
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
+        return timing, shown
 
     @property
     def _distance(self) -> pd.Series:

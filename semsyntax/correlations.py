@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Indices
-from semsyntax.data.frames import Data, read_frame
+from semsyntax.data.frames import Data, column_named, read_frame
 from semsyntax.errors import SemError
 from semsyntax.fit import Fit
 from semsyntax.model import Model, split_options
@@ -26,8 +26,12 @@ def polychoric(data: Data | None = None, *, table: Any = None, **options: Any) -
     if (data is None) == (table is None):
         raise SemError("polychoric takes either data or table=.")
     of_model, of_fit = split_options(options)
-    frame, counts = (read_frame(data), None) if data is not None else _cells(table)
+    frame, counts = (
+        (read_frame(data, of_model.pop("missing_codes", None)), None) if data is not None else _cells(table)
+    )
     # A model can only name columns whose names are words.
+    for name in frame.attrs.get("unclear", ()):
+        column_named(frame, name, "polychoric")
     frame = frame.rename(columns=lambda name: name if name == of_model.get("group") else _word(name))
     names = [name for name in frame.columns if name != of_model.get("group")]
     if len(names) < 2:

@@ -1,10 +1,12 @@
 """Fitting a plan, and the object that holds the result."""
 
+import platform
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
+from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +14,9 @@ import pandas as pd
 from semsyntax import backends
 from semsyntax.analysis.integration import METHODS
 from semsyntax.backends.request import Draws, Settings, Timer, check_count
-from semsyntax.data.dataset import Dataset
+from semsyntax.backends.stan.text import same_likelihood
 from semsyntax.data.frames import Data
 from semsyntax.errors import ConvergenceWarning, SemError
-from semsyntax.plan.parts import Plan
 from semsyntax.posterior import level_scores
 from semsyntax.posterior.assessment import Assessment
 from semsyntax.posterior.batches import Estimate
@@ -29,9 +30,19 @@ from semsyntax.posterior.predictive import predictive_check, predictive_data
 from semsyntax.posterior.scores import plausible_values, predict, scores
 from semsyntax.posterior.sensitivity import prior_sensitivity
 from semsyntax.posterior.tree import to_tree
-from semsyntax.report.summary import Summary, summarize, verdict
+from semsyntax.report.document import Summary
+from semsyntax.report.page import page
+from semsyntax.report.priors import prior_table
+from semsyntax.report.summary import summarize, verdict
 from semsyntax.sampling import sample
-from semsyntax.table.rows import ParameterTable
+from semsyntax.specification import Specification
+from semsyntax.storage import netcdf
+from semsyntax.storage.netcdf import Run
+from semsyntax.table.options import strings
+from semsyntax.writing import FilePath, write_file
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure  # slow to import
 
 
 class Fit:
@@ -45,16 +56,14 @@ class Fit:
         timing: seconds by stage: prepare, compile, warm-up, sample, collect.
     """
 
-    def __init__(
-        self, posterior: Posterior, draws: Draws, backend: str, seed: int, timing: dict[str, float]
-    ) -> None:
-        self._posterior, self._draws = posterior, draws
-        self._assessment = Assessment(posterior, seed)
-        self.backend = backend
-        self.random_seed = seed
+    def __init__(self, given: Specification, posterior: Posterior, draws: Draws, run: Run) -> None:
+        self._given, self._posterior, self._draws, self._run = given, posterior, draws, run
+        self._assessment = Assessment(posterior, run.seed)
+        self.backend = run.backend
+        self.random_seed = run.seed
         self.diagnostics = draws.diagnostics
         self.converged = not draws.diagnostics.problems
-        self.timing = timing
+        self.timing = run.timing
 
     def estimates(
         self, standardized: bool = False, prob: float = 0.95, parameterization: str = "theta"
@@ -66,7 +75,8 @@ class Fit:
         """
         if parameterization not in ("theta", "delta"):
             raise SemError(f"parameterization must be 'theta' or 'delta', not {parameterization!r}.")
-        return self._posterior.estimates(standardized, prob, parameterization == "delta")
+        table = self._posterior.estimates(standardized, prob, parameterization == "delta")
+        return table.assign(prior="") if self._run.program else table
 
     def r_squared(self) -> pd.Series:
         """The share of each outcome's and indicator's variance that its predictors explain."""
@@ -84,7 +94,8 @@ class Fit:
             facts["Likelihood"] = "; ".join(
                 dict.fromkeys(METHODS[plan.method_for(block)] for block in plan.blocks)
             )
-        return summarize(self._posterior, facts, self._assessment.conflicts, prob)
+        edited = bool(self._run.program)
+        return summarize(self._posterior, facts, () if edited else self._assessment.conflicts, prob, edited)
 
     def criteria(self, likelihood: str = "marginal") -> pd.DataFrame:
         """DIC with Spiegelhalter's and with Plummer's penalty, WAIC and PSIS-LOO, on the deviance scale.
@@ -108,6 +119,7 @@ class Fit:
 
     def log_marginal_likelihood(self) -> Estimate:
         """By bridge sampling, with `value` and `mcse`. It depends on the priors' widths."""
+        self._require_priors()
         return assessment_of(self).evidence
 
     def fit_indices(self, prob: float = 0.95) -> pd.DataFrame:
@@ -143,6 +155,7 @@ class Fit:
 
     def prior_sensitivity(self) -> pd.DataFrame:
         """By parameter: sensitivity to power-scaling the priors and the likelihood, and any conflict."""
+        self._require_priors()
         self._assessment.require_exact("Sensitivities")
         return prior_sensitivity(self._posterior, assessment_of(self).linearization)
 
@@ -167,6 +180,7 @@ class Fit:
 
         A two-level model also has cluster effects, as `name.l2`; `level=2` gives a row for each cluster.
         """
+        self._require_likelihood()
         if level not in ((1, 2) if self._posterior.plan.levels else (1,)):
             raise SemError(f"The model has no level {level!r}.")
         if self._posterior.plan.levels:
@@ -187,6 +201,7 @@ class Fit:
         regressions; if there are no regressions, each variable in turn. An ordinal outcome has a
         probability for each category, as `name=category`.
         """
+        self._require_likelihood()
         work = level_scores.predict if self._posterior.plan.levels else predict
         return work(self._posterior, data, outcomes, self._assessment.rng("predict"))
 
@@ -214,40 +229,113 @@ class Fit:
             self._posterior, discrepancy, draws, prob, self._rng("check", draws, random_seed)
         )
 
+    def plot_paths(self, standardized: bool = False) -> "Figure":
+        """A path diagram with the posterior means. Its `savefig` writes SVG, PDF or PNG."""
+        from semsyntax.pictures.paths import path_diagram
+
+        means = [float(draws.mean()) for draws in self._posterior.quantities(standardized)]
+        return path_diagram(self._posterior.table, means, "NOT converged" * (not self.converged))
+
+    def plot_residuals(self) -> "Figure":
+        """`residuals()` as a map for each group and level."""
+        from semsyntax.pictures import checks
+
+        return checks.residuals(self.residuals(), self._posterior.plan)
+
+    def plot_predictive(self, variables: str | Sequence[str] | None = None) -> "Figure":
+        """Each outcome's distribution in the data and in simulated data sets."""
+        from semsyntax.pictures import checks
+
+        return checks.predictive(self._posterior, strings("variables", variables), self._rng("plot", 1, None))
+
+    def plot_priors(self, terms: str | Sequence[str] | None = None) -> "Figure":
+        """The prior beside the posterior of every parameter, or of these terms or labels."""
+        from semsyntax.pictures import checks
+
+        self._require_priors()
+        return checks.priors(self._posterior, strings("terms", terms))
+
+    def save(self, path: FilePath) -> None:
+        """Writes one NetCDF file, whole or not at all, for `load`. It holds the model's data too."""
+        netcdf.write(path, self._given, self._posterior, self._draws, self._run)
+
+    def report(self, path: FilePath) -> None:
+        """Writes one self-contained page: diagram, estimates, diagnostics, fit, priors, code and seed."""
+        plan = self._posterior.plan
+
+        def priors() -> pd.DataFrame:
+            self._require_priors()
+            return prior_table(plan)
+
+        text = page(
+            {"Fit indices": self.fit_indices, "Information criteria": self.criteria, "Priors": priors},
+            lambda: self.plot_paths(standardized=True),
+            summary=self.summary(),
+            converged=self.converged,
+            syntax=self._given.text.strip("\n"),
+            code=self._run.program or backends.program(self.backend, plan),
+            provenance={"Seed": self.random_seed, **self._run.versions},
+        )
+        write_file(path, text)
+
     @cached_property
     def idata(self) -> Any:
         """An ArviZ DataTree: posterior, sample_stats, the marginal log_likelihood and observed_data."""
-        return to_tree(self._posterior, self._draws.sample_stats)
+        return to_tree(self._posterior, self._draws.sample_stats, self._run.same_likelihood)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
         return f"<Fit on {backends.BACKENDS[self.backend]}, {state}: see .summary() and .estimates()>"
 
+    def _require_priors(self) -> None:
+        if self._run.program:
+            raise SemError("This needs the priors, and those of an edited program are not known.")
+
+    def _require_likelihood(self) -> None:
+        if not self._run.same_likelihood:
+            raise SemError("This needs the likelihood, and the edited program changes more than the priors.")
+
     def _rng(self, purpose: str, draws: int, seed: int | None) -> np.random.Generator:
         """By default from the fit's seed."""
+        self._require_likelihood()
         check_count("draws", draws, 1)
         check_count("random_seed", 0 if seed is None else seed, 0)
         return self._assessment.rng(purpose, seed)
 
 
+def load(path: FilePath) -> Fit:
+    """A fit that `Fit.save` wrote, with every method. Needs no Stan or JAGS."""
+    return Fit(*netcdf.read(path))
+
+
 def assessment_of(fit: Fit) -> Assessment:
     if fit._posterior.plan.prior_only:
         raise SemError("This needs a posterior, and the fit was made with prior_only=True.")
+    fit._require_likelihood()
     return fit._assessment
 
 
-def fit_plan(
-    plan: Plan,
-    table: ParameterTable,
-    dataset: Dataset,
-    backend: str,
-    settings: Settings,
-    seed: int,
-    timer: Timer,
+def fit_model(
+    given: Specification, backend: str, settings: Settings, seed: int, prior_only: bool, method: str | None
 ) -> Fit:
+    timer = Timer()
+    with timer.stage("prepare"):
+        plan, dataset = given.for_fitting(prior_only, method)
     plan, draws = sample(plan, backend, settings, np.random.default_rng(seed), timer)
     if draws.diagnostics.problems:
         package = str(Path(__file__).parent)
         warnings.warn(verdict(draws.diagnostics), ConvergenceWarning, skip_file_prefixes=(package,))
-    posterior = Posterior(plan, table, dataset, draws.stated, draws.diagnostics)
-    return Fit(posterior, draws, backend, seed, timer.seconds)
+    posterior = Posterior(plan, given.table, dataset, draws.stated, draws.diagnostics)
+    same = not settings.program or same_likelihood(settings.program, backends.program("stan", plan))
+    return Fit(
+        given,
+        posterior,
+        draws,
+        Run(backend, int(seed), timer.seconds, _versions(backend), settings.program, same),
+    )
+
+
+@cache
+def _versions(backend: str) -> dict[str, str]:
+    packages = ("semsyntax", "numpy", "pandas", "cmdstanpy" if backend == "stan" else "pyjags")
+    return {"Python": platform.python_version()} | {name: version(name) for name in packages}

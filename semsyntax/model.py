@@ -1,25 +1,33 @@
 """The entry points: Model, and cfa(), sem() and growth()."""
 
+import html
 import inspect
 import os
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from semsyntax import backends
 from semsyntax.analysis.structure import ModelStructure
 from semsyntax.backends.request import Settings, Timer, check_count
+from semsyntax.data.files import read_text
 from semsyntax.data.frames import Data
 from semsyntax.errors import SemError, suggestion
-from semsyntax.fit import Fit, fit_plan
+from semsyntax.fit import Fit, fit_model
 from semsyntax.plan.parts import Plan
 from semsyntax.priors.choice import PriorChoice, PriorOption
 from semsyntax.report.priors import prior_table
+from semsyntax.sampling import prepare
 from semsyntax.specification import DataOptions, specify
 from semsyntax.table.options import TableOptions, equal_sets, small_sd, strings, wiggle_sds
+from semsyntax.writing import FilePath, as_path, write_folder
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure  # slow to import
 
 type Strings = str | Sequence[str] | None
 
@@ -29,7 +37,7 @@ class Model:
 
     Args:
         syntax: the model.
-        data: a DataFrame or a CSV file's path. Missing values are handled by full information. Without
+        data: a DataFrame or a file's path. Missing values are handled by full information. Without
             data or sample_cov there is a table and code, but no posterior.
         kind: "cfa", "sem" or "growth": the defaults of lavaan's function of that name.
         std_lv: scale each factor by fixing its (residual) variance to 1, not its first loading.
@@ -53,6 +61,7 @@ class Model:
         method: for ordinal variables: "table", "quadrature", "factors" or "responses", all exact, of
             which the analyzer picks the first that applies; or "pairwise", which is approximate.
         cluster: the cluster column of a two-level model.
+        missing_codes: values that stand for missing, such as -999 or [-9, "refused"]; or a dict by column.
     """
 
     def __init__(
@@ -79,6 +88,7 @@ class Model:
         ordered: bool | Strings | Mapping[str, int] = None,
         method: str | None = None,
         cluster: str | None = None,
+        missing_codes: Any = None,
         **others: object,
     ) -> None:
         _refuse(others, _keywords(Model))
@@ -95,7 +105,9 @@ class Model:
             cross_loadings=small_sd("cross_loadings", cross_loadings),
             residual_correlations=small_sd("residual_correlations", residual_correlations),
         )
-        given = DataOptions(data, group, groups, ordered, cluster, sample_cov, sample_mean, sample_nobs)
+        given = DataOptions(
+            data, group, groups, ordered, cluster, missing_codes, sample_cov, sample_mean, sample_nobs
+        )
         self._specification = specify(syntax, given, options, PriorChoice.from_option(priors), method or "")
 
     @property
@@ -139,6 +151,7 @@ class Model:
         method: str | None = None,
         specialize: bool = False,
         max_iterations: int | None = None,
+        program: str | os.PathLike[str] | None = None,
         **others: object,
     ) -> Fit:
         """Samples the posterior, and warns with ConvergenceWarning if that fails.
@@ -156,21 +169,53 @@ class Model:
             specialize: run exactly the text of code(backend). Otherwise Stan runs its precompiled shared
                 program, and JAGS may sample small residuals in a form that mixes faster.
             max_iterations: where each JAGS chain stops if it has not converged; 200,000 by default.
+            program: an edited copy of code("stan") to run, as text or as the path of a .stan file.
         """
         _refuse(others, _keywords(Model.fit))
         backends.check_backend(backend)
         if prior_only not in (True, False):
             raise SemError(f"prior_only must be True or False, not {prior_only!r}.")
+        edited = "" if program is None else _program_text(program)
+        if edited and (backend != "stan" or (method or self._specification.method) == "pairwise"):
+            raise SemError("program is for Stan, with an exact method.")
         cores = _available_cores() if cores is None else cores
-        settings = Settings(draws, tune, chains, cores, progress, specialize, max_iterations)
+        settings = Settings(
+            draws, tune, chains, cores, progress, specialize or bool(edited), max_iterations, edited
+        )
         seed = secrets.randbelow(2**31) if random_seed is None else random_seed
         check_count("random_seed", seed, 0)
-        timer = Timer()
-        with timer.stage("prepare"):
-            plan, dataset = self._specification.for_fitting(prior_only, method)
-        return fit_plan(plan, self._specification.table, dataset, backend, settings, seed, timer)
+        return fit_model(self._specification, backend, settings, seed, prior_only, method)
+
+    def export(self, folder: FilePath, backend: str = "stan", overwrite: bool = False) -> None:
+        """Writes the program, its data and starting values, to be run by plain CmdStan or JAGS.
+
+        A file that is there with other contents, such as an edit, is replaced only under `overwrite`.
+        """
+        backends.check_backend(backend)
+        if self._specification.dataset is None or self._plan.method == "pairwise":
+            raise SemError("export needs data, and an exact method. code() gives the program alone.")
+        settings = Settings(1000, None, 4, 1, progress=False, specialize=True, max_iterations=None)
+        request = prepare(self._plan, backend, settings, np.random.default_rng(1), Timer())
+        write_folder(folder, backends.files(backend, request), overwrite)
+
+    def plot_paths(self) -> "Figure":
+        """A path diagram with the labels and the fixed values."""
+        from semsyntax.pictures.paths import path_diagram
+
+        return path_diagram(self._specification.table)
+
+    def _repr_html_(self) -> str:
+        title, priors = self._described()
+        body = html.escape(priors) if isinstance(priors, str) else priors.to_html(index=False, border=0)
+        return (
+            f"<p><strong>{html.escape(title)}</strong></p><pre>{html.escape(self.syntax.strip())}</pre>{body}"
+        )
 
     def __repr__(self) -> str:
+        title, priors = self._described()
+        return f"{title}\n{priors if isinstance(priors, str) else priors.to_string(index=False)}"
+
+    def _described(self) -> tuple[str, pd.DataFrame | str]:
         roles, dataset = self._specification.table.roles, self._specification.dataset
         observed, latent = (
             {name for own in roles for name in getattr(own, kind)} for kind in ("observed", "latent")
@@ -189,9 +234,9 @@ class Model:
             "source",
         ]
         try:
-            return f"{title}\n{self.priors[columns].to_string(index=False)}"
+            return title, self.priors[columns]
         except SemError as error:
-            return f"{title}\n{error}"
+            return title, str(error)
 
     @property
     def _plan(self) -> Plan:
@@ -225,6 +270,15 @@ def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str,
     of_fit = {name: left.pop(name) for name in _keywords(Model.fit) if name in left}
     _refuse(left, {*_keywords(Model), *_keywords(Model.fit)} - {"kind"})
     return of_model, of_fit
+
+
+def _program_text(program: object) -> str:
+    if isinstance(program, str) and "{" in program:
+        return program
+    try:
+        return read_text(as_path(program)) or "// empty"
+    except SemError as error:
+        raise SemError(f"Cannot read the program {program!r}: {error}") from None
 
 
 def _keywords(function: Any) -> list[str]:

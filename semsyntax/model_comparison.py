@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,13 @@ def compare(fits: Mapping[str, Fit], criterion: str = "looic", likelihood: str =
     ]
     first = ["value", "difference", "difference_se", "within_noise", "weight", "penalty", "se", "mcse"]
     return table[[*first, "criterion", "likelihood", "note"]]
+
+
+def plot_comparison(table: pd.DataFrame) -> Any:
+    """A Matplotlib figure of what `compare` returns: each difference from the best, with its error."""
+    from semsyntax.pictures.checks import comparison  # slow to import
+
+    return comparison(table)
 
 
 def bayes_factor(first: Fit, second: Fit) -> Estimate:

@@ -1,4 +1,4 @@
-"""Finds the grammar and the templates."""
+"""Finds the grammar, the templates and the data sets."""
 
 from functools import cache
 from pathlib import Path
@@ -7,7 +7,7 @@ import jinja2
 
 
 def resource(folder: str) -> Path:
-    """A wheel holds `grammar` and `templates` inside the package; a checkout holds them beside it."""
+    """A wheel holds these folders inside the package; a checkout holds them beside it."""
     package = Path(__file__).parent
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
@@ -17,6 +17,7 @@ def _environment() -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader(resource("templates")),
         undefined=jinja2.StrictUndefined,
+        autoescape=jinja2.select_autoescape(["html.j2"]),
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,

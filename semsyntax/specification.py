@@ -14,7 +14,7 @@ from semsyntax.analysis.integration import METHODS
 from semsyntax.arrays import Indices
 from semsyntax.data.clusters import split_levels
 from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, split_cases
-from semsyntax.data.frames import Data, column_named, read_frame
+from semsyntax.data.frames import Data, column_named, labelled_column, read_frame
 from semsyntax.data.moments import moment_groups, read_moments
 from semsyntax.data.ordinal import Categories, categories_of
 from semsyntax.data.sample import Sample
@@ -39,9 +39,10 @@ class DataOptions:
     groups: Any
     ordered: Any
     cluster: Any
-    sample_cov: Any
-    sample_mean: Any
-    sample_nobs: Any
+    missing_codes: Any
+    sample_cov: Any = None
+    sample_mean: Any = None
+    sample_nobs: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,12 @@ class Specification:
     table: ParameterTable
     dataset: Dataset | None
     priors: PriorChoice
-    method: str = ""
+    method: str
+    # From which `specify` makes all this again. The source has only the columns that are used.
+    text: str
+    options: TableOptions
+    source: DataOptions
+    counts: Indices | None = None
 
     @cached_property
     def equations(self) -> Equations:
@@ -68,7 +74,7 @@ class Specification:
         size = int(counts.sum())
         samples = (replace(self.dataset.samples[0], size=size, counts=counts),)
         dataset = replace(self.dataset, samples=samples, index=pd.RangeIndex(size), rows=(np.arange(size),))
-        return replace(self, dataset=dataset)
+        return replace(self, dataset=dataset, counts=counts)
 
     def for_fitting(self, prior_only: bool, method: str | None) -> tuple[Plan, Dataset]:
         plan = self.plan if method is None else _with_method(self.plan, method)
@@ -101,10 +107,12 @@ def specify(
     syntax, wanted = read_model(text), read_labels(given.groups)
     moments = given.sample_cov, given.sample_mean, given.sample_nobs
     has_moments = any(moment is not None for moment in moments)
-    frame = None if given.data is None else read_frame(given.data)
+    frame = None if given.data is None else read_frame(given.data, given.missing_codes)
     if frame is not None and has_moments:
         raise SemError("Give either data or sample_cov, sample_mean and sample_nobs, not both.")
     if frame is not None:
+        for name in given.missing_codes if isinstance(given.missing_codes, Mapping) else ():
+            column_named(frame, name, "missing_codes")
         grouping = find_groups(frame, given.group, wanted)
     else:
         grouping = moment_groups(given.sample_cov, wanted)
@@ -131,7 +139,41 @@ def specify(
         dataset = split_cases(frame, grouping, observed, table.mentions, categories)
     elif has_moments:
         dataset = read_moments(*moments, grouping, observed)
-    return Specification(table, dataset, priors, method)
+    kept = None if frame is None else _used_columns(frame, given, observed, categories)
+    codes = _plain_codes(given.missing_codes, () if kept is None else kept.columns)
+    source = DataOptions(
+        kept,
+        given.group,
+        grouping.labels or None,
+        {n: int(c) for n, c in counts.items() if any(n in own for own in observed)} or False,
+        given.cluster,
+        codes,
+    )
+    return Specification(
+        table, dataset and replace(dataset, missing_codes=codes), priors, method, text, options, source
+    )
+
+
+def _used_columns(
+    frame: pd.DataFrame, given: DataOptions, observed: list[tuple[str, ...]], categories: Categories
+) -> pd.DataFrame:
+    present = set(map(str, frame.columns))
+    names = [
+        part for own in observed for name in own for part in ([name] if name in present else name.split(":"))
+    ]
+    names += [given.group, given.cluster]
+    read = dict.fromkeys(filter(None, names), column_named) | dict.fromkeys(
+        filter(None, [given.group, *categories]), labelled_column
+    )
+    return pd.DataFrame(
+        {name: column(frame, name, "").array for name, column in read.items()}, frame.index, copy=True
+    )
+
+
+def _plain_codes(codes: Any, columns: Any) -> Any:
+    if isinstance(codes, Mapping):
+        return {name: _plain_codes(own, ()) for name, own in codes.items() if name in columns}
+    return list(codes) if isinstance(codes, tuple | set | np.ndarray) else codes
 
 
 def _with_method(plan: Plan, method: str) -> Plan:
@@ -166,9 +208,10 @@ def _categories(
     categories = {}
     if frame is not None:
         names += [str(name) for name, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)]
+        names += frame.attrs.get("ordinal", []) if ordered is None else []
         names += [term.lhs for section in syntax.sections for term in section.terms if term.op == "|"]
         present = (name for name in names if name in outcomes and name in frame)
-        categories = {name: categories_of(name, column_named(frame, name, "ordered")) for name in present}
+        categories = {name: categories_of(name, labelled_column(frame, name, "ordered")) for name in present}
         for name, own in categories.items():
             if counts.setdefault(name, len(own)) != len(own):
                 raise SemError(

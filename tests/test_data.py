@@ -30,7 +30,7 @@ def test_a_misspelled_name_gets_its_place_and_the_nearest_columns():
         (lambda d: d.rename(columns={"x4": "x1"}), "2 columns named 'x1'"),
         (lambda d: d[:3], "more cases"),
         (lambda d: d[:0], "no rows"),
-        (lambda d: d.to_numpy(), "DataFrame or a CSV"),
+        (lambda d: d.to_numpy(), "DataFrame or a file"),
         (lambda d: "absent.csv", "Cannot read 'absent.csv'"),
     ],
 )
@@ -57,8 +57,12 @@ def test_a_file_as_a_spreadsheet_saves_it(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("x1;x2;x3\n1;2;3\n", "other than commas"),
-        ("x1,x2,x3\n1,2,3,4\n", "more comma-separated fields"),
+        ("x1;x2;x3\n1,5;2.345;3\n", "'x2' holds '2.345'.*thousands"),
+        ("x1\tx2\tx3\n1,500\t2\t3\n", "'x1' holds '1,500'.*thousands"),
+        ("x1,x2,x3\n1,2,3\n1,2,3,4\n4,5,6\n", "Line 3 has 4 fields"),
+        ("x1,x2,x3\n1,2,3\n\n1,2\n", "Line 4 has 2 fields"),
+        ("x1;x2;x3\n1,5;2;3\n2,5;3;3\nten;2;1\n", r"'x1' holds 'ten' at index 2 \(row 3"),
+        ("\n \n", "empty"),
         ("x1,x2,x3,x1\n1,2,3,4\n", "2 columns named"),
     ],
 )

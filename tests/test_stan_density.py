@@ -12,6 +12,7 @@ import pytest
 import semsyntax as ss
 from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal, shared_two_level
 from semsyntax.backends.stan.build import compiled
+from semsyntax.backends.stan.text import same_likelihood
 from semsyntax.backends.stan.toolchain import find_toolchain
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.guess import first_guess
@@ -97,9 +98,40 @@ def test_specialized_program():
     np.testing.assert_allclose(stan_density(binding, free), density(free), rtol=0, atol=1e-8)
 
 
-def test_specialize_runs_the_printed_program():
-    model = cases.ordinal("mixed_table")
-    cases.assert_same_posterior(model.fit(specialize=True, random_seed=1), model.fit(random_seed=2))
+def test_printed_edited_and_exported_programs(tmp_path):
+    """One compile serves all three: the edit is the program that other priors give."""
+    model = cases.ordinal("mixed_table", n=60, priors={"regression": "normal(0, 0.2)"})
+    shared = model.fit(random_seed=2)
+    cases.assert_same_posterior(model.fit(specialize=True, random_seed=1), shared)
+
+    edited = cases.ordinal("mixed_table", n=60).fit(program=model.code("stan"), tune=300, random_seed=1)
+    cases.assert_same_posterior(edited, shared, standardized=True)
+    assert edited.criteria().value["looic"] == pytest.approx(shared.criteria().value["looic"], abs=1)
+    with pytest.raises(ss.SemError, match="priors"):
+        edited.log_marginal_likelihood()
+    with pytest.raises(ss.SemError, match="must keep slope_a_x"):
+        model.fit(program=model.code("stan").replace("slope_a_x", "b"))
+
+    model.export(tmp_path)
+    program = compiled((tmp_path / "model.stan").read_text(encoding="utf-8"), progress=False).exe_file
+    command = (
+        "sample num_chains=4 num_warmup=200 num_samples=200 data file=data.json init=init.json random seed=1"
+    )
+    subprocess.run([program, *command.split()], cwd=tmp_path, check=True, capture_output=True)
+    draws = pd.concat(pd.read_csv(path, comment="#") for path in tmp_path.glob("output_*.csv")).slope_a_x
+    expected = cases.by_term(shared.estimates()).loc["a~x"]
+    assert len(draws) == 800 and abs(draws.mean() - expected["mean"]) < 4.5 * expected.sd / np.sqrt(300)
+    (tmp_path / "model.stan").write_text("// mine")
+    with pytest.raises(ss.SemError, match="other contents"):
+        model.export(tmp_path)
+
+
+def test_an_edit_of_the_likelihood_is_told_from_one_of_the_priors():
+    code = cases.small("regression").code("stan")
+    assert same_likelihood(code, code.replace("  // Priors\n", "  slope_a_x ~ normal(0, 1);  // mine\n"))
+    assert not same_likelihood(
+        code, code.replace("target += log_likelihood(", "target += 2 * log_likelihood(")
+    )
 
 
 @pytest.mark.parametrize("name", cases.ORDINAL)

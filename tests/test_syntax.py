@@ -72,7 +72,6 @@ def test_mistakes(text, line, column, words):
     ("text", "name"),
     [
         ("y | t1\ny ~*~ NA*y", "scaling factor"),
-        ("level: 1\ny ~ x\nlevel: 2\nz ~ 1", "on both levels"),
         ("f =~ a + b\ny ~ f + x + f:x", "Products of latent variables"),
         ('efa("e")*f + efa("e")*g =~ a + b', "efa()"),
         ('y ~ rv("s")*x', "rv()"),

@@ -25,6 +25,7 @@ class Settings:
     progress: bool
     specialize: bool
     max_iterations: int | None
+    program: str = ""  # the user's edit of the specialized one
 
     def __post_init__(self) -> None:
         for name, least in (

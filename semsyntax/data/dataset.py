@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array, Indices
-from semsyntax.data.frames import column_named, numeric_columns
+from semsyntax.data.frames import labelled_column, numeric_columns
 from semsyntax.data.ordinal import Categories
 from semsyntax.data.sample import Sample, summarize, summarize_ordinal
 from semsyntax.errors import Place, SemError, listing, suggestion
@@ -27,7 +27,7 @@ class Grouping:
         """Each row's group, counted from 0; -1 if it is in none."""
         if self.column is None:
             return np.zeros(len(frame), dtype=int)
-        codes, found = pd.factorize(column_named(frame, self.column, "group"))
+        codes, found = pd.factorize(labelled_column(frame, self.column, "group"))
         position = {label: index for index, label in enumerate(self.labels)}
         return np.array([*(position.get(label_of(value), -1) for value in found), -1])[codes]
 
@@ -41,6 +41,7 @@ class Dataset:
     left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason
     has_means: bool = True
     categories: Categories = field(default_factory=dict)  # of the ordinal variables
+    missing_codes: Any = None  # as the option has them
     cluster: str | None = None  # the column
     clusters: tuple[pd.Index, ...] = ()  # by group, their labels
 
@@ -127,7 +128,7 @@ def find_groups(frame: pd.DataFrame, column: Any, wanted: tuple[str, ...]) -> Gr
         if wanted:
             raise SemError("With data, groups needs group=, the column that holds the labels.")
         return Grouping()
-    found = {label_of(value): value for value in column_named(frame, column, "group").dropna().unique()}
+    found = {label_of(value): value for value in labelled_column(frame, column, "group").dropna().unique()}
     found.pop("", None)
     for label in wanted:
         if label not in found:

@@ -32,7 +32,7 @@ def log_prior_mass(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
     """With its Monte Carlo error. The plan has plain coordinates."""
     from scipy import special  # slow to import
 
-    marginals = [_Marginal(parameter.prior) for parameter in plan.parameters]
+    marginals = [Marginal(parameter.prior) for parameter in plan.parameters]
     total, variance, cuts = sum(marginal.log_mass for marginal in marginals), 0.0, list(_inequalities(plan))
     involved = {k for cut in cuts for k in cut.parameters}
     waiting = []
@@ -71,7 +71,7 @@ def log_prior_mass(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
     return float(total), math.sqrt(variance)
 
 
-class _Marginal:
+class Marginal:
     """A prior on its own, within its bounds."""
 
     def __init__(self, prior: Prior) -> None:

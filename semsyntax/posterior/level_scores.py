@@ -123,7 +123,10 @@ def _groups(posterior: Posterior, data: Data | None) -> tuple[pd.Index, list[_Gr
             for own, rows, labels in zip(plan.levels, dataset.rows, dataset.clusters, strict=True)
         ]
     assert dataset.cluster is not None
-    frame, observed = read_frame(data), [block.structure.observed for block in plan.blocks]
+    frame, observed = (
+        read_frame(data, posterior.dataset.missing_codes),
+        [block.structure.observed for block in plan.blocks],
+    )
     nested = nest(
         frame, dataset.cluster, group_numbers(posterior, frame), observed, posterior.table.mentions, True
     )

@@ -63,7 +63,7 @@ def prediction_task(
     posterior: Posterior, data: Data, outcomes: str | Sequence[str] | None
 ) -> tuple[pd.DataFrame, dict[str, list[str]]]:
     """The data with every modelled column, and for each outcome, the columns that are hidden from it."""
-    frame, roles = read_frame(data), posterior.table.roles
+    frame, roles = read_frame(data, posterior.dataset.missing_codes), posterior.table.roles
     modelled = list(
         dict.fromkeys(name for own in roles for name in own.observed if name not in own.covariates)
     )
@@ -163,7 +163,7 @@ def _latent_names(posterior: Posterior) -> list[str]:
 
 def _cases(posterior: Posterior, data: Data | None) -> Cases:
     if data is not None:
-        return _new_cases(posterior, read_frame(data))
+        return _new_cases(posterior, read_frame(data, posterior.dataset.missing_codes))
     index = posterior.dataset.require_cases("Scores")
     return Cases(index, posterior.dataset.rows, [block.data.cases for block in posterior.plan.blocks])
 

@@ -17,7 +17,7 @@ MAX_LOG_LIKELIHOOD_VALUES = 250_000_000  # 2 GB
 _STAT_TYPES = {"diverging": bool, "tree_depth": int, "n_steps": int}
 
 
-def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array]) -> Any:
+def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array], with_likelihood: bool) -> Any:
     """One variable for each class of parameter, with lavaan's terms as its coordinates."""
     import arviz  # slow to import, and most fits never need it
 
@@ -48,7 +48,8 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array]) -> Any:
             coords["cluster"] = [
                 ": ".join(map(str, np.atleast_1d(own))) for own in posterior.dataset.cluster_index
             ]
-        groups["log_likelihood"] = _log_likelihood(posterior, len(coords.get("cluster", cases)))
+        if with_likelihood:
+            groups["log_likelihood"] = _log_likelihood(posterior, len(coords.get("cluster", cases)))
     dims = {name: [f"{name}_term"] for name in draws}
     dims |= {"y": ["cluster" if plan.levels else "case"], "data": ["case", "column"]}
     return arviz.from_dict({name: group for name, group in groups.items() if group}, coords=coords, dims=dims)

@@ -41,11 +41,12 @@ _CLASSES: dict[str, Class] = {
 class PriorChoice:
     by_class: Mapping[Class, Prior]
     source: str
+    option: PriorOption
 
     @classmethod
     def from_option(cls, option: PriorOption) -> "PriorChoice":
         if option is None or option == "blavaan":
-            return cls({} if option is None else _BLAVAAN, "blavaan")
+            return cls({} if option is None else _BLAVAAN, "blavaan", option)
         if not isinstance(option, Mapping):
             raise SemError(f"priors must be None, 'blavaan' or a dict by parameter class, not {option!r}.")
         by_class = {}
@@ -58,7 +59,7 @@ class PriorChoice:
             if _CLASSES[name] in by_class:
                 raise SemError(f"priors gives the class of {name!r} twice, under two names.")
             by_class[_CLASSES[name]] = read_prior(text, _CLASSES[name][0])
-        return cls(by_class, "user")
+        return cls(by_class, "user", dict(option))
 
     def choose(
         self, rows: Sequence[Row], latent: Collection[str], scales: Sequence[Scales]

@@ -8,7 +8,7 @@ from semsyntax.algebra.formula import leaves
 from semsyntax.plan.parts import Plan
 from semsyntax.priors.prior import Prior
 
-_QUANTITIES = {
+QUANTITIES = {
     "sd": "standard deviation",
     "var": "variance",
     "prec": "precision",
@@ -42,7 +42,7 @@ def prior_table(plan: Plan) -> pd.DataFrame:
         ]
         described = (
             parameter.prior_text,
-            _QUANTITIES[prior.quantity],
+            QUANTITIES[prior.quantity],
             parameter.source,
             "; ".join(filter(None, notes)),
         )

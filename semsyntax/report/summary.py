@@ -1,9 +1,7 @@
-"""The printed summary, laid out like lavaan's."""
+"""What a summary says, laid out like lavaan's."""
 
-import html
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from semsyntax.diagnostics import Diagnostics
 from semsyntax.errors import listing
 from semsyntax.posterior.effects import intraclass_correlations
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.report.document import Line, Section, Summary, Table
 
 _SECTIONS = {
     "=~": "Latent Variables",
@@ -28,67 +27,64 @@ _SECTIONS = {
 }
 
 
-@dataclass(frozen=True, repr=False)
-class Summary:
-    """Prints like lavaan's summary. `Fit.estimates()` has the same figures as a table."""
-
-    text: str
-
-    def __repr__(self) -> str:
-        return self.text
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self.text)}</pre>"
-
-
 def verdict(diagnostics: Diagnostics) -> str:
     return f"The sampler did NOT converge: {'; '.join(diagnostics.problems)}. Do not rely on these estimates."
 
 
-def summarize(posterior: Posterior, facts: dict[str, str], conflicts: Sequence[str], prob: float) -> Summary:
-    plan, diagnostics, dataset = posterior.plan, posterior.diagnostics, posterior.dataset
+def summarize(
+    posterior: Posterior, facts: dict[str, str], conflicts: Sequence[str], prob: float, edited: bool
+) -> Summary:
+    plan, diagnostics = posterior.plan, posterior.diagnostics
     table = posterior.estimates(standardized=False, prob=prob)
     table["std"] = [float(draws.mean()) for draws in posterior.quantities(standardized=True)]
-    table = table[[not cell.row.exo for cell in posterior.cells] + [True] * len(posterior.table.definitions)]
+    table["prior"] = "" if edited else table.prior
+    shown = table[[not cell.row.exo for cell in posterior.cells] + [True] * len(posterior.table.definitions)]
     facts = facts | _data_facts(posterior)
     facts |= {
         "Free parameters": str(len(plan.parameters)),
         "Largest R-hat": f"{diagnostics.max_rhat:.3f}",
         "Smallest ESS": f"{diagnostics.min_ess_bulk:,.0f} bulk, {diagnostics.min_ess_tail:,.0f} tail",
     }
-    lines = [verdict(diagnostics) if diagnostics.problems else "semsyntax: the sampler converged", ""]
+    notices = [verdict(diagnostics) if diagnostics.problems else "semsyntax: the sampler converged"]
     if plan.method == "pairwise" and not plan.prior_only:
-        lines += ["This posterior is approximate: it comes from the pairwise likelihood.", ""]
+        notices.append("This posterior is approximate: it comes from the pairwise likelihood.")
     if conflicts:
-        lines += ["These priors conflict with the data:", *(f"    {conflict}" for conflict in conflicts), ""]
+        notices.append("\n    ".join(["These priors conflict with the data:", *conflicts]))
     if plan.prior_only:
-        lines += ["These are draws from the PRIOR: the outcomes in the data were not used.", ""]
-    lines += [f"  {name:<16}  {fact}" for name, fact in facts.items()]
-    r_squared = posterior.r_squared()
+        notices.append("These are draws from the PRIOR: the outcomes in the data were not used.")
+    sections = [
+        *_block_sections(posterior, shown, prob),
+        Section((), _tables(shown[shown.op == ":="], set(), prob)),
+    ]
+    return Summary(tuple(notices), facts, tuple(sections), tuple(_notes(posterior, table)), table)
+
+
+def _block_sections(posterior: Posterior, table: pd.DataFrame, prob: float) -> Iterator[Section]:
+    plan, r_squared = posterior.plan, posterior.r_squared()
+    intraclass = intraclass_correlations(posterior, prob) if plan.levels else None
     for number, block in enumerate(plan.blocks, 1):
         level = block.structure.level
-        if block.label and level == 1:
-            lines += ["", "", f"Group {block.group} [{block.label}]:"]
-        if plan.levels:
-            lines += ["", "", f"Level {level} [{('within', dataset.cluster)[level - 1]}]:"]
+        titles = [f"Group {block.group} [{block.label}]"] * bool(block.label and level == 1)
+        titles += [f"Level {level} [{('within', posterior.dataset.cluster)[level - 1]}]"] * bool(plan.levels)
         predicted = {
             cell.row.target for cell in block.reported if cell.row.op in {"=~", "~"} and not cell.row.is_zero
         }
-        lines += _sections(table[table.block == number], predicted, prob)
+        tables = list(_tables(table[table.block == number], predicted, prob))
         if predicted:
-            shares, width = r_squared[block.label] if block.label else r_squared, max(map(len, predicted))
+            shares = r_squared[block.label] if block.label else r_squared
             shares = shares[level] if plan.levels else shares
-            lines += [
-                "",
-                "R-Square:",
-                *(f"    {name:<{width}}  {share:6.3f}" for name, share in shares.items()),
-            ]
-        if level > 1:
-            lines += _intraclass(intraclass_correlations(posterior, prob).query(f"group == {block.group}"))
-    lines += _sections(table[table.op == ":="], set(), prob)
+            tables.append(_plain_table("R-Square", ("Estimate",), shares.to_frame()))
+        if intraclass is not None and level > 1:
+            own = intraclass[intraclass.group == block.group].set_index("variable").drop(columns="group")
+            tables.append(_plain_table("Intraclass Correlations", _header(prob)[:4], own))
+        yield Section(tuple(titles), tuple(tables))
+
+
+def _notes(posterior: Posterior, table: pd.DataFrame) -> Iterator[str]:
+    plan = posterior.plan
     if constraints := posterior.table.constraints:
-        texts = (f"    {c.left_text} {c.operator} {c.right_text}" for c in constraints)
-        lines += ["", "Constraints, which hold in every draw:", *texts]
+        texts = (f"{c.left_text} {c.operator} {c.right_text}" for c in constraints)
+        yield f"Constraints, which hold in every draw: {'; '.join(texts)}."
     notes = {
         "Fixed at zero because one of the two variances is zero": [
             term for block in plan.blocks for term in block.structure.dropped_covariances
@@ -97,14 +93,12 @@ def summarize(posterior: Posterior, facts: dict[str, str], conflicts: Sequence[s
             table.lhs[(table.op == ":=") & table["mean"].isna()]
         ),
         "Covariates that are modelled as jointly normal, not conditioned on": list(
-            dict.fromkeys(p.cell.row.lhs for p in plan.parameters if p.cell.row.exo and p.kind == "intercept")
+            dict.fromkeys(p.cell.row.lhs for p in plan.parameters if p.cell.row.exo and p.kind == "variance")
         ),
     }
-    for note, names in notes.items():
-        lines += ["", f"{note}: {', '.join(names)}."] if names else []
-    if not dataset.has_means and not plan.prior_only:
-        lines += ["", "No sample_mean was given, so the intercepts are those of centred variables."]
-    return Summary("\n".join(lines))
+    yield from (f"{note}: {', '.join(names)}." for note, names in notes.items() if names)
+    if not posterior.dataset.has_means and not plan.prior_only:
+        yield "No sample_mean was given, so the intercepts are those of centred variables."
 
 
 def _data_facts(posterior: Posterior) -> dict[str, str]:
@@ -139,18 +133,20 @@ def _data_facts(posterior: Posterior) -> dict[str, str]:
     return facts | ({"Left out": "; ".join(left_out)} if left_out else {})
 
 
-def _intraclass(table: pd.DataFrame) -> list[str]:
-    width = table.variable.str.len().max()
-    rows = (
-        f"    {r.variable:<{width}}  {r.mean:6.3f}  ({r.lower:.3f} to {r.upper:.3f})"
-        for r in table.itertuples()
+def _plain_table(title: str, header: tuple[str, ...], figures: pd.DataFrame) -> Table:
+    lines = (
+        Line(name, tuple(f"{x:.3f}" for x in row), short=f" {name}") for name, *row in figures.itertuples()
     )
-    return ["", "Intraclass Correlations:", *rows]
+    return Table(title, header, tuple(lines))
 
 
-def _sections(table: pd.DataFrame, predicted: set[str], prob: float) -> Iterator[str]:
-    sections: dict[str, list[Sequence[str]]] = {op: [] for op in _SECTIONS}
-    headings: dict[str, str] = {}
+def _header(prob: float) -> tuple[str, ...]:
+    limits = (f"{50 + side * 50 * prob:.4g}%" for side in (-1, 1))
+    return "Estimate", "Post.SD", *limits, "Std.all", "R-hat", "ESS", "Prior"
+
+
+def _tables(table: pd.DataFrame, predicted: set[str], prob: float) -> tuple[Table, ...]:
+    lines: dict[str, list[Line]] = {op: [] for op in _SECTIONS}
     first_seen = {
         key: index for index, key in reversed(list(enumerate(zip(table.op, table.lhs, strict=True))))
     }
@@ -161,39 +157,22 @@ def _sections(table: pd.DataFrame, predicted: set[str], prob: float) -> Iterator
         # As in lavaan, a dot marks a residual.
         dotted = predicted if op in {"~~", "~1", "variance"} else ()
         lhs, rhs = (("." if name in dotted else " ") + name for name in (row.lhs, row.rhs))
-        has_two_sides = op in {"=~", "<~", "~", "~~"}
-        if has_two_sides and headings.get(op) != lhs:
-            headings[op] = lhs
-            sections[op].append([f" {lhs} {row.op}"])
-        lhs += f"|{row.rhs}" * (op == "|")
         label = f" ({row.label})" if row.label and row.op != ":=" else ""
-        sections[op].append([f"   {rhs if has_two_sides else lhs}{label}", *_figures(row)])
-
-    header = [
-        "",
-        "Estimate",
-        "Post.SD",
-        f"{50 - 50 * prob:.4g}%",
-        f"{50 + 50 * prob:.4g}%",
-        "Std.all",
-        "R-hat",
-        "ESS",
-    ]
-    every = [header, *(row for rows in sections.values() for row in rows if len(row) > 1)]
-    widths = [max(len(row[column]) for row in every) for column in range(len(header))]
-    for title, rows in zip(_SECTIONS.values(), sections.values(), strict=True):
-        if rows:
-            yield from ("", f"{title}:")
-            for cells in ([*header, "Prior"], *rows):
-                figures = (cell.rjust(width) for cell, width in zip(cells[1:], widths[1:], strict=False))
-                yield "  ".join([cells[0].ljust(widths[0]), *figures, *cells[len(header) :]]).rstrip()
+        if op in {"=~", "<~", "~", "~~"}:
+            lines[op].append(
+                Line(f"{row.lhs} {op} {row.rhs}{label}", _figures(row), f"{lhs} {op}", rhs + label)
+            )
+        else:
+            short = lhs + f"|{row.rhs}" * (op == "|") + label
+            lines[op].append(Line(short[1:], _figures(row), short=short))
+    return tuple(Table(_SECTIONS[op], _header(prob), tuple(own)) for op, own in lines.items() if own)
 
 
-def _figures(row: Any) -> list[str]:
+def _figures(row: Any) -> tuple[str, ...]:
     if row.sd == 0:
-        return [_number(row.mean, abs(row.mean)), "", "", "", f"{row.std:.3f}", "", ""]
+        return _number(row.mean, abs(row.mean)), "", "", "", f"{row.std:.3f}", "", "", ""
     numbers = [_number(value, row.sd) for value in (row.mean, row.sd, row.lower, row.upper)]
-    return [*numbers, f"{row.std:.3f}", f"{row.rhat:.3f}", f"{row.ess_bulk:.0f}", row.prior]
+    return *numbers, f"{row.std:.3f}", f"{row.rhat:.3f}", f"{row.ess_bulk:.0f}", row.prior
 
 
 def _number(value: float, precision: float) -> str:

@@ -1,6 +1,5 @@
 """Text to statements: runs the Lark grammar, and words what it rejects."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import groupby
@@ -17,6 +16,24 @@ MAX_NESTING = 25
 
 _JOINERS = {"OPERATOR", "PLUS", "MINUS", "STAR", "SLASH", "QUESTION", "CARET", "COLON", "_COMMA"}
 _OPERATORS = "=~, ~, ~~ or :="
+
+# What word processors and PDFs make of each character.
+_LOOK_ALIKES = {
+    '"': "“”„‟″«»",
+    "'": "‘’‚′",
+    "-": "−–—‐‑‒",
+    "~": "∼˜～⁓∽",
+    "*": "∗×＊⁎",
+    "^": "ˆ",
+    "=": "＝",
+    "+": "＋",
+    "<": "≤",
+    ">": "≥",
+    "|": "∣",
+    ":": "∶",
+    " ": "\u200b\u200c\u200d\u200e\u200f\u2060\u00ad",
+}
+_AS_TYPED = {ord(character): typed for typed, own in _LOOK_ALIKES.items() for character in own}
 
 
 @cache
@@ -71,11 +88,11 @@ class _Source:
     def __init__(self, text: str) -> None:
         if len(text) > MAX_CHARACTERS:
             raise SemError(f"The text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
-        self._lines = re.split(r"\r\n?|\n", text)
+        self._lines = text.splitlines() or [""]
 
     def tokens(self) -> list[Token]:
         try:
-            every = _parser().lex("\n".join(self._lines), dont_ignore=True)
+            every = _parser().lex("\n".join(self._lines).translate(_AS_TYPED), dont_ignore=True)
             return [token for token in every if token.type not in {"SPACE", "COMMENT"}]
         except UnexpectedCharacters as error:
             place = Place(error.line, error.column, self._lines[error.line - 1])
@@ -100,7 +117,7 @@ class _Source:
         if len(tokens) == 2 or tokens[-1].line != place.line:
             raise ModelSyntaxError(f"'{keyword}:' needs a number or a label after it.", place)
         label = place.text[tokens[1].column : (tokens[-1].end_column or 1) - 1]
-        return Header(keyword, label.strip().strip("\"'"), place)
+        return Header(keyword, label.strip().strip("\"'“”„‘’"), place)
 
     def parse(self, tokens: list[Token], start: str) -> list[Any]:
         """The children of the rule `start`, as syntax trees and tokens."""

@@ -38,6 +38,7 @@ class Program:
             )
         self._levels = {k: found for block in self._blocks for k, found in block.levels.items()}
         self._nodes = [self._prior(k, parameter) for k, parameter in enumerate(plan.parameters)]
+        self.flags = [self._symbols.fresh("holds") for _ in plan.region.walls]
         self.source = self._render()
 
     @property
@@ -103,8 +104,8 @@ class Program:
                 (f"{zero} ~ dbern({symbols.formula(i.formula)} <= 0)", i.text) for zero, i in violated.items()
             ],
             walls=[
-                (f"{symbols.fresh('holds')} <- {symbols.formula(i.formula)} > 0", i.text)
-                for i in plan.region.walls
+                (f"{flag} <- {symbols.formula(i.formula)} > 0", i.text)
+                for flag, i in zip(self.flags, plan.region.walls, strict=True)
             ],
             **{part: gathered(part) for part in ("cuts", "origins", "phantoms", "loops")},
         )

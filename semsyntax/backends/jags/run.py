@@ -30,7 +30,7 @@ def sample(request: Request) -> Draws:
     with timer.stage("prepare"):
         plain = settings.specialize or request.plan.prior_only
         program = Program(request.plan) if plain else Program(request.plan, partial(_faint, request))
-        jobs = [_job(program, request, start) for start in request.starts]
+        jobs = [job(program, request, start) for start in request.starts]
     warmup = WARMUP if settings.tune is None else settings.tune
     cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
 
@@ -69,7 +69,7 @@ def _faint(request: Request, block: Block) -> list[int]:
     return sorted((v for v in free if reliability[v] < _FAINT), key=lambda v: reliability[v])
 
 
-def _job(program: Program, request: Request, start: Array) -> dict[str, Any]:
+def job(program: Program, request: Request, start: Array) -> dict[str, Any]:
     sampled, _ = request.coordinates.constrain(start)
     point = request.coordinates.expand(sampled)
     return {

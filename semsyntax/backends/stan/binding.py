@@ -18,6 +18,15 @@ FUNCTION_NAMES = {
     "pnorm": "Phi",
     "qnorm": "inv_Phi",
 }
+SAMPLE_STATS = {
+    "lp__": "lp",
+    "accept_stat__": "acceptance_rate",
+    "stepsize__": "step_size",
+    "treedepth__": "tree_depth",
+    "n_leapfrog__": "n_steps",
+    "divergent__": "diverging",
+    "energy__": "energy",
+}
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,8 @@ import pandas as pd
 
 from semsyntax.arrays import Array, Mask
 from semsyntax.backends.request import Draws, Request
-from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal, shared_two_level
-from semsyntax.backends.stan.binding import Binding
+from semsyntax.backends.stan import edited, emit, shared_continuous, shared_ordinal, shared_two_level
+from semsyntax.backends.stan.binding import SAMPLE_STATS, Binding
 from semsyntax.backends.stan.build import compiled
 from semsyntax.diagnostics import MIN_ESS
 from semsyntax.errors import SemError
@@ -26,17 +26,8 @@ _KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 
 # A step size at which a chain has leapt to where rounding error gives a false peak. It starts again.
 _STUCK = 1e-4
 _WARMUP_WITH_SCORES = 300
-# With this many parameters, the usual target gives steps just too short for 7 to cross the posterior, and so 15.
+# With this many parameters, the usual target gives steps just too short for 7 to cross the posterior.
 _MANY, _ACCEPTANCE_OF_MANY = 100, 0.7
-_SAMPLE_STATS = {
-    "lp__": "lp",
-    "accept_stat__": "acceptance_rate",
-    "stepsize__": "step_size",
-    "treedepth__": "tree_depth",
-    "n_leapfrog__": "n_steps",
-    "divergent__": "diverging",
-    "energy__": "energy",
-}
 
 
 @dataclass(frozen=True)
@@ -54,6 +45,9 @@ def sample(request: Request) -> Draws:
     settings, timer, plan = request.settings, request.timer, request.plan
     if settings.max_iterations is not None:
         raise SemError('max_iterations applies to backend="jags" only.')
+    if settings.program:
+        with cmdstanpy.disable_logging():
+            return edited.sample(request, settings.program)
     with timer.stage("prepare"):
         binding = emit.bind(plan) if settings.specialize else _shared_binding(request)
         starts, _ = binding.coordinates.from_logarithms(request.starts)
@@ -202,7 +196,7 @@ def _run(
                     output_dir=folder,
                     **_adaptation(attempt, metric, scores),
                 )
-            columns = len(_SAMPLE_STATS) + len(metric)
+            columns = len(SAMPLE_STATS) + len(metric)
             table = _first_columns(fit.csv_files, columns) if scores else fit.draws().swapaxes(0, 1)
         except (RuntimeError, ValueError, OSError) as error:
             raise SemError(f"Stan failed while sampling: {str(error)[:2000]}") from error
@@ -213,7 +207,7 @@ def _run(
     )
     request.timer.seconds["sample"] += seconds
     request.timer.move(seconds * warmup / max(warmup + sampling, 1e-9), "sample", "warm-up")
-    stats = {name: table[..., fit.column_names.index(column)] for column, name in _SAMPLE_STATS.items()}
+    stats = {name: table[..., fit.column_names.index(column)] for column, name in SAMPLE_STATS.items()}
     if has_edge:
         stats["diverging"] = stats["diverging"] * ~_met_edge(logs)[:, :: attempt.thin]
     return np.ascontiguousarray(table[..., len(stats) : len(stats) + len(metric)]), stats

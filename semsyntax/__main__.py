@@ -1,0 +1,5 @@
+"""`python -m semsyntax`."""
+
+from semsyntax.cli.commands import main
+
+raise SystemExit(main())

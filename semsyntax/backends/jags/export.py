@@ -1,0 +1,36 @@
+"""The files with which plain JAGS runs a model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from semsyntax.backends.jags.emit import Program
+from semsyntax.backends.jags.run import WARMUP, job
+from semsyntax.backends.request import Request
+from semsyntax.resources import render
+
+
+def files(request: Request) -> dict[str, str]:
+    program = Program(request.plan)
+    jobs = [job(program, request, start) for start in request.starts]
+    found = {"model.jags": program.source, "data.R": _dump(jobs[0]["data"])}
+    for chain, own in enumerate(jobs, 1):
+        seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {own["seed"]}\n'
+        found[f"init_{chain}.R"] = _dump(own["inits"]) + seed
+    monitors = [*program.monitors, *program.flags]
+    return found | {
+        "run.jags": render("jags/run.jags.j2", chains=len(jobs), warmup=WARMUP, monitors=monitors)
+    }
+
+
+def _dump(values: Mapping[str, Any]) -> str:
+    """In R's dump format."""
+    lines = []
+    for name, value in values.items():
+        array = np.asarray(value, dtype=float)
+        text = ", ".join(map(repr, array.ravel(order="F").tolist())).replace("nan", "NA")
+        text = f"c({text})" if array.ndim else text
+        shape = ", ".join(map(str, array.shape))
+        lines.append(f'"{name}" <- ' + (f"structure({text}, .Dim = c({shape}))" if array.ndim > 1 else text))
+    return "\n".join([*lines, ""])

@@ -1,0 +1,126 @@
+"""The commands' arguments. A flag has the name of its option in Python, with - for _."""
+
+import argparse
+from importlib.metadata import version
+from typing import Any
+
+type Options = dict[str, dict[str, Any]]
+
+_EXIT_CODES = "exit codes: 0 done; 2 bad input, or another error; 3 a fit did not converge; 130 interrupted"
+
+
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",") if name.strip()]
+
+
+_SWITCH: dict[str, Any] = {"action": "store_true"}
+_LIST: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
+_SMALL: dict[str, Any] = {"type": float, "metavar": "SD"}
+_COUNT: dict[str, Any] = {"type": int, "metavar": "N"}
+MODEL: Options = {
+    "kind": {"choices": ["cfa", "sem", "growth"], "help": "whose defaults, as in lavaan (sem)"},
+    "std_lv": _SWITCH | {"help": "scale factors by their variances"},
+    "orthogonal": _SWITCH | {"help": "uncorrelated factors"},
+    "fixed_x": {"action": argparse.BooleanOptionalAction, "help": "condition on the covariates"},
+    "group": {"metavar": "COLUMN", "help": "the column of the groups"},
+    "groups": _LIST | {"help": "their labels, in the order wanted"},
+    "group_equal": _LIST | {"help": "such as loadings,intercepts"},
+    "group_partial": _LIST | {"help": "exceptions, such as 'x3~1'"},
+    "wiggle": _LIST | {"help": "equalities that hold only approximately"},
+    "wiggle_sd": _SMALL | {"help": "of those differences"},
+    "ordered": _LIST
+    | {
+        "nargs": "?",
+        "const": ["all"],
+        "action": "store",
+        "help": "ordinal columns; all or none; A=3,B=5 without data",
+    },
+    "method": {"help": "for ordinal data: table, quadrature, factors, responses or pairwise"},
+    "cluster": {"metavar": "COLUMN", "help": "the column of a two-level model's clusters"},
+    "priors": {
+        "action": "append",
+        "metavar": "PRIOR",
+        "help": "blavaan, or once for each class, as in 'loading=normal(0,1)'",
+    },
+    "cross_loadings": _SMALL | {"help": "free them all, under a small-variance prior"},
+    "residual_correlations": _SMALL | {"help": "the same"},
+    "missing_codes": _LIST | {"help": "values that stand for missing, such as -999"},
+}
+READING: Options = {
+    "sheet": {"help": "of a workbook that has several"},
+    "separator": {"metavar": "CHARACTER", "help": "between fields"},
+    "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark"},
+    "encoding": {"help": "if not UTF-8, such as cp1252"},
+}
+SAMPLING: Options = {
+    "draws": _COUNT | {"help": "kept from each chain (1000)"},
+    "tune": _COUNT | {"help": "warm-up iterations"},
+    "chains": _COUNT | {"help": "(4)"},
+    "cores": _COUNT | {"help": "(all)"},
+    "max_iterations": _COUNT | {"help": "at which JAGS gives up"},
+    "prior_only": _SWITCH | {"help": "sample the prior"},
+    "specialize": _SWITCH | {"help": "compile and run the program that emit prints"},
+}
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        "semsyntax", description="Bayesian SEM: lavaan's syntax on Stan and JAGS.", epilog=_EXIT_CODES
+    )
+    top.add_argument("--version", action="version", version=version("semsyntax"))
+    commands = top.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str, formats: bool = True) -> argparse.ArgumentParser:
+        own = commands.add_parser(
+            name, help=purpose, description=purpose, epilog=_EXIT_CODES, allow_abbrev=False
+        )
+        fits = name in {"fit", "compare"}
+        own.add_argument(
+            "model",
+            nargs="+" if name == "compare" else None,
+            metavar="MODEL",
+            help="a file of lavaan syntax; - for standard input",
+        )
+        own.add_argument(
+            "data",
+            nargs=None if fits else "?",
+            metavar="DATA",
+            help="CSV, TSV, Excel, SPSS, Stata or Parquet",
+        )
+        if name != "table":
+            own.add_argument("--backend", choices=["stan", "jags"], default="stan")
+        if formats:
+            own.add_argument(
+                "--format",
+                choices=["text", "csv", "json", *["markdown", "latex"] * (name == "fit")],
+                default="text",
+            )
+        if fits:
+            own.add_argument("--seed", **_COUNT, help="the same seed gives the same draws")
+            own.add_argument("--quiet", **_SWITCH, help="show no progress")
+        for title, options in (("model", MODEL), ("data", READING), *[("sampling", SAMPLING)] * fits):
+            group = own.add_argument_group(title)
+            for option, settings in options.items():
+                group.add_argument(f"--{option.replace('_', '-')}", default=argparse.SUPPRESS, **settings)
+        return own
+
+    command("table", "print the parameter table").add_argument(
+        "--diagram", metavar="FILE", help="also draw it: .svg, .pdf or .png"
+    )
+    command("emit", "print the Stan or JAGS program", formats=False).add_argument(
+        "--export", metavar="FOLDER", help="also write it there, with its data and starting values"
+    )
+    fit = command("fit", "fit a model and print its summary")
+    fit.add_argument("--out", metavar="FILE.nc", help="save the fit, for semsyntax.load")
+    fit.add_argument("--report", metavar="FILE.html", help="write one page with everything")
+    fit.add_argument("--diagram", metavar="FILE", help="draw the standardized estimates: .svg, .pdf or .png")
+    fit.add_argument("--program", metavar="FILE.stan", help="run this edited program")
+    compare = command("compare", "rank models, or with --backends, set JAGS beside Stan")
+    compare.add_argument("--backends", **_SWITCH, help="for one model")
+    compare.add_argument("--criterion", choices=["looic", "waic", "dic", "dic_jags"], default="looic")
+    compare.add_argument("--likelihood", choices=["marginal", "conditional"], default="marginal")
+    setup = commands.add_parser("setup", help="get the Stan toolchain and build the shared programs")
+    setup.add_argument(
+        "families", nargs="*", metavar="FAMILY", help="continuous, ordinal or two_level; all by default"
+    )
+    return top

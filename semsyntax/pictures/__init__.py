@@ -1,0 +1,1 @@
+"""Matplotlib figures. Imported only when one is asked for."""

@@ -1,0 +1,155 @@
+"""Writes and reads what a fit cannot compute again: the model as it was given, its data, priors and draws."""
+
+import io
+import json
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semsyntax.backends.request import Draws
+from semsyntax.diagnostics import diagnose
+from semsyntax.errors import SemError
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.parts import Plan
+from semsyntax.posterior.estimates import Posterior
+from semsyntax.posterior.tree import to_tree
+from semsyntax.priors.choice import PriorChoice
+from semsyntax.priors.prior import Prior
+from semsyntax.specification import DataOptions, Specification, specify
+from semsyntax.storage.frames import decode_frame, encode_frame
+from semsyntax.table.options import TableOptions
+from semsyntax.writing import FilePath, as_path, write_file
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    """How the draws were made."""
+
+    backend: str
+    seed: int
+    timing: dict[str, float]
+    versions: dict[str, str]
+    program: str  # if the user edited it
+    same_likelihood: bool  # the edit changed only priors
+
+
+def write(path: FilePath, given: Specification, posterior: Posterior, draws: Draws, run: Run) -> None:
+    import xarray  # slow to import
+
+    plan, source = posterior.plan, given.source
+    columns, described = ({}, None) if source.data is None else encode_frame(source.data)
+    model = {
+        "syntax": given.text,
+        "options": asdict(given.options) | {"group_equal": sorted(given.options.group_equal)},
+        "priors": given.priors.option,
+        "method": given.method,
+        "data": {
+            name: getattr(source, name) for name in ("group", "groups", "ordered", "cluster", "missing_codes")
+        },
+        "columns": described,
+        "moments": _moments(given),
+        "counts": None if given.counts is None else given.counts.tolist(),
+    }
+    sampled = {
+        "parameters": [
+            {"name": p.cell.row.name, "source": p.source, "prior": asdict(p.prior)} for p in plan.parameters
+        ],
+        "plan": {"prior_only": bool(plan.prior_only), "method": plan.method, "nodes": plan.nodes},
+        "method": draws.method,
+        "divergences": draws.diagnostics.divergences,
+        "run": asdict(run),
+    }
+    tree = to_tree(posterior, draws.sample_stats, with_likelihood=False)
+    variables: dict[str, Any] = {"stated": (("chain", "draw", "parameter"), draws.stated)}
+    variables |= {name: (("row",), array) for name, array in columns.items()}
+    variables |= {f"stat_{name}": (("chain", "draw"), stat) for name, stat in draws.sample_stats.items()}
+    texts = {
+        name: json.dumps(part, default=_as_json) for name, part in (("model", model), ("sampled", sampled))
+    }
+    tree["semsyntax"] = xarray.Dataset(variables, attrs=texts)
+    tree.attrs |= {"semsyntax_format": FORMAT, "semsyntax_version": version("semsyntax")}
+    buffer = io.BytesIO()  # HDF5 does not recover from a failed write
+    checked = {"/semsyntax": {name: {"fletcher32": True} for name in variables}}
+    tree.to_netcdf(buffer, engine="h5netcdf", encoding=checked)
+    write_file(path, buffer.getvalue())
+
+
+def read(path: FilePath) -> tuple[Specification, Posterior, Draws, Run]:
+    import xarray
+
+    try:
+        with xarray.open_datatree(io.BytesIO(as_path(path).read_bytes()), engine="h5netcdf") as tree:
+            if tree.attrs["semsyntax_format"] > FORMAT:
+                raise SemError(f"{str(path)!r} needs semsyntax {tree.attrs['semsyntax_version']} or later.")
+            arrays = {str(name): own.to_numpy() for name, own in tree["semsyntax"].data_vars.items()}
+            model, sampled = (json.loads(tree["semsyntax"].attrs[name]) for name in ("model", "sampled"))
+        given = _specification(model, arrays)
+        plan, dataset = given.for_fitting(sampled["plan"]["prior_only"], sampled["plan"]["method"])
+        plan = _with_priors(replace(plan, nodes=tuple(sampled["plan"]["nodes"])), sampled["parameters"])
+        stated, run = arrays["stated"], Run(**sampled["run"])
+    except OSError as error:
+        raise SemError(f"Cannot read {str(path)!r}: {error.strerror or 'it is damaged'}.") from error
+    except (KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise SemError(f"{str(path)!r} is not a fit that semsyntax saved, or it is damaged.") from error
+    diagnostics = diagnose(Coordinates(plan).values(stated)[..., : stated.shape[-1]], sampled["divergences"])
+    stats = {name.removeprefix("stat_"): own for name, own in arrays.items() if name.startswith("stat_")}
+    draws = Draws(stated, diagnostics, sampled["method"], stats)
+    return given, Posterior(plan, given.table, dataset, stated, diagnostics), draws, run
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.generic | np.ndarray) else dict(value)
+
+
+def _moments(given: Specification) -> list[dict[str, Any]] | None:
+    dataset = given.dataset
+    if dataset is None or dataset.index is not None:
+        return None
+    return [
+        {
+            "names": s.names,
+            "cov": s.cov * s.size / (s.size - 1),
+            "mean": s.mean if dataset.has_means else None,
+            "size": s.size,
+        }
+        for s in dataset.samples
+    ]
+
+
+def _specification(model: dict[str, Any], arrays: dict[str, Any]) -> Specification:
+    data = DataOptions(
+        None if model["columns"] is None else decode_frame(arrays, model["columns"]), **model["data"]
+    )
+    if moments := model["moments"]:
+        data = replace(
+            data,
+            sample_cov=[pd.DataFrame(own["cov"], own["names"], own["names"]) for own in moments],
+            sample_mean=moments[0]["mean"] and [own["mean"] for own in moments],
+            sample_nobs=[own["size"] for own in moments],
+        )
+    sets = {
+        "group_equal": frozenset(model["options"]["group_equal"]),
+        "group_partial": tuple(model["options"]["group_partial"]),
+    }
+    options, priors = TableOptions(**model["options"] | sets), PriorChoice.from_option(model["priors"])
+    given = specify(model["syntax"], data, options, priors, model["method"])
+    return given if model["counts"] is None else given.with_counts(np.array(model["counts"]))
+
+
+def _with_priors(plan: Plan, stored: list[dict[str, Any]]) -> Plan:
+    """As they were, whatever the defaults are now."""
+    parameters = []
+    for parameter, own in zip(plan.parameters, stored, strict=True):
+        found = own["prior"]
+        prior = Prior(
+            found["family"], tuple(found["arguments"]), found["quantity"], tuple(found["truncation"])
+        )
+        if (own["name"], prior.quantity) != (parameter.cell.row.name, parameter.prior.quantity):
+            raise ValueError(f"the draws are of {own['name']}, not of {parameter.cell.row.name}")
+        parameters.append(replace(parameter, prior=prior, source=own["source"]))
+    return replace(plan, parameters=tuple(parameters))

@@ -1,0 +1,100 @@
+"""A saved fit comes back whole, also from the files of earlier releases."""
+
+import os
+
+import cases
+import numpy as np
+import pandas as pd
+import pytest
+
+import semsyntax as ss
+from semsyntax import backends
+from semsyntax.storage import netcdf
+
+SAVED = cases.ROOT / "tests" / "saved"
+SHORT = {"draws": 50, "random_seed": 1}
+pytestmark = pytest.mark.filterwarnings("ignore::semsyntax.ConvergenceWarning")
+
+
+def awkward():
+    frame = cases.with_gaps(cases.simulated(90), ["a", "site"]).fillna({"a": -99})
+    words = pd.qcut(frame.u1, 3, labels=["low", "mid", "high"])
+    index = [pd.date_range("2020-03-01", periods=90, tz="Europe/Paris"), [f"é{k}" for k in range(90)]]
+    return frame.assign(u1=words, w=frame.w > 0).set_axis(
+        pd.MultiIndex.from_arrays(index, names=["day", None])
+    )
+
+
+FITS = {
+    "groups": lambda: ss.sem(
+        "a ~ k*x + w + x:z\nb ~ a\nk > 0\nj := 2*k", awkward(), group="site", missing_codes=-99, **SHORT
+    ),
+    "ordinal": lambda: ss.sem(
+        "u1 ~ x", awkward(), backend="jags", priors={"regression": "normal(0, 1) T(0,)"}, **SHORT
+    ),
+    "quadrature": lambda: cases.ordinal("equal_thresholds").fit(**SHORT),
+    "levels": lambda: cases.two_level("gaps").fit(**SHORT),
+    "moments": lambda: ss.sem(
+        "a ~ x", sample_cov=cases.simulated()[["a", "x"]].cov(), sample_nobs=80, **SHORT
+    ),
+    "table": lambda: ss.polychoric(table=[[9, 3], [4, 12]], **SHORT),
+    "prior": lambda: cases.small("wiggle").fit(prior_only=True, **SHORT),
+}
+
+
+def results(fit):
+    found = [fit.estimates(standardized=True), fit.predictive(2)]
+    if not fit._posterior.plan.prior_only:
+        found += [fit.criteria(), pd.DataFrame([vars(fit.log_marginal_likelihood())])]
+    return found
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_round_trip(name, tmp_path, monkeypatch):
+    fit = FITS[name]()
+    fit.save(tmp_path / "fit.nc")
+    monkeypatch.setattr(backends, "sample", None)
+    ss.load(tmp_path / "fit.nc").save(tmp_path / "again.nc")
+    loaded = ss.load(tmp_path / "again.nc")
+    assert (str(loaded.summary()), loaded.timing) == (str(fit.summary()), fit.timing)
+    assert loaded.idata.posterior.equals(fit.idata.posterior)
+    for ours, theirs in zip(results(loaded), results(fit), strict=True):
+        pd.testing.assert_frame_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("version", range(1, netcdf.FORMAT + 1))
+@pytest.mark.parametrize("name", ["groups", "ordinal", "levels"])
+def test_files_of_every_format(version, name):
+    fit = ss.load(SAVED / f"{name}.{version}.nc")
+    expected = pd.read_csv(SAVED / f"{name}.{version}.csv", keep_default_na=False)
+    np.testing.assert_allclose(fit.estimates(standardized=True)["mean"], expected["mean"], atol=1e-6)
+    assert list(fit.estimates().prior) == list(expected.prior)
+    assert fit.criteria().value["waic"] == pytest.approx(expected.waic[0], abs=1e-4)
+
+
+def test_stored_priors_outlast_the_defaults(monkeypatch):
+    before = ss.load(SAVED / "groups.1.nc").estimates().prior
+    monkeypatch.setitem(ss.priors.defaults._WIDTH, "regression", 1.0)
+    assert ss.load(SAVED / "groups.1.nc").estimates().prior.equals(before)
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def full(_):
+        raise OSError(28, "No space left on device")
+
+    (tmp_path / "fit.nc").write_text("old")
+    monkeypatch.setattr(os, "fsync", full)
+    with pytest.raises(ss.SemError, match="No space"):
+        ss.load(SAVED / "groups.1.nc").save(tmp_path / "fit.nc")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_files_that_cannot_be_loaded(tmp_path, monkeypatch):
+    whole = (SAVED / "groups.1.nc").read_bytes()
+    for content in (b"", b"a,b\n1,2\n", whole[: len(whole) // 2]):
+        (tmp_path / "fit.nc").write_bytes(content)
+        with pytest.raises(ss.SemError, match="damaged"):
+            ss.load(tmp_path / "fit.nc")
+    monkeypatch.setattr(netcdf, "FORMAT", 0)
+    with pytest.raises(ss.SemError, match="or later"):
+        ss.load(SAVED / "groups.1.nc")
