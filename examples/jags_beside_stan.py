@@ -1,6 +1,6 @@
 """JAGS beside Stan, on the democracy model and on a dual change score model.
 
-Usage: jags_beside_stan.py [--models democracy dual_change] [--max-iterations 1000] [--out FOLDER]
+Usage: jags_beside_stan.py [--models democracy dual_change] [--form FORM] [--max-iterations N] [--out FOLDER]
 """
 
 import argparse
@@ -12,16 +12,18 @@ HERE = Path(__file__).parent
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--models", nargs="+", default=["democracy", "dual_change"])
-parser.add_argument("--max-iterations", type=int, default=1000, help="of JAGS on the change score model")
+parser.add_argument("--form", choices=["marginal", "overparameterized"], help="of the JAGS program")
+parser.add_argument("--max-iterations", type=int, help="at which JAGS gives up")
 parser.add_argument("--out", type=Path, default=HERE / "figures")
 options = parser.parse_args()
 options.out.mkdir(parents=True, exist_ok=True)
 
 for name in options.models:
-    cap = options.max_iterations if name == "dual_change" else None
     model = ss.Model(
         (HERE / "models" / f"{name}.lav").read_text(encoding="utf-8"), HERE / "data" / f"{name}.csv"
     )
-    comparison = ss.compare_backends(model, random_seed=1, max_iterations=cap)
+    comparison = ss.compare_backends(
+        model, random_seed=1, form=options.form, max_iterations=options.max_iterations
+    )
     print(f"\n{name}\n{comparison}", flush=True)
     comparison.plot().savefig(options.out / f"{name}_backends.png", dpi=90)

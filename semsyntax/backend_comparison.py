@@ -128,12 +128,11 @@ def compare_backends(model: Model, *, max_iterations: int | None = None, **optio
         raise SemError(f"compare_backends takes a Model, not {type(model).__name__}.")
     if "backend" in options:
         raise SemError("compare_backends fits on both back ends, so it takes no backend.")
-    model.code("jags")  # what JAGS cannot sample is refused before Stan has run
+    form = options.pop("form", None)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fits = {
-            "stan": model.fit("stan", **options),
-            "jags": model.fit("jags", max_iterations=max_iterations, **options),
-        }
+        # What JAGS cannot sample is refused before Stan has run.
+        jags = model.fit("jags", max_iterations=max_iterations, form=form, **options)
+        fits = {"stan": model.fit("stan", **options), "jags": jags}
     comparison = BackendComparison(fits)
     if not all(fit.converged for fit in fits.values()):
         warnings.warn(comparison.verdict, ConvergenceWarning, stacklevel=2)

@@ -273,7 +273,7 @@ class Fit:
             summary=self.summary(),
             converged=self.converged,
             syntax=self._given.text.strip("\n"),
-            code=self._run.program or backends.program(self.backend, plan),
+            code=self._run.program or backends.program(self.backend, plan, self._draws.form),
             provenance={"Seed": self.random_seed, **self._run.versions},
         )
         write_file(path, text)

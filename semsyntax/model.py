@@ -132,10 +132,13 @@ class Model:
         """Every free parameter, its prior, and where the prior comes from."""
         return prior_table(self._plan)
 
-    def code(self, backend: str = "stan") -> str:
-        """This model's own Stan or JAGS program. Needs no data and no toolchain."""
-        backends.check_backend(backend)
-        return backends.program(backend, self._plan)
+    def code(self, backend: str = "stan", form: str | None = None) -> str:
+        """This model's own Stan or JAGS program. Needs no data and no toolchain.
+
+        The JAGS one is overparameterized, unless `form` is "marginal".
+        """
+        backends.check_backend(backend, form)
+        return backends.program(backend, self._plan, form)
 
     def fit(
         self,
@@ -151,6 +154,7 @@ class Model:
         method: str | None = None,
         specialize: bool = False,
         max_iterations: int | None = None,
+        form: str | None = None,
         program: str | os.PathLike[str] | None = None,
         **others: object,
     ) -> Fit:
@@ -169,10 +173,11 @@ class Model:
             specialize: run exactly the text of code(backend). Otherwise Stan runs its precompiled shared
                 program, and JAGS may sample small residuals in a form that mixes faster.
             max_iterations: where each JAGS chain stops if it has not converged; 200,000 by default.
+            form: of the JAGS program, "overparameterized" or "marginal"; by default, the faster.
             program: an edited copy of code("stan") to run, as text or as the path of a .stan file.
         """
         _refuse(others, _keywords(Model.fit))
-        backends.check_backend(backend)
+        backends.check_backend(backend, form)
         if prior_only not in (True, False):
             raise SemError(f"prior_only must be True or False, not {prior_only!r}.")
         edited = "" if program is None else _program_text(program)
@@ -180,21 +185,23 @@ class Model:
             raise SemError("program is for Stan, with an exact method.")
         cores = _available_cores() if cores is None else cores
         settings = Settings(
-            draws, tune, chains, cores, progress, specialize or bool(edited), max_iterations, edited
+            draws, tune, chains, cores, progress, specialize or bool(edited), max_iterations, edited, form
         )
         seed = secrets.randbelow(2**31) if random_seed is None else random_seed
         check_count("random_seed", seed, 0)
         return fit_model(self._specification, backend, settings, seed, prior_only, method)
 
-    def export(self, folder: FilePath, backend: str = "stan", overwrite: bool = False) -> None:
+    def export(
+        self, folder: FilePath, backend: str = "stan", overwrite: bool = False, form: str | None = None
+    ) -> None:
         """Writes the program, its data and starting values, to be run by plain CmdStan or JAGS.
 
         A file that is there with other contents, such as an edit, is replaced only under `overwrite`.
         """
-        backends.check_backend(backend)
+        backends.check_backend(backend, form)
         if self._specification.dataset is None or self._plan.method == "pairwise":
             raise SemError("export needs data, and an exact method. code() gives the program alone.")
-        settings = Settings(1000, None, 4, 1, progress=False, specialize=True, max_iterations=None)
+        settings = Settings(1000, None, 4, 1, progress=False, specialize=True, max_iterations=None, form=form)
         request = prepare(self._plan, backend, settings, np.random.default_rng(1), Timer())
         write_folder(folder, backends.files(backend, request), overwrite)
 

@@ -33,6 +33,19 @@ def test_the_printed_program_samples_the_same_posterior():
     cases.assert_same_posterior(model.fit("jags", specialize=True, random_seed=1), model.fit(random_seed=1))
 
 
+def test_the_marginal_form_is_chosen_printed_and_refused_by_name(tmp_path):
+    model = cases.small("single_indicator_free_loading")
+    fit = model.fit("jags", random_seed=1)
+    fit.report(tmp_path / "fit.html")
+    assert "marginal form" in str(fit.summary()) and "logdet" in (tmp_path / "fit.html").read_text("utf-8")
+    assert "logdet" not in model.code("jags")
+    assert pyjags.check_model(cases.small("mimic", None).code("jags", form="marginal"))
+    with pytest.raises(ss.SemError, match="not supported with missing values"):
+        cases.small("missing_indicators").fit("jags", form="marginal")
+    with pytest.raises(ss.SemError, match="form is for backend='jags'"):
+        model.fit(form="marginal")
+
+
 def test_simultaneous_exact_equations_are_refused_by_name():
     with pytest.raises(ss.SemError, match=r"JAGS cannot.*'t1' and 't2'"):
         ss.Model(cases.SMALL["growth_covariates"][0] + "\nt1 ~~ 0*t1\nt2 ~~ 0*t2", kind="growth").code("jags")

@@ -7,8 +7,10 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
+from semsyntax.backends.jags import marginal
 
 BACKENDS = ["stan", "jags"]
+SAMPLERS = [{}, {"backend": "jags", "form": "overparameterized"}, {"backend": "jags", "form": "marginal"}]
 BLAVAANS_CRITERIA = {  # DIC, WAIC and LOOIC, from the runs in tests/reference
     "cfa": [7535.81, 7540.10, 7540.18],
     "democracy": [3174.05, 3178.55, 3179.03],
@@ -19,8 +21,7 @@ BLAVAANS_CRITERIA = {  # DIC, WAIC and LOOIC, from the runs in tests/reference
 
 @pytest.mark.parametrize(
     ("name", "backend"),
-    [(n, b) for n in cases.EXAMPLES for b in BACKENDS if (n, b) != ("dual_change", "jags")]
-    + [("invariance", "stan")],
+    [(n, b) for n in [*cases.EXAMPLES, "invariance"] for b in BACKENDS if (n, b) != ("dual_change", "jags")],
 )
 def test_blavaans_posterior(name, backend):
     model = (cases.example if name in cases.EXAMPLES else cases.feature)(name, priors="blavaan")
@@ -44,8 +45,8 @@ def assert_matches_grid(row, grid, log_density):
     assert abs(row.sd**2 - variance) < 4 * np.sqrt((fourth - variance**2) / row.ess_tail), row.name
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_each_prior_lands_on_its_own_quantity(backend):
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_each_prior_lands_on_its_own_quantity(sampler):
     """With twelve cases the priors matter. Each equation has one unknown, so a grid gives the truth."""
     frame = cases.simulated(12).drop(columns="site").pipe(lambda d: d - d.mean())
     on_variances = {
@@ -65,7 +66,7 @@ def test_each_prior_lands_on_its_own_quantity(backend):
     }
     lines = [f'{y} ~~ prior("{prior}")*{y}; {y} ~ 0*1' for y, (prior, _) in on_variances.items()]
     lines += [f'{y} ~ prior("{prior}")*1; {y} ~~ 4*{y}' for y, (prior, _) in on_means.items()]
-    fit = ss.sem("\n".join(lines), frame, backend=backend, random_seed=1)
+    fit = ss.sem("\n".join(lines), frame, **sampler, random_seed=1)
     estimates = cases.by_term(fit.estimates())
     grid = np.linspace(0.0005, 40, 40_000)
     for y, (_, log_prior) in on_variances.items():
@@ -77,8 +78,8 @@ def test_each_prior_lands_on_its_own_quantity(backend):
         assert_matches_grid(estimates.loc[f"{y}~1"], grid, prior.logpdf(grid) + likelihood)
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_correlations_under_lkj_and_beta_priors(backend):
+@pytest.mark.parametrize("sampler", SAMPLERS)
+def test_correlations_under_lkj_and_beta_priors(sampler):
     frame = cases.simulated(10)[["u1", "u2", "u3"]].pipe(lambda d: (d - d.mean()) / d.std())
     text = """
         u1 ~~ 1*u1 + prior("lkj(3)")*u2 + prior("beta(2, 4)")*u3
@@ -86,7 +87,7 @@ def test_correlations_under_lkj_and_beta_priors(backend):
         u3 ~~ 1*u3
         u1 + u2 + u3 ~ 0*1
     """
-    estimates = cases.by_term(ss.sem(text, frame, backend=backend, random_seed=1).estimates())
+    estimates = cases.by_term(ss.sem(text, frame, **sampler, random_seed=1).estimates())
     grid = np.stack(np.meshgrid(*[np.linspace(-0.99, 0.99, 70)] * 3), axis=-1).reshape(-1, 3)
     matrices = np.tile(np.eye(3), (len(grid), 1, 1))
     matrices[:, [0, 0, 1], [1, 2, 2]] = matrices[:, [1, 2, 2], [0, 0, 1]] = grid
@@ -116,7 +117,7 @@ def test_back_ends_agree_with_forty_cases():
 
 def test_back_ends_agree_on_three_factors_that_correlate_highly():
     model = three_factors(150, 0.8, seed=2)
-    stan, jags = (model.fit(backend, random_seed=1) for backend in BACKENDS)
+    stan, jags = model.fit(random_seed=1), model.fit("jags", form="overparameterized", random_seed=1)
     cases.assert_same_posterior(stan, jags)
     cases.assert_same_posterior(stan, jags, standardized=True)
     correlations = cases.by_term(jags.estimates(standardized=True))["mean"]
@@ -150,4 +151,6 @@ def test_back_ends_agree_on_three_factors_that_correlate_highly():
 )
 def test_back_ends_agree(name):
     model = cases.small(name)
-    cases.assert_same_posterior(*(model.fit(backend, random_seed=1) for backend in BACKENDS))
+    stan = model.fit(random_seed=1)
+    for form in ["overparameterized", "marginal"][: 2 - bool(marginal.obstacle(model._plan))]:
+        cases.assert_same_posterior(stan, model.fit("jags", form=form, random_seed=1))

@@ -11,13 +11,17 @@ BACKENDS = {"stan": "Stan", "jags": "JAGS"}
 FAMILIES = ("continuous", "ordinal", "two_level")  # each has a shared Stan program
 
 
-def check_backend(backend: str) -> None:
+def check_backend(backend: str, form: str | None = None) -> None:
+    if form is not None and (backend != "jags" or form not in ("overparameterized", "marginal")):
+        raise SemError("form is for backend='jags', and is 'overparameterized' or 'marginal'.")
     if backend not in list(BACKENDS):
         raise SemError(f"backend must be 'stan' or 'jags', not {backend!r}.")
 
 
 # Imported on demand, so that emitting code loads no sampler.
-def program(backend: str, plan: Plan) -> str:
+def program(backend: str, plan: Plan, form: str | None = None) -> str:
+    if form == "marginal":
+        return import_module(f"{__name__}.jags.marginal").MarginalProgram(plan).source
     return import_module(f"{__name__}.{backend}.emit").program(plan)
 
 

@@ -15,6 +15,8 @@ from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block, Plan
 from semsyntax.plan.signs import Signs
 
+MARGINAL = " on the marginal form"  # in `Draws.method`, which saved fits keep
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -26,6 +28,7 @@ class Settings:
     specialize: bool
     max_iterations: int | None
     program: str = ""  # the user's edit of the specialized one
+    form: str | None = None  # of the JAGS program
 
     def __post_init__(self) -> None:
         for name, least in (
@@ -98,3 +101,8 @@ class Draws:
     method: str  # how the sampler ran, in words
     sample_stats: dict[str, Array] = field(default_factory=dict)  # chains by draws, under ArviZ's names
     sampled: Array | None = None  # in the sampler's own coordinates, where it has them
+
+    @property
+    def form(self) -> str | None:
+        """Of the JAGS program, unless it is the usual one."""
+        return "marginal" if MARGINAL in self.method else None

@@ -8,11 +8,11 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from semsyntax.algebra.formula import Apply, Formula, Leaf, is_positive, power
 from semsyntax.errors import listing
-from semsyntax.plan.parts import Cell, Derived, Parameter, Plan
+from semsyntax.plan.parts import Block, Cell, Derived, Parameter, Plan, Shift
 from semsyntax.priors.prior import DIFFERENCE
 from semsyntax.table.rows import Row
 
@@ -135,6 +135,19 @@ class Symbols:
                 arguments = map(part, map(guarded, parts) if function == "log" else parts)
                 text = f"{self._functions.get(function, function)}({', '.join(arguments)})"
         return f"({text})" if binding < context else text
+
+
+def shift_amounts(
+    block: Block, symbols: Symbols, origins: dict[int, str], carried: Mapping[int, str], suffix: str
+) -> Iterator[tuple[Shift, str]]:
+    """See plan/centring.py. `origins` has the observed variables', and gains a name for each shift."""
+    origins |= {variable: f"({origins[variable]} - {name})" for variable, name in carried.items()}
+    for shift in block.shifts:
+        effects = (product(symbols.value(path), origins[path.source]) for path in shift.paths)
+        amount = total([*effects, carried.get(shift.variable, "0")])
+        if shift.intercept is None:
+            origins[shift.variable] = symbols.fresh("origin", block.names[shift.variable], suffix)
+        yield shift, amount
 
 
 def product(*factors: str) -> str:

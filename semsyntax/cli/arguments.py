@@ -17,6 +17,7 @@ _SWITCH: dict[str, Any] = {"action": "store_true"}
 _LIST: dict[str, Any] = {"type": _names, "action": "extend", "metavar": "A,B"}
 _SMALL: dict[str, Any] = {"type": float, "metavar": "SD"}
 _COUNT: dict[str, Any] = {"type": int, "metavar": "N"}
+_FORM: dict[str, Any] = {"choices": ["overparameterized", "marginal"]}
 MODEL: Options = {
     "kind": {"choices": ["cfa", "sem", "growth"], "help": "whose defaults, as in lavaan (sem)"},
     "std_lv": _SWITCH | {"help": "scale factors by their variances"},
@@ -58,6 +59,7 @@ SAMPLING: Options = {
     "chains": _COUNT | {"help": "(4)"},
     "cores": _COUNT | {"help": "(all)"},
     "max_iterations": _COUNT | {"help": "at which JAGS gives up"},
+    "form": _FORM | {"help": "of the JAGS program (the faster)"},
     "prior_only": _SWITCH | {"help": "sample the prior"},
     "specialize": _SWITCH | {"help": "compile and run the program that emit prints"},
 }
@@ -107,7 +109,9 @@ def parser() -> argparse.ArgumentParser:
     command("table", "print the parameter table").add_argument(
         "--diagram", metavar="FILE", help="also draw it: .svg, .pdf or .png"
     )
-    command("emit", "print the Stan or JAGS program", formats=False).add_argument(
+    emit = command("emit", "print the Stan or JAGS program", formats=False)
+    emit.add_argument("--form", **_FORM, help="of the JAGS program (overparameterized)")
+    emit.add_argument(
         "--export", metavar="FOLDER", help="also write it there, with its data and starting values"
     )
     fit = command("fit", "fit a model and print its summary")

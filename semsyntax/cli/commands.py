@@ -65,8 +65,8 @@ def _table(given: Namespace) -> bool:
 def _emit(given: Namespace) -> bool:
     model = _model(given, given.model, _data(given))
     if given.export:
-        model.export(given.export, given.backend)
-    print(model.code(given.backend), end="")
+        model.export(given.export, given.backend, form=given.form)
+    print(model.code(given.backend, given.form), end="")
     return True
 
 

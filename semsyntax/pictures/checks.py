@@ -112,7 +112,7 @@ def priors(posterior: Posterior, terms: Sequence[str]) -> Figure:
             max(1.6 * low - 0.6 * high, prior.bounds[0]), min(1.6 * high - 0.6 * low, prior.bounds[1]), 202
         )[1:-1]
         *_, bars = axes.hist(
-            draws, 40, (low, high), density=True, color=_BLUE, alpha=0.6, histtype="stepfilled"
+            draws, 40, range=(low, high), density=True, color=_BLUE, alpha=0.6, histtype="stepfilled"
         )
         density = np.exp(
             FAMILIES[prior.family].at(x, prior.arguments, prior.stretched) - Marginal(prior).log_mass

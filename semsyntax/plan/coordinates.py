@@ -42,37 +42,35 @@ class Coordinates:
         bounds[list(plan.partial)] = -np.inf, np.inf
         finite = np.isfinite(bounds)
         self.bounded = finite.any(axis=1)
-        self._edge = np.where(finite[:, 0], bounds[:, 0], bounds[:, 1])
-        self._direction = np.where(finite[:, 0], 1.0, -1.0)
+        self.edge = np.where(finite[:, 0], bounds[:, 0], bounds[:, 1])
+        self.direction = np.where(finite[:, 0], 1.0, -1.0)
 
         self.soft = list(knees or ())
-        self.soft_edges = self._edge[self.soft]
-        self.knees = self._direction[self.soft] * list(
-            (knees or {}).values()
-        )  # negative under an upper bound
+        self.soft_edges = self.edge[self.soft]
+        self.knees = self.direction[self.soft] * list((knees or {}).values())  # negative under an upper bound
         bounds[self.soft], finite[self.soft] = (-np.inf, np.inf), False
         self.lower, self.upper = bounds.T
         self.one_sided = np.flatnonzero(finite.sum(axis=1) == 1)
-        self._between = np.flatnonzero(finite.all(axis=1))
-        self._width = (self.upper - self.lower)[self._between]
+        self.two_sided = np.flatnonzero(finite.all(axis=1))
+        self.width = (self.upper - self.lower)[self.two_sided]
         self._transformed = [(k, p.value) for k, p in enumerate(plan.parameters) if p.value != Leaf(k)]
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
         """free -> sampled by Stan's transforms, with the log Jacobian."""
         sampled, own = free.copy(), self.one_sided
-        sampled[..., own] = self._edge[own] + self._direction[own] * np.exp(free[..., own])
-        between = free[..., self._between]
+        sampled[..., own] = self.edge[own] + self.direction[own] * np.exp(free[..., own])
+        between = free[..., self.two_sided]
         log_share = -np.logaddexp(0, -between)
-        sampled[..., self._between] = self.lower[self._between] + self._width * np.exp(log_share)
-        return sampled, free[..., own].sum(axis=-1) + (np.log(self._width) + 2 * log_share - between).sum(
+        sampled[..., self.two_sided] = self.lower[self.two_sided] + self.width * np.exp(log_share)
+        return sampled, free[..., own].sum(axis=-1) + (np.log(self.width) + 2 * log_share - between).sum(
             axis=-1
         )
 
     def unconstrain(self, sampled: Array) -> Array:
         free, own = sampled.copy(), self.one_sided
-        free[..., own] = np.log(self._direction[own] * (sampled[..., own] - self._edge[own]))
-        share = (sampled[..., self._between] - self.lower[self._between]) / self._width
-        free[..., self._between] = np.log(share) - np.log1p(-share)
+        free[..., own] = np.log(self.direction[own] * (sampled[..., own] - self.edge[own]))
+        share = (sampled[..., self.two_sided] - self.lower[self.two_sided]) / self.width
+        free[..., self.two_sided] = np.log(share) - np.log1p(-share)
         return free
 
     def from_logarithms(self, free: Array) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 from semsyntax.algebra.formula import power
 from semsyntax.arrays import Array
 from semsyntax.backends.jags.equations import Equations, arrange
-from semsyntax.backends.jags.factorizations import loop_determinant, phantoms
+from semsyntax.backends.jags.factorizations import lkj_factor, loop_determinant, phantoms
 from semsyntax.backends.symbols import Line, Symbols, grouped, number, product, total
 from semsyntax.plan.centring import find_shifts
 from semsyntax.plan.coordinates import cell_value
@@ -336,14 +336,8 @@ class BlockWriter:
                 smallest = f"min({', '.join(self._unique[k] for k in found.members)})"
                 yield f"{self._zero('indefinite', '')} ~ dbern({smallest} <= 0)", "positive definite"
             if found.lkj != 1:
-                shares = (
-                    f"{self._unique[k]} / {grouped(self._symbols.value(self.block.variances[k]))}"
-                    for k in found.members[1:]
-                )
-                yield (
-                    f"{self._zero('lkj', '')} ~ dexp(pow({product(*shares)}, {number(found.lkj)} - 1))",
-                    "lkj",
-                )
+                factor = lkj_factor(self.block, found, self._unique, self._symbols)
+                yield f"{self._zero('lkj', '')} ~ dexp({factor})", "lkj"
 
     def _zero(self, purpose: str, index: str) -> str:
         """An observed zero. Under dexp(f) it multiplies the density by f."""

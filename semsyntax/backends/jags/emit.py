@@ -6,10 +6,12 @@ speed up Gibbs sampling; they leave the plan's posterior as it is.
 """
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 from semsyntax.arrays import Array
 from semsyntax.backends.jags.block import BlockWriter
 from semsyntax.backends.jags.priors import Node, half_t_node, is_half_t, prior_node, shifted_node
+from semsyntax.backends.request import Request
 from semsyntax.backends.symbols import Symbols, describe
 from semsyntax.plan.coordinates import Point
 from semsyntax.plan.parts import Block, Parameter, Plan
@@ -17,6 +19,10 @@ from semsyntax.resources import render
 
 _RESERVED = ("N", "i", "T", "I", "in", "for", "var", "data", "model", "prior_scale", "prior_location")
 _FUNCTION_NAMES = {"plogis": "ilogit", "qlogis": "logit", "pnorm": "phi", "qnorm": "probit"}
+
+
+def jags_symbols(plan: Plan, reserved: Sequence[str] = ()) -> Symbols:
+    return Symbols(plan, _FUNCTION_NAMES, (*_RESERVED, *reserved), guard=True)
 
 
 def program(plan: Plan) -> str:
@@ -28,7 +34,7 @@ class Program:
 
     def __init__(self, plan: Plan, faint: Callable[[Block], Sequence[int]] = lambda _: ()) -> None:
         self._plan = plan
-        self._symbols = Symbols(plan, _FUNCTION_NAMES, _RESERVED, guard=True)
+        self._symbols = jags_symbols(plan)
         self._precisions: dict[int, str] = {}  # by variance parameter
         self._blocks: list[BlockWriter] = []
         for block in plan.blocks:
@@ -50,6 +56,14 @@ class Program:
         """With NaN for NA."""
         blocks = () if self._plan.prior_only else self._blocks
         return {name: value for block in blocks for name, value in block.data().items()}
+
+    def jobs(self, request: Request) -> list[dict[str, Any]]:
+        """The data and the starting values of each chain."""
+        data, starts = self.data(), request.coordinates.constrain(request.starts)[0]
+        return [
+            {"data": data, "inits": self.inits(start, request.coordinates.expand(start), request.draw_cases)}
+            for start in starts
+        ]
 
     def inits(
         self, sampled: Array, point: Point, draw_cases: Callable[[Array], list[tuple[Array, Array]]]

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.backends.jags.emit import Program
-from semsyntax.backends.jags.run import WARMUP, job
+from semsyntax.backends.jags.run import WARMUP, jobs_of, program_for
 from semsyntax.backends.request import Request
 from semsyntax.resources import render
 
 
 def files(request: Request) -> dict[str, str]:
-    program = Program(request.plan)
-    jobs = [job(program, request, start) for start in request.starts]
+    program = program_for(request)
+    jobs = jobs_of(program, request)
     found = {"model.jags": program.source, "data.R": _dump(jobs[0]["data"])}
     for chain, own in enumerate(jobs, 1):
         seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {own["seed"]}\n'

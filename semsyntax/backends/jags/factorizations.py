@@ -1,8 +1,9 @@
 """Matrix factorizations written out as scalar JAGS statements, skipping the zeros."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from semsyntax.backends.symbols import Symbols, product
+from semsyntax.backends.symbols import Symbols, grouped, number, product
 from semsyntax.plan.parts import Block, CovarianceSet
 
 
@@ -40,6 +41,11 @@ def phantoms(block: Block, covariances: CovarianceSet, symbols: Symbols, suffix:
             f"{found.variances[member]} <- {_difference(symbols.value(block.variances[member]), explained)}"
         )
     return found
+
+
+def lkj_factor(block: Block, covariances: CovarianceSet, unique: Mapping[int, str], symbols: Symbols) -> str:
+    shares = (f"{unique[k]} / {grouped(symbols.value(block.variances[k]))}" for k in covariances.members[1:])
+    return f"pow(abs({product(*shares)}), {number(covariances.lkj)} - 1)"
 
 
 def loop_determinant(block: Block, loop: list[int], symbols: Symbols) -> tuple[list[str], list[str]]:

@@ -49,6 +49,18 @@ def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbo
     return Node(name, (f"{name} ~ {_DISTRIBUTIONS[prior.family].format(*arguments)}{cut}",))
 
 
+def log_prior(name: str, prior: Prior, arguments: Sequence[str]) -> str:
+    """Within its bounds, and up to a constant."""
+    if prior.family in {"uniform", "lkj"}:
+        return "0"
+    if prior.family == "inv_gamma":
+        return f"logdensity.gamma(1 / {name}, {', '.join(arguments)}) - 2 * log({name})"
+    variable = f"({name} + 1) / 2" if prior.stretched else name
+    return "logdensity." + _DISTRIBUTIONS[prior.family].format(*arguments)[1:].replace(
+        "(", f"({variable}, ", 1
+    )
+
+
 def _truncation(bounds: Sequence[float], support: Sequence[float]) -> str:
     limits = ["" if end == natural else number(end) for end, natural in zip(bounds, support, strict=True)]
     return f" T({','.join(limits)})" if any(limits) else ""

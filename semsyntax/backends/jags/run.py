@@ -10,12 +10,14 @@ import numpy as np
 from semsyntax.arrays import Array
 from semsyntax.backends.jags.chains import Chains, open_chains
 from semsyntax.backends.jags.emit import Program
-from semsyntax.backends.request import Draws, Request
+from semsyntax.backends.jags.marginal import MarginalProgram, is_faster
+from semsyntax.backends.request import MARGINAL, Draws, Request
 from semsyntax.errors import SemError
 from semsyntax.plan.parts import Block
 from semsyntax.progress import watch
 
 WARMUP = 1_000
+_MARGINAL_WARMUP = 100
 MAX_ITERATIONS = 200_000
 _FAINT = 0.5  # the reliability below which non-centred residuals mix faster than centred ones
 _GROWTH = 1.4  # of the run, after each check that fails
@@ -28,10 +30,9 @@ def sample(request: Request) -> Draws:
         )
     settings, timer = request.settings, request.timer
     with timer.stage("prepare"):
-        plain = settings.specialize or request.plan.prior_only
-        program = Program(request.plan) if plain else Program(request.plan, partial(_faint, request))
-        jobs = [job(program, request, start) for start in request.starts]
-    warmup = WARMUP if settings.tune is None else settings.tune
+        program = program_for(request)
+        jobs, marginal = jobs_of(program, request), isinstance(program, MarginalProgram)
+    warmup = (_MARGINAL_WARMUP if marginal else WARMUP) if settings.tune is None else settings.tune
     cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
 
     with open_chains(settings.chains, settings.cores) as chains:
@@ -55,7 +56,11 @@ def sample(request: Request) -> Draws:
             if not diagnostics.problems or not settings.can_converge or not more:
                 break
             title = f"JAGS goes on from {done:,} iterations: {diagnostics.problems[0]}"
-    return Draws(chosen, diagnostics, f"Gibbs, {warmup:,} warm-up iterations, then {done:,} a chain")
+    return Draws(
+        chosen,
+        diagnostics,
+        f"Gibbs{MARGINAL * marginal}, {warmup:,} warm-up iterations, then {done:,} a chain",
+    )
 
 
 def _faint(request: Request, block: Block) -> list[int]:
@@ -69,16 +74,18 @@ def _faint(request: Request, block: Block) -> list[int]:
     return sorted((v for v in free if reliability[v] < _FAINT), key=lambda v: reliability[v])
 
 
-def job(program: Program, request: Request, start: Array) -> dict[str, Any]:
-    sampled, _ = request.coordinates.constrain(start)
-    point = request.coordinates.expand(sampled)
-    return {
-        "code": program.source,
-        "data": program.data(),
-        "inits": program.inits(sampled, point, request.draw_cases),
-        "monitors": program.monitors,
-        "seed": int(request.rng.integers(2**31)),
-    }
+def jobs_of(program: Program | MarginalProgram, request: Request) -> list[dict[str, Any]]:
+    common = {"code": program.source, "monitors": program.monitors}
+    return [common | own | {"seed": int(request.rng.integers(2**31))} for own in program.jobs(request)]
+
+
+def program_for(request: Request) -> Program | MarginalProgram:
+    plan, settings = request.plan, request.settings
+    if settings.form == "marginal" or (not settings.form and not settings.specialize and is_faster(plan)):
+        return MarginalProgram(plan)
+    return (
+        Program(plan) if settings.specialize or plan.prior_only else Program(plan, partial(_faint, request))
+    )
 
 
 def _advance(chains: Chains, steps: int, thin: int | None, title: str, request: Request) -> Array:

@@ -38,6 +38,7 @@ class Binding:
     coordinates: Coordinates
     inits: Callable[[Array], dict[str, Any]]
     scores: dict[str, int] = field(default_factory=dict)  # the lengths of any further vectors of parameters
+    whitened: bool = False  # its parameters are instead those of whitening.py
 
 
 def sample_data(block: Block) -> dict[str, Any]:

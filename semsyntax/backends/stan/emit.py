@@ -8,7 +8,7 @@ from semsyntax.backends.stan.layout import ARGUMENTS, Conditions
 from semsyntax.backends.stan.level_statements import LevelWriter
 from semsyntax.backends.stan.ordinal_statements import PartWriter
 from semsyntax.backends.stan.statements import BlockWriter, Statements, array, vector
-from semsyntax.backends.symbols import Line, Symbols, describe, number, product, total
+from semsyntax.backends.symbols import Line, Symbols, describe, number, shift_amounts
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
 from semsyntax.priors.prior import UNBOUNDED
@@ -141,13 +141,10 @@ class _Writer:
         for writer in self.blocks:
             block, below, origins = writer.block, origins, writer.origins()
             carried = {variable: below[source] for variable, source in block.carried.items()}
-            origins |= {variable: f"({origins[variable]} - {name})" for variable, name in carried.items()}
-            for shift in block.shifts if origins else ():
-                effects = (product(self._symbols.value(path), origins[path.source]) for path in shift.paths)
-                amount = total([*effects, carried.get(shift.variable, "0")])
+            amounts = shift_amounts(block, self._symbols, origins, carried, writer.suffix)
+            for shift, amount in amounts if origins else ():
                 if (k := shift.intercept) is None:
                     name = block.names[shift.variable]
-                    origins[shift.variable] = self._symbols.fresh("origin", name, writer.suffix)
                     yield f"real {origins[shift.variable]} = {amount};", f"what its predictors add to {name}"
                 else:
                     yield self._stated(k, f"{self.sampled[k]} - ({amount})")

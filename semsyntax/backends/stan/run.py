@@ -17,6 +17,7 @@ from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan import edited, emit, shared_continuous, shared_ordinal, shared_two_level
 from semsyntax.backends.stan.binding import SAMPLE_STATS, Binding
 from semsyntax.backends.stan.build import compiled
+from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.diagnostics import MIN_ESS
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
@@ -162,9 +163,17 @@ def _run(
 ) -> tuple[Array, dict[str, Array]]:
     """Sampled coordinates, chains by draws by parameters, and the sampler's statistics."""
     settings = request.settings
+    data, whitening, adapted = binding.data, None, metric
+    inits = list(map(binding.inits, binding.coordinates.constrain(starts)[0]))
     # Enough digits to resolve each posterior SD, however far from zero the parameter is.
     distance = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
     digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
+    if binding.whitened:
+        whitening = Whitening.of(
+            starts.mean(axis=0), np.diag(np.diag(metric)) if any(binding.scores.values()) else metric
+        )
+        data, inits = data | whitening.data(), [{"white": z} for z in whitening.to_z(starts)]
+        adapted, digits = np.ones(len(metric)), 7
     has_edge = request.plan.prior_only and any(s.has_joint_prior for s in request.plan.covariance_sets)
     zeros, scores = (
         {name: np.zeros(size) for name, size in binding.scores.items()},
@@ -178,14 +187,12 @@ def _run(
         try:
             with watch("Sampling with Stan", settings.progress, rows, written):
                 fit = model.sample(
-                    data=binding.data,
+                    data=data,
                     chains=settings.chains,
                     parallel_chains=settings.cores,
                     force_one_process_per_chain=True,
                     seed=int(request.rng.integers(2**31)),
-                    inits=[
-                        binding.inits(start) | zeros for start in binding.coordinates.constrain(starts)[0]
-                    ],
+                    inits=[own | zeros for own in inits],
                     iter_warmup=attempt.warmup,
                     iter_sampling=settings.draws * attempt.thin,
                     thin=attempt.thin,
@@ -194,7 +201,7 @@ def _run(
                     refresh=1 if has_edge else settings.draws * attempt.thin,
                     show_progress=False,
                     output_dir=folder,
-                    **_adaptation(attempt, metric, scores),
+                    **_adaptation(attempt, adapted, scores),
                 )
             columns = len(SAMPLE_STATS) + len(metric)
             table = _first_columns(fit.csv_files, columns) if scores else fit.draws().swapaxes(0, 1)
@@ -210,7 +217,8 @@ def _run(
     stats = {name: table[..., fit.column_names.index(column)] for column, name in SAMPLE_STATS.items()}
     if has_edge:
         stats["diverging"] = stats["diverging"] * ~_met_edge(logs)[:, :: attempt.thin]
-    return np.ascontiguousarray(table[..., len(stats) : len(stats) + len(metric)]), stats
+    found = np.ascontiguousarray(table[..., len(stats) : len(stats) + len(metric)])
+    return binding.coordinates.constrain(whitening.to_free(found))[0] if whitening else found, stats
 
 
 def _met_edge(logs: list[str]) -> Mask:
@@ -239,10 +247,11 @@ def _adaptation(attempt: Attempt, metric: Array, scores: int) -> dict[str, Any]:
     )
     options["step_size"] = (len(metric) + scores) ** -0.25
     if scores:
-        return options | {"metric": "diag_e", "inv_metric": np.append(np.diag(metric), np.full(scores, 0.3))}
+        variances = np.diag(metric) if metric.ndim > 1 else metric
+        return options | {"metric": "diag_e", "inv_metric": np.append(variances, np.full(scores, 0.3))}
     if attempt.warmup:
         options |= {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": attempt.warmup}
-    return options | {"metric": "dense_e", "inv_metric": (metric + metric.T) / 2}
+    return options | {"metric": ("diag_e", "dense_e")[metric.ndim - 1], "inv_metric": (metric + metric.T) / 2}
 
 
 class _LineCounter:

@@ -7,9 +7,13 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any
 
-from semsyntax.backends.stan.binding import prior_term
+import numpy as np
+
+from semsyntax.arrays import Array
+from semsyntax.backends.stan.binding import Binding, prior_term
 from semsyntax.backends.stan.layout import Entry, Matrix
 from semsyntax.backends.stan.tape import OPERATIONS, Tape
+from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
 from semsyntax.priors.families import FAMILIES
@@ -17,7 +21,8 @@ from semsyntax.resources import render
 
 type Arrays = dict[str, Sequence[float]]
 
-# The program has one vectorized statement for each (family, stretched).
+# The program has one statement for each (family, stretched). Vectorized ones run faster and compile slower.
+_COMMON = ("normal", "student_t")
 _PRIORS = {name: (name, False) for name in FAMILIES if name != "lkj"} | {"stretched_beta": ("beta", True)}
 _PRIOR_ARGUMENTS = {
     name: [f"{name}_{a}" for a in FAMILIES[family].arguments] for name, (family, _) in _PRIORS.items()
@@ -25,9 +30,11 @@ _PRIOR_ARGUMENTS = {
 _INTEGER_ARRAYS = (
     *("partial_at", "partial_end", "partial_row", "partial_col", "joint_at", "joint_end", "joint_size"),
     *("soft_at", "operation", "first_at", "second_at", "width_at"),
+    *("root_column", "root_end", "one_sided_at", "two_sided_at"),
     *(f"{name}_at" for name in _PRIORS),
 )
 _REAL_ARRAYS = (
+    *("centre", "root_entry", "edge", "direction", "lower_bound", "range"),
     "known",
     "soft_edge",
     "knee",
@@ -45,11 +52,16 @@ def shared_source(
         arrays=dict.fromkeys([*integers, *_INTEGER_ARRAYS], "int")
         | dict.fromkeys([*reals, *_REAL_ARRAYS], "real"),
         operations=OPERATIONS.values(),
-        priors={
-            name: prior_term(kind, stretched, f"value[{name}_at]", _PRIOR_ARGUMENTS[name], f"n_{name}_at")
-            for name, (kind, stretched) in _PRIORS.items()
-        },
+        priors={name: (_prior_statement(name), name in _COMMON) for name in _PRIORS},
         **context,
+    )
+
+
+def _prior_statement(name: str) -> str:
+    index = "" if name in _COMMON else "[s]"
+    family, stretched = _PRIORS[name]
+    return prior_term(
+        family, stretched, f"value[{name}_at{index}]", [a + index for a in _PRIOR_ARGUMENTS[name]]
     )
 
 
@@ -68,6 +80,7 @@ def shared_data(
         matrices.append(Matrix((len(found.members), len(found.members)), cells).by_column())
     entries = {**entries, "joint": matrices}
     nodes = {name: [tape.entry(entry) for run in runs for entry in run] for name, runs in entries.items()}
+    one_sided, two_sided, count = coordinates.one_sided, coordinates.two_sided, len(plan.parameters)
     arrays = {
         **arrays,
         **tape.arrays(),
@@ -84,9 +97,22 @@ def shared_data(
         "soft_at": from_one(coordinates.soft),
         "soft_edge": coordinates.soft_edges.tolist(),
         "knee": coordinates.knees.tolist(),
+        "one_sided_at": from_one(one_sided),
+        "edge": coordinates.edge[one_sided].tolist(),
+        "direction": coordinates.direction[one_sided].tolist(),
+        "two_sided_at": from_one(two_sided),
+        "lower_bound": coordinates.lower[two_sided].tolist(),
+        "range": coordinates.width.tolist(),
     }
-    bounds = {"K": len(plan.parameters), "lower_bound": coordinates.lower, "upper_bound": coordinates.upper}
-    return {**bounds, **arrays, **{f"n_{name}": len(array) for name, array in arrays.items()}}
+    sizes = {"K": count} | {f"n_{name}": len(array) for name, array in arrays.items()}
+    return {**sizes, **arrays, **Whitening(np.zeros(count), np.eye(count)).data()}
+
+
+def shared_binding(source: str, data: dict[str, Any], coordinates: Coordinates, **scores: int) -> Binding:
+    def inits(sampled: Array) -> dict[str, Any]:
+        return {"white": coordinates.unconstrain(sampled)}
+
+    return Binding(source, data, coordinates, inits, scores, whitened=True)
 
 
 def from_one(positions: Iterable[int]) -> list[int]:

@@ -9,12 +9,19 @@ import numpy as np
 from semsyntax.analysis.structure import Form
 from semsyntax.backends.stan.binding import Binding, sample_data
 from semsyntax.backends.stan.layout import ARGUMENTS, Conditions, Layout
-from semsyntax.backends.stan.shared import Arrays, ends, shared_data, shared_source
+from semsyntax.backends.stan.shared import Arrays, ends, shared_binding, shared_data, shared_source
 from semsyntax.backends.stan.shared_matrices import INDEX_ARRAYS, MATRIX_ARRAYS, matrix_data
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block, Plan
 
-_FUNCTIONS = ("pseudo_cases", "normal_cases", "integrate_factors", "woodbury_precision", "integrate_missing")
+_FUNCTIONS = (
+    "eliminated",
+    "pseudo_cases",
+    "normal_cases",
+    "integrate_factors",
+    "woodbury_precision",
+    "integrate_missing",
+)
 _PASSED = {
     "X": "root[g, :c, :h]",
     "W": "root[g, c + 1:h, :h]",
@@ -47,7 +54,7 @@ def bind(plan: Plan, coordinates: Coordinates, form: Form | None = None) -> Bind
     data, entries, arrays = matrix_data([Layout(block, form) for block in blocks])
     samples, sample_ends = _samples(blocks)
     data |= samples | shared_data(plan, coordinates, entries, arrays | sample_ends)
-    return Binding(source(), data, coordinates, lambda sampled: {"sampled": sampled})
+    return shared_binding(source(), data, coordinates)
 
 
 def _samples(blocks: Sequence[Block]) -> tuple[dict[str, Any], Arrays]:

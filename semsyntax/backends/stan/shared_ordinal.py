@@ -6,7 +6,7 @@ import numpy as np
 
 from semsyntax.backends.stan import ordinal
 from semsyntax.backends.stan.binding import Binding
-from semsyntax.backends.stan.shared import Arrays, ends, shared_data, shared_source
+from semsyntax.backends.stan.shared import Arrays, ends, shared_binding, shared_data, shared_source
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
 
@@ -61,4 +61,4 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
         "variables": [len(block.names) for block, _, _ in parts],
         "fixed": [len(block.structure.covariates) for block, _, _ in parts],
     }
-    return Binding(source(), data, coordinates, lambda sampled: {"sampled": sampled}, {"scores": scores[-1]})
+    return shared_binding(source(), data, coordinates, scores=scores[-1])

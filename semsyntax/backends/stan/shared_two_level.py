@@ -7,7 +7,7 @@ import numpy as np
 from semsyntax.backends.stan import two_level
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.layout import ARGUMENTS, OF_MOMENTS, Conditions, Layout
-from semsyntax.backends.stan.shared import ends, shared_data, shared_source
+from semsyntax.backends.stan.shared import ends, shared_binding, shared_data, shared_source
 from semsyntax.backends.stan.shared_matrices import MATRIX_ARRAYS, matrix_data, runs
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
@@ -21,7 +21,7 @@ def source() -> str:
     ragged = [*_SPLITS, *two_level.DATA]
     return shared_source(
         "two_level",
-        two_level.FUNCTIONS[1:],
+        ("eliminated", *two_level.FUNCTIONS[1:]),
         [
             *MATRIX_ARRAYS,
             *(name for name in ragged if name not in _REAL),
@@ -46,4 +46,4 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
         own = [found[name].ravel() for found in by_group]
         arrays |= {name: np.concatenate([np.arange(0), *own]).tolist(), f"{name}_end": ends(map(len, own))}
     data |= shared_data(plan, coordinates, entries, arrays)
-    return Binding(source(), data, coordinates, lambda sampled: {"sampled": sampled})
+    return shared_binding(source(), data, coordinates)
