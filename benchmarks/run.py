@@ -1,84 +1,171 @@
-"""Effective samples a second, from the call to the printed summary, beside blavaan where it is installed."""
+"""Effective samples a second over the whole call, beside a textbook Stan program, lavaan and blavaan."""
 
 import argparse
-import io
+import json
+import resource
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
-from multiprocessing import get_context
+import warnings
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import psutil
+from workloads import CLASSIC, RANDOM
 
 import semsyntax as ss
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
-WORKLOADS = {
-    "cfa": ("cfa", "three_factors", "holzinger"),
-    "democracy": ("sem", "democracy", "democracy"),
-    "growth": ("growth", "growth", "growth"),
-    "dual_change": ("sem", "dual_change", "dual_change"),
-}
+WORKLOADS = CLASSIC | RANDOM
+TOOLS = ["stan", "jags", "textbook", "lavaan", "blavaan", "blavaan_jags"]
+ONLY = {"jags": ["cfa", "democracy", "dual_change"], "blavaan_jags": ["cfa", "democracy"]}
+STAGES = ["prepare", "warm-up", "sample", "collect"]
 
 
-def files(workload):
-    kind, model, data = WORKLOADS[workload]
-    return kind, EXAMPLES / "models" / f"{model}.lav", EXAMPLES / "data" / f"{data}.csv"
-
-
-def semsyntax(workload, seed, backend="stan"):
-    kind, model, data = files(workload)
-    syntax, frame = model.read_text(encoding="utf-8"), pd.read_csv(data)
+def ours(workload, seed, backend):
     began = time.perf_counter()
-    fit = getattr(ss, kind)(syntax, frame, backend=backend, cores=2, random_seed=seed, progress=False)
-    print(fit.summary(), file=io.StringIO())
-    return time.perf_counter() - began, fit.diagnostics.min_ess_bulk, fit.converged
+    model = ss.Model(workload.syntax, workload.data, workload.kind, **workload.options)
+    fit = model.fit(backend, cores=2, random_seed=seed, progress=False)
+    str(fit.summary())
+    if workload.checks and backend == "stan":
+        fit.criteria(), fit.fit_indices()
+    found = fit.diagnostics
+    figures = {"ess": found.min_ess_bulk, "tail_ess": found.min_ess_tail, "rhat": found.max_rhat}
+    return {"seconds": time.perf_counter() - began, "converged": fit.converged} | figures | fit.timing
 
 
-def first_call(workload, seed):
-    """In a new process, so the call also imports CmdStanPy and loads the grammar and the templates."""
-    with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as pool:
-        return pool.submit(semsyntax, workload, seed).result()
+def in_r(workload, seed, tool, rscript):
+    with tempfile.TemporaryDirectory() as folder:
+        workload.data.to_csv(data := f"{folder}/data.csv", index=False)
+        options = {name: value for name, value in workload.options.items() if name != "groups"}
+        job = vars(workload) | {"data": data, "tool": tool, "seed": seed, "options": options}
+        Path(folder, "job.json").write_text(
+            json.dumps(job | {"checks": workload.checks and tool == "blavaan"})
+        )
+        command = [rscript, Path(__file__).with_name("peers.R"), "job.json"]
+        done = subprocess.run(command, cwd=folder, stdout=subprocess.PIPE, text=True, check=True)
+    return json.loads(done.stdout.splitlines()[-1])
 
 
-def blavaan(workload, seed, rscript):
-    command = [rscript, Path(__file__).with_name("blavaan.R"), *files(workload), str(seed)]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
-    seconds, ess, rhat = map(float, output.split()[-3:])
-    return seconds, ess, rhat <= 1.01
+def work(name, tool, seeds, rscript):
+    """In a process of its own. Prints a line for each fit."""
+    warnings.simplefilter("ignore", ss.ConvergenceWarning)
+    workload = WORKLOADS[name]()
+    for seed in range(1, int(seeds) + 1):
+        if tool == "textbook":
+            import textbook
+
+            result = textbook.fit(workload, seed)
+        else:
+            result = ours(workload, seed, tool) if tool in TOOLS[:2] else in_r(workload, seed, tool, rscript)
+        peaks = [
+            resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
+        ]
+        print(
+            json.dumps(result | {"seed": seed, "megabytes": max(peaks[tool in TOOLS[3:] :]) / 1024}),
+            flush=True,
+        )
+
+
+def measure(name, tool, seeds, options):
+    command = [sys.executable, __file__, "--work", name, tool, str(seeds), str(options.rscript)]
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            output = process.communicate(timeout=options.cap * seeds)[0]
+        except subprocess.TimeoutExpired:
+            for own in (*process.children(recursive=True), process):
+                own.kill()
+            output = process.communicate()[0] + json.dumps({"seconds": options.cap, "converged": False})
+    return [{"workload": name, "tool": tool} | json.loads(line) for line in output.splitlines()]
+
+
+def summarize(runs):
+    runs = runs.assign(rate=(runs.ess / runs.seconds).where(runs.converged, 0).mask(runs.tool == "lavaan"))
+    grouped = runs.groupby(["workload", "tool"], sort=False)
+    table = grouped[["seconds", "ess", "tail_ess", "rate", *STAGES]].median()
+    table = table.assign(first_call=grouped.seconds.first(), converged=grouped.converged.mean())
+    table = table.assign(runs=grouped.size(), megabytes=grouped.megabytes.max())
+    # A peer is credited with its ESS even where it has not converged, which can only lower our ratio.
+    rates = (runs.ess / runs.seconds).groupby([runs.workload, runs.tool]).median()
+    for column, peers in {
+        "times_blavaan": {"stan": "blavaan", "jags": "blavaan_jags"},
+        "times_textbook": {"stan": "textbook"},
+    }.items():
+        table[column] = table.rate / [
+            rates.get((name, peers.get(tool)), np.nan) for name, tool in table.index
+        ]
+    return table
+
+
+def plot(table, path):
+    from matplotlib.figure import Figure
+
+    rates = (table.ess / table.seconds).unstack().reindex(list(CLASSIC)[::-1])
+    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    axes = figure.subplots()
+    labels = ["semsyntax, Stan", "semsyntax, JAGS", "textbook Stan", "", "blavaan, Stan", "blavaan, JAGS"]
+    for tool, label, style in zip(TOOLS, labels, ["C0o", "C0^", "C7s", "", "C1o", "C1^"], strict=True):
+        if label and tool in rates:
+            axes.plot(rates[tool], rates.index, style, label=label)
+    axes.set(xscale="log", xlabel="Smallest bulk ESS a second, over the whole call")
+    axes.grid(alpha=0.3)
+    figure.legend(loc="outside right upper", frameon=False)
+    figure.savefig(path, dpi=110)
+
+
+def has_package(rscript, package):
+    return (
+        rscript and not subprocess.run([rscript, "-e", f"library({package})"], capture_output=True).returncode
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", choices=list(WORKLOADS), help="all by default")
-    parser.add_argument("--seeds", type=int, default=9, help="for Stan; JAGS and blavaan use three at most")
-    parser.add_argument("--jags", action="store_true", help="also time JAGS")
-    parser.add_argument("--rscript", help="the Rscript of an R that has blavaan and posterior")
+    parser.add_argument("--tools", nargs="*", choices=TOOLS, default=TOOLS)
+    parser.add_argument("--seeds", type=int, default=5, help="for semsyntax on Stan")
+    parser.add_argument("--peer-seeds", type=int, default=1, help="for the other tools")
+    parser.add_argument("--cap", type=float, default=600, help="seconds for one fit")
+    parser.add_argument("--rscript", default=shutil.which("Rscript"), help="with lavaan, and perhaps blavaan")
+    parser.add_argument("--results", type=Path, help="a CSV of runs, to add to or update")
+    parser.add_argument("--plot", type=Path)
+    parser.add_argument("--work", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
-    tools = {"Stan": (semsyntax, options.seeds), "Stan, first call": (first_call, options.seeds)}
-    if options.jags:
-        tools["JAGS"] = partial(semsyntax, backend="jags"), min(3, options.seeds)
-    if options.rscript:
-        tools["blavaan"] = partial(blavaan, rscript=options.rscript), min(3, options.seeds)
+    if options.work:
+        return work(*options.work)
 
-    semsyntax("cfa", 0)  # builds the shared program if need be
-    runs = []
-    for workload in options.workloads or WORKLOADS:
-        for tool, (measure, seeds) in tools.items():
-            for seed in range(1, seeds + 1):
-                seconds, ess, converged = measure(workload, seed)
-                print(f"{workload}, {tool}, seed {seed}: {seconds:.2f} s, ESS {ess:.0f}", file=sys.stderr)
-                runs.append((workload, tool, seconds, ess, converged * ess / seconds, converged))
-    grouped = pd.DataFrame(runs, columns=["workload", "tool", "seconds", "ess", "rate", "converged"]).groupby(
-        ["workload", "tool"], sort=False
+    tools = [t for t in options.tools if t in TOOLS[:3] or has_package(options.rscript, t.split("_")[0])]
+    for tool in sorted(set(options.tools) - set(tools)):
+        print(f"{tool} is not installed, and is left out. See --rscript.", file=sys.stderr)
+    subprocess.run([sys.executable, "-m", "semsyntax", "setup"], stdout=subprocess.DEVNULL, check=True)
+    if "textbook" in tools:
+        import textbook
+
+        textbook.program()
+    runs = (
+        pd.read_csv(options.results).to_dict("records")
+        if options.results and options.results.exists()
+        else []
     )
-    table = grouped[["seconds", "ess", "rate"]].median()
-    table = table.assign(lowest_rate=grouped.rate.min(), converged=grouped.converged.mean())
-    if options.rscript:
-        table["times_blavaan"] = table.rate / table.rate.xs("blavaan", level="tool")
-    print(table.round(2).to_string())
+    for name in options.workloads or WORKLOADS:
+        for tool in (tool for tool in tools if name in ONLY.get(tool, WORKLOADS)):
+            found = measure(name, tool, options.seeds if tool == "stan" else options.peer_seeds, options)
+            print(name, tool, *(f"{run['seconds']:.2f} s" for run in found), file=sys.stderr, flush=True)
+            runs = [run for run in runs if (run["workload"], run["tool"]) != (name, tool)] + found
+            if options.results:
+                pd.DataFrame(runs).round(3).to_csv(options.results, index=False)
+    frame = pd.DataFrame(runs)
+    table = summarize(frame.reindex(columns=frame.columns.union(["ess", "tail_ess", "megabytes", *STAGES])))
+    print(table.round(2).to_string(na_rep=""))
+    ratios = table.times_blavaan[[name in CLASSIC and tool == "stan" for name, tool in table.index]].dropna()
+    if len(ratios):
+        print(
+            f"Geometric mean over {len(ratios)} workloads: {np.exp(np.log(ratios).mean()):.0f} times blavaan"
+        )
+    if options.plot:
+        plot(table, options.plot)
 
 
 if __name__ == "__main__":

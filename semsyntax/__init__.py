@@ -10,6 +10,8 @@ from semsyntax.errors import ConvergenceWarning, ModelSyntaxError, SemError
 from semsyntax.fit import Fit, load
 from semsyntax.model import Model, cfa, growth, sem
 from semsyntax.model_comparison import bayes_factor, compare, plot_comparison
+from semsyntax.simulation import simulate
+from semsyntax.studies import fit_many
 
 __version__ = version("semsyntax")
 __all__ = [
@@ -23,10 +25,12 @@ __all__ = [
     "compare",
     "compare_backends",
     "datasets",
+    "fit_many",
     "growth",
     "load",
     "plot_comparison",
     "polychoric",
     "read_data",
     "sem",
+    "simulate",
 ]

@@ -3,6 +3,7 @@
 import platform
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
@@ -43,6 +44,8 @@ from semsyntax.writing import FilePath, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure  # slow to import
+
+WARNS = ContextVar("warns", default=True)  # unlike a warnings filter, this is safe among threads
 
 
 class Fit:
@@ -321,8 +324,13 @@ def fit_model(
     timer = Timer()
     with timer.stage("prepare"):
         plan, dataset = given.for_fitting(prior_only, method)
-    plan, draws = sample(plan, backend, settings, np.random.default_rng(seed), timer)
-    if draws.diagnostics.problems:
+    try:
+        plan, draws = sample(plan, backend, settings, np.random.default_rng(seed), timer)
+    except OSError as error:
+        raise SemError(
+            f"The sampler could not run: {error}. Is the temporary folder full or read-only?"
+        ) from error
+    if draws.diagnostics.problems and WARNS.get():
         package = str(Path(__file__).parent)
         warnings.warn(verdict(draws.diagnostics), ConvergenceWarning, skip_file_prefixes=(package,))
     posterior = Posterior(plan, given.table, dataset, draws.stated, draws.diagnostics)

@@ -17,7 +17,7 @@ from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, 
 from semsyntax.data.frames import Data, column_named, labelled_column, read_frame
 from semsyntax.data.moments import moment_groups, read_moments
 from semsyntax.data.ordinal import Categories, categories_of
-from semsyntax.data.sample import Sample
+from semsyntax.data.sample import Sample, check_size
 from semsyntax.errors import SemError, listing, suggestion
 from semsyntax.plan.build import build_plan
 from semsyntax.plan.parts import Plan
@@ -63,7 +63,14 @@ class Specification:
 
     @cached_property
     def plan(self) -> Plan:
+        for block, sample in zip(self.equations.blocks, self._samples, strict=False):
+            if sample.size <= len(sample.names) and self.dataset:
+                count = len({row.source for row in block.reported if row.is_path} & set(sample.names))
+                where = self.dataset.grouping.where(block.reported[0].group - 1)
+                check_size(sample.size, count + 1, where, f"A model with {count} observed predictors")
         plan = build_plan(self.equations, self.table.groups, self._samples, self.priors)
+        if not plan.parameters:
+            raise SemError("The model has no free parameter.")
         if self.dataset and not self.dataset.has_means:
             _check_means_are_unrestricted(plan)
         return _with_method(plan, self.method)

@@ -2,8 +2,10 @@ import cases
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import semsyntax as ss
+from semsyntax.numeric.likelihood import BlockLikelihood
 
 MODEL = "visual =~ x1 + x2 + x3"
 
@@ -28,7 +30,8 @@ def test_a_misspelled_name_gets_its_place_and_the_nearest_columns():
         (lambda d: d.assign(x2=pd.cut(d.x2, 3, ordered=False, labels=[*"abc"])), "categorical"),
         (lambda d: d.assign(x2=pd.Timestamp(2020, 1, 1)), "not real numbers"),
         (lambda d: d.rename(columns={"x4": "x1"}), "2 columns named 'x1'"),
-        (lambda d: d[:3], "more cases"),
+        (lambda d: d[:2], "more cases than 2"),
+        (lambda d: d[:3].assign(x3=2 * d.x1), "'x1' and 'x3' are collinear"),
         (lambda d: d[:0], "no rows"),
         (lambda d: d.to_numpy(), "DataFrame or a file"),
         (lambda d: "absent.csv", "Cannot read 'absent.csv'"),
@@ -37,6 +40,29 @@ def test_a_misspelled_name_gets_its_place_and_the_nearest_columns():
 def test_unusable_data(spoil, words):
     with pytest.raises(ss.SemError, match=words):
         ss.Model(MODEL, spoil(cases.data("holzinger")))
+
+
+def test_more_variables_than_cases():
+    frame = cases.simulated(7)[["u1", "u2", "u3", "u4", "v1", "v2", "v3", "v4"]]
+    model = ss.Model("f =~ " + " + ".join(frame), frame, std_lv=True)
+    fit = model.fit(random_seed=1)
+    cases.assert_same_posterior(
+        fit, model.fit("jags", form="overparameterized", random_seed=1), standardized=True, kinds=["~~"]
+    )
+    values, likelihood = fit._posterior.flat[0], BlockLikelihood(model._plan.blocks[0], model._plan.size)
+    expected = stats.multivariate_normal(*likelihood.observed_moments(values)).logpdf(frame).sum()
+    assert likelihood.log_density(values) == pytest.approx(expected, abs=1e-7)
+    assert fit.criteria().value.notna().all()
+    with pytest.raises(ss.SemError, match="unrestricted model needs more cases than 7: at least 9"):
+        fit.fit_indices()
+    with pytest.raises(ss.SemError, match="7 observed predictors needs more cases"):
+        ss.sem("v4 ~ " + " + ".join(frame.columns[:-1]), frame)
+
+
+def test_a_group_of_one_is_named():
+    frame = cases.data("holzinger")
+    with pytest.raises(ss.SemError, match="more cases than 1 in group 'Pastuer'"):
+        ss.Model(MODEL, frame.assign(school=frame.school.mask(frame.index == 9, "Pastuer")), group="school")
 
 
 def test_a_factor_hides_a_column_of_its_name_as_in_lavaan():

@@ -29,6 +29,7 @@ def test_page_runs(page, tmp_path, monkeypatch):
         ("democracy", "", "JAGS: Gibbs"),
         ("jags_beside_stan", "--models democracy --out .", "Stan and JAGS agree"),
         ("stereotype_threat", "--replications 1 --backends stan --out .", "0 fits did not converge"),
+        ("power_analysis", "--replications 2", "coverage"),
     ],
 )
 def test_example_runs(script, arguments, printed, tmp_path, monkeypatch, capsys):

@@ -82,7 +82,11 @@ def test_the_seed_alone_decides_the_draws(backend):
 
 @pytest.mark.parametrize(
     "options",
-    [{"draws": 20}, {"draws": 20, "tune": 0, "chains": 1}, {"backend": "jags", "max_iterations": 1000}],
+    [
+        {"draws": 20},
+        {"draws": 20, "tune": 0, "chains": 1},
+        {"backend": "jags", "form": "overparameterized", "max_iterations": 1000},
+    ],
 )
 def test_a_fit_that_did_not_converge_says_so(options):
     with pytest.warns(ss.ConvergenceWarning, match="ESS") as caught:

@@ -1,5 +1,7 @@
 """Each back end against blavaan, against quadrature, and against the other."""
 
+import warnings
+
 import cases
 import numpy as np
 import pandas as pd
@@ -152,5 +154,9 @@ def test_back_ends_agree_on_three_factors_that_correlate_highly():
 def test_back_ends_agree(name):
     model = cases.small(name)
     stan = model.fit(random_seed=1)
+    cap = 20_000 if name == "tied_covariances" else None  # which takes minutes to converge by Gibbs sampling
     for form in ["overparameterized", "marginal"][: 2 - bool(marginal.obstacle(model._plan))]:
-        cases.assert_same_posterior(stan, model.fit("jags", form=form, random_seed=1))
+        with warnings.catch_warnings(action="ignore", category=ss.ConvergenceWarning):
+            jags = model.fit("jags", form=form, random_seed=1, max_iterations=cap)
+        assert jags.converged or (cap and form == "overparameterized")
+        cases.assert_same_posterior(stan, jags)

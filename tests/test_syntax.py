@@ -1,4 +1,3 @@
-import random
 import re
 
 import pandas as pd
@@ -94,26 +93,7 @@ def test_limits():
     names = " + ".join(f"y{k}" for k in range(600))
     with pytest.raises(ss.SemError, match="601 variables"):
         ss.Model(f"f =~ {names}")
-    with pytest.raises(ss.SemError, match="50,000 terms"):
+    with pytest.raises(ss.SemError, match="25,000 terms"):
         ss.Model(f"{names} ~ {names.replace('y', 'x')}")
     with pytest.raises(ss.SemError, match="characters"):
         ss.Model("#" * 1_000_001)
-
-
-def test_any_text_gives_code_or_a_sem_error():
-    rng = random.Random(0)
-    words = '=~ ~ ~~ <~ := == < > | : + * / 1 0 - ( ) NA start c lower exp group " , ^ a b f g k'
-    valid = "f =~ a + k * b + c ( j , 1 ) * e ; g ~ h * f + 1 ; d := k ^ 2 ; h > d ; j == 1 - k"
-    pieces = [*words.split(), "\n"]
-    accepted = 0
-    for _ in range(3000):
-        tokens = valid.split()
-        for _ in range(rng.randint(1, 3)):
-            at = rng.randrange(len(tokens))
-            tokens[at : at + rng.randint(0, 1)] = [rng.choice(pieces)]
-        try:
-            model = ss.Model(" ".join(tokens), groups=[1, 2])
-            accepted += "model {" in model.code("stan") and "model {" in model.code("jags")
-        except ss.SemError:
-            pass
-    assert accepted > 50

@@ -56,7 +56,7 @@ def _sample(names: tuple[str, ...], cov: Any, mean: Any, size: Any, where: str) 
     if isinstance(size, bool) or not isinstance(size, Real) or not float(size).is_integer():
         raise SemError(f"sample_nobs must be a whole number{where}, not {size!r}.")
     count = int(float(size))
-    check_size(count, names, where)
+    check_size(count, len(names), where, "A covariance matrix of these variables")
     if not isinstance(cov, pd.DataFrame) or cov.shape[0] != cov.shape[1]:
         raise SemError(
             f"sample_cov must be a square DataFrame{where}, with the variables' names as its columns."

@@ -115,7 +115,7 @@ def pseudo_cases(cases: Array) -> Array:
 
 def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
     """`where` names the group in messages."""
-    check_size(len(cases), names, where)
+    check_size(len(cases), min(len(names), 2), where)
     absent = np.isnan(cases)
     counts = len(cases) - absent.sum(axis=0)
     if empty := [f"'{names[column]}'" for column in np.flatnonzero(counts == 0)]:
@@ -127,7 +127,16 @@ def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
     centred = cases - mean
     centred[absent] = 0
     scatter = centred.T @ centred
-    if collinear := [f"'{names[index]}'" for index in dependent_columns(scatter)]:
+    dependent = dependent_columns(scatter)
+    if len(cases) <= len(names):  # so few cases are collinear in any case, and only copies are a mistake
+        unit = np.sqrt(np.diag(scatter))
+        dependent = np.flatnonzero(
+            (np.abs(scatter) > (1 - 1e-12) * np.outer(unit, unit)).sum(axis=0) > 1
+        ).tolist()
+        scatter += np.diag(
+            1e-12 * unit**2
+        )  # as little as rounding, and it gives the matrix a triangular root
+    if collinear := [f"'{names[index]}'" for index in dependent]:
         raise SemError(
             f"Columns {listing(collinear)} are collinear{where}: one can be computed from the rest."
         )
@@ -137,7 +146,7 @@ def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
 def guiding_sample(names: tuple[str, ...], cases: Array, hidden: Collection[str], where: str) -> Sample:
     """The `hidden` columns stand for variables that are not seen. Their moments only guide a guess."""
     is_hidden = np.isin(names, list(hidden))
-    check_size(len(cases), (), where)
+    check_size(len(cases), 0, where)
     for name, column in zip(names, cases.T, strict=True):
         if np.isnan(column).all():
             raise SemError(f"There are no values of '{name}'{where}: every one is missing.")
@@ -160,11 +169,9 @@ def summarize_ordinal(names: tuple[str, ...], cases: Array, items: Collection[st
     )
 
 
-def check_size(size: int, names: tuple[str, ...], where: str) -> None:
-    if size <= len(names):
-        raise SemError(
-            f"The model needs more cases than its {len(names)} variables; there are {size}{where}."
-        )
+def check_size(size: int, too_few: int, where: str, purpose: str = "The model") -> None:
+    if size <= too_few:
+        raise SemError(f"{purpose} needs more cases than {size}{where}: at least {too_few + 1}.")
 
 
 def dependent_columns(gram: Array) -> list[int]:

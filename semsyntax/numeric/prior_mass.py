@@ -21,7 +21,7 @@ _KEPT_SHARE, _MOVES, _MAX_LEVELS = 0.2, 8, 200
 
 
 @dataclass(frozen=True)
-class _Cut:
+class Cut:
     """One joint factor of the prior. For stated quantities, `at` gives its margin and its log weight."""
 
     parameters: list[int]
@@ -33,7 +33,25 @@ def log_prior_mass(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
     from scipy import special  # slow to import
 
     marginals = [Marginal(parameter.prior) for parameter in plan.parameters]
-    total, variance, cuts = sum(marginal.log_mass for marginal in marginals), 0.0, list(_inequalities(plan))
+    total, variance = sum(marginal.log_mass for marginal in marginals), 0.0
+    cuts, whole = joint_factors(plan)
+    total += sum(_log_lkj_constant(len(s.members), s.lkj) - len(s.cells) * math.log(2) for s in whole)
+    medians = np.array([marginal.quantile(np.array(0.5)) for marginal in marginals])
+    for members, own in clusters_of(cuts, len(medians)):
+
+        def stated(z: Array, members: tuple[int, ...] = members) -> Array:
+            return stated_at(special.ndtr(z), members, marginals, medians)
+
+        logs = np.array([_log_share(own, stated, len(members), rng) for _ in range(_REPEATS)])
+        shares = np.exp(logs - logs.max())
+        total += logs.max() + math.log(shares.mean())
+        variance += shares.var(ddof=1) / _REPEATS / shares.mean() ** 2
+    return float(total), math.sqrt(variance)
+
+
+def joint_factors(plan: Plan) -> tuple[list[Cut], list[CovarianceSet]]:
+    """The cuts, and apart from them the correlation matrices that have a plain LKJ distribution."""
+    cuts = list(_inequalities(plan))
     involved = {k for cut in cuts for k in cut.parameters}
     waiting = []
     for found in plan.covariance_sets:
@@ -41,34 +59,28 @@ def log_prior_mass(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
         flat = [k for k in found.parameters if plan.parameters[k].prior == Prior("lkj", (found.lkj,), "cor")]
         cut = _definiteness(plan, plan.block_of(found.cells[0]), found)
         if len(flat) == size * (size - 1) // 2:
-            waiting.append((cut, _log_lkj_constant(size, found.lkj) - len(flat) * math.log(2)))
+            waiting.append((cut, found))
         elif found.has_joint_prior:
             cuts.append(cut)
             involved.update(cut.parameters)
-    for cut, closed_form in waiting:
-        if involved.intersection(cut.parameters):
-            cuts.append(cut)
-        else:
-            total += closed_form
+    cuts += [cut for cut, _ in waiting if involved.intersection(cut.parameters)]
+    return cuts, [found for cut, found in waiting if not involved.intersection(cut.parameters)]
 
-    medians = np.array([marginal.quantile(np.array(0.5)) for marginal in marginals])
+
+def clusters_of(cuts: list[Cut], count: int) -> list[tuple[tuple[int, ...], list[Cut]]]:
+    """The sets of parameters that cuts make dependent, each with its cuts."""
     joined = [(cut.parameters[0], k) for cut in cuts for k in cut.parameters]
-    clusters = list(connected_sets(range(len(medians)), joined))
+    clusters = list(connected_sets(range(count), joined))
     clusters += [(k,) for k in dict.fromkeys(k for k, _ in joined) if not any(k in own for own in clusters)]
-    for members in clusters:
+    return [(members, [cut for cut in cuts if cut.parameters[0] in members]) for members in clusters]
 
-        def stated(z: Array, members: tuple[int, ...] = members) -> Array:
-            points = np.tile(medians, (len(z), 1))
-            for k, levels in zip(members, special.ndtr(z.T), strict=True):
-                points[:, k] = marginals[k].quantile(levels)
-            return points
 
-        own = [cut for cut in cuts if cut.parameters[0] in members]
-        logs = np.array([_log_share(own, stated, len(members), rng) for _ in range(_REPEATS)])
-        shares = np.exp(logs - logs.max())
-        total += logs.max() + math.log(shares.mean())
-        variance += shares.var(ddof=1) / _REPEATS / shares.mean() ** 2
-    return float(total), math.sqrt(variance)
+def stated_at(levels: Array, members: tuple[int, ...], marginals: list["Marginal"], others: Array) -> Array:
+    """A point for each row of `levels`, with the members at those quantiles of their priors."""
+    points = np.tile(others, (len(levels), 1))
+    for k, own in zip(members, levels.T, strict=True):
+        points[:, k] = marginals[k].quantile(own)
+    return points
 
 
 class Marginal:
@@ -123,16 +135,16 @@ def _log_lkj_constant(size: int, eta: float) -> float:
     return total
 
 
-def _inequalities(plan: Plan) -> Iterator[_Cut]:
+def _inequalities(plan: Plan) -> Iterator[Cut]:
     for wall in plan.region.walls:
 
         def at(stated: Array, formula: Formula = wall.formula) -> tuple[Array, Array]:
             return evaluate(formula, stated.T), np.zeros(len(stated))
 
-        yield _Cut([leaf.key for leaf in leaves(wall.formula)], at)
+        yield Cut([leaf.key for leaf in leaves(wall.formula)], at)
 
 
-def _definiteness(plan: Plan, block: Block, found: CovarianceSet) -> _Cut:
+def _definiteness(plan: Plan, block: Block, found: CovarianceSet) -> Cut:
     moments, coordinates = MomentMap(block), Coordinates(plan)
 
     def eigenvalues(values: Array) -> Array:
@@ -151,11 +163,11 @@ def _definiteness(plan: Plan, block: Block, found: CovarianceSet) -> _Cut:
         for k in (leaf.key for leaf in leaves(waiting.pop()) if leaf.key not in used):
             used[k] = None
             waiting += [plan.derived[k - len(plan.parameters)].value] if k >= len(plan.parameters) else []
-    return _Cut([k for k in used if k < len(plan.parameters)] or [0], at)
+    return Cut([k for k in used if k < len(plan.parameters)] or [0], at)
 
 
 def _log_share(
-    cuts: list[_Cut], stated: Callable[[Array], Array], size: int, rng: np.random.Generator
+    cuts: list[Cut], stated: Callable[[Array], Array], size: int, rng: np.random.Generator
 ) -> float:
     """The mean weight under the separate priors, by subset simulation (Au and Beck 2001).
 

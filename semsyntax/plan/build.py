@@ -99,8 +99,6 @@ def _parameter_rows(equations: Equations) -> list[list[Row]]:
             )
         if row.near and row.prior not in {"", rows[row.near].prior}:
             raise row.error(f"Under wiggle, '{row.term}' takes its prior from '{rows[row.near].term}'.")
-    if not groups:
-        raise SemError("The model has no free parameter.")
     if len(groups) > MAX_PARAMETERS:
         raise SemError(f"The model has {len(groups):,} free parameters; the limit is {MAX_PARAMETERS:,}.")
     led = [sorted(group, key=lambda row: _LEAD_ORDER.index(row.kind)) for group in groups.values()]

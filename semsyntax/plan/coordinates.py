@@ -36,7 +36,7 @@ class Coordinates:
 
     def __init__(self, plan: Plan, knees: Mapping[int, float] | None = None) -> None:
         self._plan = plan
-        bounds = np.array([parameter.prior.bounds for parameter in plan.parameters])
+        bounds = np.array([parameter.prior.bounds for parameter in plan.parameters]).reshape(-1, 2)
         for gap in plan.region.gaps:
             bounds[gap.parameter] = gap.bounds
         bounds[list(plan.partial)] = -np.inf, np.inf

@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from semsyntax.arrays import Array
+from semsyntax.data.sample import check_size
 from semsyntax.errors import SemError
 from semsyntax.posterior.batches import Estimate
 from semsyntax.posterior.cluster_deviance import cluster_divergence
@@ -51,6 +52,14 @@ class Assessment:
         if self.posterior.plan.is_ordinal:
             raise SemError(f"{purpose} are not supported for ordinal models.")
 
+    def _require_saturated(self) -> None:
+        for block in self.posterior.plan.blocks:
+            if block.structure.level == 1:
+                where = self.posterior.dataset.grouping.where(block.group - 1)
+                check_size(
+                    block.data.size, len(block.observed), where, "Comparing with an unrestricted model"
+                )
+
     @cached_property
     def checks(self) -> list[Checks]:
         if not self.posterior.plan.is_ordinal:
@@ -68,10 +77,12 @@ class Assessment:
 
     @cached_property
     def saturated(self) -> list[Saturated]:
+        self._require_saturated()
         return saturate(self.posterior.plan.blocks, self.posterior.flat, self.rng("replicates"))
 
     @cached_property
     def saturated_levels(self) -> list[SaturatedLevels]:
+        self._require_saturated()
         groups = self.posterior.plan.levels
         streams = self.rng("replicates").spawn(len(groups))
         return [

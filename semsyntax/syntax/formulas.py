@@ -21,7 +21,7 @@ from semsyntax.syntax.tree import (
     Term,
 )
 
-MAX_TERMS = 50_000
+MAX_TERMS = 25_000
 
 _CONSTRAINTS = {"==": "==", "<": "<", ">": ">", "<=": "<", ">=": ">"}
 _ZERO = (Modifiers(0.0),)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken
@@ -12,6 +12,7 @@ from semsyntax.resources import resource
 from semsyntax.syntax.tree import Call, Chain, Expression, Header, Name, Number, Statement, Text, Truncation
 
 MAX_CHARACTERS = 1_000_000
+MAX_TOKENS = 30_000
 MAX_NESTING = 25
 
 _JOINERS = {"OPERATOR", "PLUS", "MINUS", "STAR", "SLASH", "QUESTION", "CARET", "COLON", "_COMMA"}
@@ -93,10 +94,14 @@ class _Source:
     def tokens(self) -> list[Token]:
         try:
             every = _parser().lex("\n".join(self._lines).translate(_AS_TYPED), dont_ignore=True)
-            return [token for token in every if token.type not in {"SPACE", "COMMENT"}]
+            found = list(islice((t for t in every if t.type not in {"SPACE", "COMMENT"}), MAX_TOKENS + 1))
         except UnexpectedCharacters as error:
             place = Place(error.line, error.column, self._lines[error.line - 1])
             raise ModelSyntaxError(_stray_character(error.char), place) from None
+        if len(found) > MAX_TOKENS:
+            message = f"A model may have at most {MAX_TOKENS:,} names, numbers and signs."
+            raise ModelSyntaxError(message, self._place(found[-1]))
+        return found
 
     def statement(self, tokens: list[Token]) -> Statement | Header:
         if not any(token.type == "OPERATOR" for token in tokens):

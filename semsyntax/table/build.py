@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from math import comb
 
 from semsyntax.errors import ModelSyntaxError, Place, SemError
 from semsyntax.syntax.tree import Syntax
@@ -14,7 +15,8 @@ from semsyntax.table.rows import ParameterTable, Row
 from semsyntax.table.ties import tie_rows
 
 MAX_VARIABLES = 500
-MAX_ROWS = 200_000
+MAX_ROWS = 25_000
+MAX_COVARIATE_ROWS = 200_000
 
 
 def build_table(syntax: Syntax, options: TableOptions) -> ParameterTable:
@@ -22,14 +24,11 @@ def build_table(syntax: Syntax, options: TableOptions) -> ParameterTable:
     if len(groups) < 2 and (options.group_equal or options.group_partial):
         raise SemError("group_equal and group_partial need two or more groups. Name the column in group=.")
     blocks = split_blocks(syntax, groups)
-    roles = [find_roles(block.terms) for block in blocks]
+    roles = _roles_within_limits(blocks, options)
     options = _with_ordered(options, blocks, roles)
 
     rows: list[Row] = []
     for number, (block, own) in enumerate(zip(blocks, roles, strict=True), 1):
-        count = len(own.latent) + len(own.observed)
-        if count > MAX_VARIABLES:
-            raise SemError(f"The model has {count:,} variables; the limit is {MAX_VARIABLES}.")
         # With 'group:' blocks lavaan makes the ties, but frees nothing in return.
         released = options.group_equal if block.group > 1 and not written_groups(syntax) else frozenset()
         above = roles[number].observed if number < len(blocks) and blocks[number].level == 2 else ()
@@ -39,12 +38,32 @@ def build_table(syntax: Syntax, options: TableOptions) -> ParameterTable:
         if number > 1:
             found = [replace(row, block=number, group=block.group, level=block.level) for row in found]
         rows += found
-        if len(rows) > MAX_ROWS:
-            raise SemError(f"The parameter table would have over {MAX_ROWS:,} rows, which is the limit.")
 
     tied = tuple(tie_rows(rows, roles, options))
     table = ParameterTable(tied, (), syntax.constraints, tuple(roles), groups, mentions(syntax))
     return replace(table, definitions=order_definitions(syntax, table.labelled))
+
+
+def _roles_within_limits(blocks: Sequence[BlockTerms], options: TableOptions) -> list[Roles]:
+    """Counts the rows before any is made, as those that the defaults add can far outnumber the terms."""
+    found, rows, of_covariates = [], 0, 0
+    for block in blocks:
+        found.append(own := find_roles(block.terms))
+        count = len(own.latent) + len(own.observed)
+        if count > MAX_VARIABLES:
+            raise SemError(f"The model has {count:,} variables; the limit is {MAX_VARIABLES}.")
+        covarying = [own.pure_outcomes, own.exogenous_factors, own.components]
+        covarying += [own.indicators] * bool(options.residual_correlations)
+        rows += len(block.terms) + 2 * count + sum(comb(len(names), 2) for names in covarying)
+        rows += len(own.latent) * len(own.indicators) * bool(options.cross_loadings)
+        rows += sum(options.categories.get(name, 0) for name in own.observed)
+        of_covariates += comb(len(own.covariates), 2)
+        if rows > MAX_ROWS or of_covariates > MAX_COVARIATE_ROWS:
+            raise SemError(
+                f"The parameter table would pass the limit of {MAX_ROWS:,} rows, besides "
+                f"{MAX_COVARIATE_ROWS:,} for covariances of covariates."
+            )
+    return found
 
 
 def mentions(syntax: Syntax) -> dict[str, Place]:

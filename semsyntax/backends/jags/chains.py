@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,7 +73,10 @@ class Chains:
     pool: ThreadPoolExecutor
 
     def each[Result](self, work: Callable[[int, Chain], Result]) -> list[Result]:
-        return list(self.pool.map(work, range(len(self.members)), self.members))
+        futures = [self.pool.submit(work, *numbered) for numbered in enumerate(self.members)]
+        for future in as_completed(futures):
+            future.result()  # so that a failure does not wait for the other chains
+        return [future.result() for future in futures]
 
     def iterations(self) -> int:
         return sum(chain.iterations for chain in self.members)

@@ -5,13 +5,13 @@ import os
 import platform
 import shutil
 import subprocess
-import tempfile
 from pathlib import Path
 
 from cmdstanpy import CmdStanModel
 from cmdstanpy.utils import EXTENSION
 
 from semsyntax.backends.stan.cache import cache_folder, exclusive
+from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.toolchain import Toolchain, find_toolchain
 from semsyntax.errors import SemError
 from semsyntax.progress import notice, watch
@@ -56,8 +56,8 @@ def _build(source: str, toolchain: Toolchain, executable: Path, progress: bool) 
     for abandoned in executable.parent.glob("building-*"):
         shutil.rmtree(abandoned, ignore_errors=True)
     # make cannot handle spaces in a target's path.
-    parent = None if " " in str(executable.parent) else executable.parent
-    with tempfile.TemporaryDirectory(prefix="building-", dir=parent) as folder, watch("Compiling", progress):
+    parent = None if " " in str(executable.parent) else str(executable.parent)
+    with working_folder("building-", parent) as folder, watch("Compiling", progress):
         target = Path(folder, executable.name)
         target.with_suffix(".stan").write_text(source, encoding="utf-8")
         environment = toolchain.environment()
@@ -65,15 +65,16 @@ def _build(source: str, toolchain: Toolchain, executable: Path, progress: bool) 
         make = make or shutil.which("mingw32-make", path=environment.get("PATH"))
         if make is None:
             raise SemError(f"The CmdStan in {toolchain.cmdstan} needs make and a C++ compiler on the PATH.")
-        done = subprocess.run(
+        # After Ctrl-C, subprocess.run would end make and leave its compiler running.
+        process = subprocess.Popen(
             [make, target.as_posix()],
             cwd=toolchain.cmdstan,
-            env=environment,
-            capture_output=True,
-            check=False,
+            env=environment | {"TMPDIR": folder},
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
         )
-        if done.returncode:
-            log = done.stderr.decode(errors="replace")[-3000:]
+        log = process.communicate()[1].decode(errors="replace")[-3000:]
+        if process.returncode:
             raise SemError(f"The CmdStan in {toolchain.cmdstan} could not compile the program:\n{log}")
         staged = shutil.move(target, executable.with_suffix(".new"))
         os.replace(staged, executable)

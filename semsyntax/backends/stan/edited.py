@@ -1,13 +1,12 @@
 """Runs an edited program. Nothing is assumed of it but its data and its parameters' names."""
 
-import tempfile
-
 import numpy as np
 
 from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan.binding import FUNCTION_NAMES, SAMPLE_STATS
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.emit import bind
+from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.text import words_in
 from semsyntax.backends.symbols import Symbols
 from semsyntax.errors import SemError, listing
@@ -26,7 +25,7 @@ def sample(request: Request, source: str) -> Draws:
     with timer.stage("compile"):
         model = compiled(source, settings.progress)
     for acceptance in _ACCEPTANCES:
-        with tempfile.TemporaryDirectory(prefix="semsyntax-") as folder, timer.stage("sample"):
+        with working_folder("semsyntax-") as folder, timer.stage("sample"):
             try:
                 with watch("Sampling with Stan", settings.progress):
                     fit = model.sample(

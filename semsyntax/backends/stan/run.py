@@ -2,7 +2,6 @@
 
 import math
 import re
-import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
@@ -17,6 +16,7 @@ from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan import edited, emit, shared_continuous, shared_ordinal, shared_two_level
 from semsyntax.backends.stan.binding import SAMPLE_STATS, Binding
 from semsyntax.backends.stan.build import compiled
+from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.diagnostics import MIN_ESS
 from semsyntax.errors import SemError
@@ -181,7 +181,7 @@ def _run(
     )
     saves_warmup = attempt.warmup > 0 and not scores  # only so that progress shows
     began = perf_counter()
-    with tempfile.TemporaryDirectory(prefix="semsyntax-") as folder:
+    with working_folder("semsyntax-") as folder:
         written = _LineCounter(Path(folder))
         rows = settings.chains * (settings.draws + saves_warmup * attempt.warmup // attempt.thin)
         try:
@@ -198,7 +198,7 @@ def _run(
                     thin=attempt.thin,
                     save_warmup=saves_warmup,
                     sig_figs=digits,
-                    refresh=1 if has_edge else settings.draws * attempt.thin,
+                    refresh=1 if has_edge else 500,  # a chain whose parent was killed ends at its next line
                     show_progress=False,
                     output_dir=folder,
                     **_adaptation(attempt, adapted, scores),
@@ -206,7 +206,10 @@ def _run(
             columns = len(SAMPLE_STATS) + len(metric)
             table = _first_columns(fit.csv_files, columns) if scores else fit.draws().swapaxes(0, 1)
         except (RuntimeError, ValueError, OSError) as error:
-            raise SemError(f"Stan failed while sampling: {str(error)[:2000]}") from error
+            raise SemError(
+                "A Stan chain stopped, or its draws could not be read. It may have been killed, or run out "
+                f"of memory or of room in {Path(folder).parent}.\n{str(error)[:2000]}"
+            ) from error
         logs = [Path(log).read_text(errors="replace") for log in fit.stdout_files or ()]
     seconds = perf_counter() - began
     warmup, sampling = (

@@ -1,0 +1,138 @@
+"""Simulation-based calibration (Talts et al. 2018), of the parameters and of the log-likelihood.
+
+Parameters are drawn from the prior, and data from them. If the sampler is right, each truth's rank among the
+draws is uniform.
+"""
+
+import argparse
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+import semsyntax as ss
+from semsyntax.numeric.likelihood import Likelihood
+
+DRAWS = 199  # of the 4,000, so few that they are nearly independent
+PRIORS = {
+    "loading": "normal(1, 0.3)",
+    "regression": "normal(0.3, 0.3)",
+    "variance": "gamma(16, 20)[sd]",
+    "covariance": "beta(4, 4)",
+    "intercept": "normal(0, 1)",
+    "threshold": "normal(0, 0.7)",
+}
+ONE_FACTOR = "f =~ y1 + y2 + y3"
+STUDIES = {
+    "cfa": {"syntax": ONE_FACTOR + " + y4", "n": 50},
+    "correlated_residuals": {"syntax": ONE_FACTOR + "\ng =~ y4 + y5\ng ~ f\ny2 ~~ y5", "n": 60},
+    "groups_missing": {
+        "syntax": ONE_FACTOR,
+        "n": 25,
+        "missing": 0.15,
+        "group": "group",
+        "groups": ["a", "b"],
+        "group_equal": ["loadings", "intercepts"],
+    },
+    "feedback": {
+        "syntax": 'y1 ~ y2 + prior("normal(1, 0.2)")*x1\ny2 ~ y1 + prior("normal(1, 0.2)")*x2',
+        "n": 40,
+        "priors": PRIORS | {"regression": "uniform(-0.3, 0.7)"},
+    },
+    "ordinal": {"syntax": ONE_FACTOR, "n": 50, "ordered": {"y1": 2, "y2": 3, "y3": 2}},
+    "two_level": {
+        "syntax": "level: 1\ny1 ~ x\ny2 ~ y1\nlevel: 2\ny1 ~ w\ny2 ~ y1",
+        "n": 54,
+        "clusters": 12,
+        "cluster": "cluster",
+    },
+}
+
+
+def draw_data(random_seed, missing=0.0, **arguments):
+    rng = np.random.default_rng(random_seed)
+    while True:  # a rule that looks only at the data leaves the ranks uniform
+        data = ss.simulate(**arguments, values="prior", random_seed=int(rng.integers(2**31)))
+        if all(data[name].nunique() == count for name, count in arguments.get("ordered", {}).items()):
+            break
+    for name in data.filter(regex="^y") if missing else ():
+        data[name] = data[name].mask(rng.random(len(data)) < missing)
+    return data
+
+
+def task(name):
+    study = {"priors": PRIORS} | STUDIES[name]
+    of_model = {key: value for key, value in study.items() if key not in {"n", "missing", "clusters"}}
+    return of_model | {"data": partial(draw_data, **study)}
+
+
+def ranks(fit, data):
+    plan, flat = fit._posterior.plan, fit._posterior.flat
+    names = [parameter.cell.row.name for parameter in plan.parameters]
+    points = np.vstack([[data.attrs["truth"][name] for name in names], flat[:: len(flat) // DRAWS][:DRAWS]])
+    points = np.column_stack([points, Likelihood.of(plan).log_density(points)])
+    return pd.DataFrame({"term": [*names, "log-likelihood"], "rank": (points[1:] < points[0]).sum(axis=0)})
+
+
+def judge(table):
+    """By quantity: its ranks' normal scores, which should be standard, and the least of three p-values."""
+    table = table.dropna(subset="rank")
+    levels = (table["rank"] + np.random.default_rng(0).random(len(table))) / (DRAWS + 1)
+
+    def tests(own):
+        z, count = stats.norm.ppf(own), len(own)
+        spread = stats.chi2.cdf(np.square(z).sum(), count)
+        found = [
+            2 * stats.norm.sf(abs(z.mean()) * count**0.5),
+            2 * min(spread, 1 - spread),
+            stats.kstest(own, "uniform").pvalue,
+        ]
+        return pd.Series(
+            {
+                "fits": count,
+                "mean": z.mean(),
+                "sd": z.std(),
+                "covered": own.between(0.025, 0.975).mean(),
+                "p": min(found),
+            }
+        )
+
+    return levels.groupby([table.task, table.term], sort=False).apply(tests).unstack(sort=False)
+
+
+def verdicts(table):
+    """For each model. `p` is the smallest, times the number of tests."""
+    found, fits = judge(table), table.drop_duplicates(["task", "replication"]).groupby("task", sort=False)
+    by_model, likelihood = found.groupby("task", sort=False), found.xs("log-likelihood", level="term")
+    figures = {
+        "fits": by_model.fits.min(),
+        "converged": fits.converged.sum(),
+        "covered": by_model.covered.mean(),
+    }
+    figures |= {"largest_mean": by_model["mean"].agg(lambda own: own.abs().max())}
+    figures |= {"least_sd": by_model.sd.min(), "largest_sd": by_model.sd.max()}
+    figures |= {"likelihood_mean": likelihood["mean"], "likelihood_sd": likelihood.sd}
+    return pd.DataFrame(figures | {"p": (3 * by_model.size() * by_model.p.min()).clip(upper=1)})
+
+
+def calibrate(names, replications, executor=None, **options):
+    tasks = {name: task(name) for name in names}
+    return ss.fit_many(tasks, replications, executor, collect=ranks, random_seed=1, progress=False, **options)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", choices=list(STUDIES), help="all by default")
+    parser.add_argument("--backend", choices=["stan", "jags"], default="stan")
+    parser.add_argument("--replications", type=int, default=500)
+    parser.add_argument("--folder", help="keeps the results, so that an interrupted run goes on")
+    given = parser.parse_args()
+    began = time.perf_counter()
+    with ProcessPoolExecutor() as pool:
+        table = calibrate(
+            given.models or STUDIES, given.replications, pool, backend=given.backend, folder=given.folder
+        )
+    print(verdicts(table).round(3).to_string(), f"{time.perf_counter() - began:.0f} s", sep="\n")
