@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 import rattler
 
@@ -56,8 +57,8 @@ def builds(cmdstan):
 
 
 def test_processes_that_start_together_build_once(cmdstan):
-    processes = [subprocess.Popen(BUILD) for _ in range(3)]
-    assert [process.wait() for process in processes] == [0, 0, 0]
+    processes = [subprocess.Popen(BUILD) for _ in range(8)]
+    assert [process.wait() for process in processes] == [0] * 8
     assert builds(cmdstan) == 1
 
 
@@ -74,6 +75,29 @@ def test_a_killed_build_is_done_again_and_cleared_away(cmdstan, tmp_path, monkey
     assert build.compiled("source", False).exe_info()["stan_version_minor"] == "39"
     assert builds(cmdstan) == 2
     assert len(list((tmp_path / "cache" / "programs").iterdir())) == 1
+
+
+def test_ctrl_c_ends_the_compiler_too(cmdstan, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEMSYNTAX_CACHE", str(tmp_path / "cache"))
+    (cmdstan / "hold").touch()
+    process = psutil.Popen(BUILD, stderr=subprocess.DEVNULL)
+    while not builds(cmdstan) and process.poll() is None:
+        time.sleep(0.1)
+    time.sleep(0.5)
+    started = process.children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    process.wait()
+    left = psutil.wait_procs(started, timeout=2)[1]
+    (cmdstan / "hold").unlink()
+    assert started and not [own for own in left if own.status() != psutil.STATUS_ZOMBIE]
+    assert not list((tmp_path / "cache" / "programs").iterdir())
+
+
+def test_a_cache_that_cannot_be_written(cmdstan, tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("SEMSYNTAX_CACHE", str(tmp_path / "file" / "cache"))
+    with pytest.raises(ss.SemError, match="Set SEMSYNTAX_CACHE to a writable folder"):
+        build.compiled("source", False)
 
 
 def test_a_damaged_program_or_a_new_cmdstan_is_rebuilt(cmdstan):

@@ -183,7 +183,7 @@ def _run(
     began = perf_counter()
     with working_folder("semsyntax-") as folder:
         written = _LineCounter(Path(folder))
-        rows = settings.chains * (settings.draws + saves_warmup * attempt.warmup // attempt.thin)
+        rows = settings.chains * (settings.draws * attempt.thin + saves_warmup * attempt.warmup)
         try:
             with watch("Sampling with Stan", settings.progress, rows, written):
                 fit = model.sample(
@@ -195,9 +195,8 @@ def _run(
                     inits=[own | zeros for own in inits],
                     iter_warmup=attempt.warmup,
                     iter_sampling=settings.draws * attempt.thin,
-                    thin=attempt.thin,
                     save_warmup=saves_warmup,
-                    sig_figs=digits,
+                    sig_figs=max(digits, _digits_of_energy(request)),
                     refresh=1 if has_edge else 500,  # a chain whose parent was killed ends at its next line
                     show_progress=False,
                     output_dir=folder,
@@ -219,9 +218,17 @@ def _run(
     request.timer.move(seconds * warmup / max(warmup + sampling, 1e-9), "sample", "warm-up")
     stats = {name: table[..., fit.column_names.index(column)] for column, name in SAMPLE_STATS.items()}
     if has_edge:
-        stats["diverging"] = stats["diverging"] * ~_met_edge(logs)[:, :: attempt.thin]
-    found = np.ascontiguousarray(table[..., len(stats) : len(stats) + len(metric)])
+        stats["diverging"] = stats["diverging"] * ~_met_edge(logs)
+    # Stan's own thinning would hide the divergences of the iterations that it drops.
+    diverging = stats["diverging"].reshape(settings.chains, -1, attempt.thin).max(axis=-1)
+    stats = {name: stat[:, :: attempt.thin] for name, stat in stats.items()} | {"diverging": diverging}
+    found = np.ascontiguousarray(table[:, :: attempt.thin, len(stats) : len(stats) + len(metric)])
     return binding.coordinates.constrain(whitening.to_free(found))[0] if whitening else found, stats
+
+
+def _digits_of_energy(request: Request) -> int:
+    """The log density grows with the data, while its spread does not."""
+    return 3 + len(str(sum(block.data.size * len(block.observed) for block in request.plan.blocks)))
 
 
 def _met_edge(logs: list[str]) -> Mask:
