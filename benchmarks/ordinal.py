@@ -5,31 +5,23 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from workloads import CLASSIC, ORDINAL
 
 import semsyntax as ss
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
 TABLE = np.array([[4, 19, 3], [12, 162, 41], [2, 33, 25]])
 LOADINGS, CORRELATION, THRESHOLDS = np.array([0.8, 0.7, 0.5, 0.85, 0.6, 0.7]), 0.4, [-1.0, 0.0, 0.8]
 
 
 def workloads():
-    bfi, holzinger = (pd.read_csv(EXAMPLES / "data" / f"{name}.csv") for name in ("bfi", "holzinger"))
-    thirds = holzinger.filter(regex=r"^x\d").apply(pd.cut, bins=3, labels=False)
-    three, five = (
-        (EXAMPLES / "models" / f"{name}.lav").read_text() for name in ("three_factors", "big_five")
-    )
-    cfa = partial(ss.cfa, ordered=True, std_lv=True)
+    five = CLASSIC["big_five"]()
     return {
         "table": partial(ss.polychoric, table=TABLE),
         "large_table": partial(ss.polychoric, table=10_000 * TABLE),
-        "holzinger": partial(cfa, three, thirds),
-        "neuroticism": partial(cfa, "neuro =~ N1 + N2 + N3 + N4 + N5", bfi),
-        "big_five_pairwise": partial(cfa, five, bfi, method="pairwise"),
+        "big_five_pairwise": partial(ss.cfa, five.syntax, five.data, method="pairwise", **ORDINAL),
     }
 
 
