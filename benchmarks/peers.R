@@ -7,7 +7,9 @@ names(options) <- chartr("_", ".", names(options))
 arguments <- c(list(job$syntax, data = read.csv(job$data), meanstructure = TRUE), options)
 set.seed(job$seed)
 extra <- switch(job$tool,
-  lavaan = list(missing = if (is.null(options$ordered)) "ml" else "pairwise"),
+  lavaan = if (anyNA(arguments$data[lavNames(lavaanify(job$syntax), "ov")])) {
+    list(missing = if (is.null(options$ordered)) "ml" else "pairwise")
+  },
   blavaan = list(n.chains = 4, seed = job$seed, bcontrol = list(cores = 2, refresh = 0)),
   blavaan_jags = list(
     n.chains = 4, seed = 4 * job$seed + 0:3, target = "jags", bcontrol = list(method = "rjparallel", n.sims = 2)

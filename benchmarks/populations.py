@@ -84,6 +84,9 @@ def workload(rng, model, cases, kind="sem", groups=1, missing=0.0, clusters=None
     data = ss.simulate(syntax, cases, kind, values=values, clusters=clusters, random_seed=seed, **options)
     for name in data.filter(regex="^[yt]") if missing else ():
         data[name] = data[name].mask(rng.random(len(data)) < missing)
+    if missing and "y0" in data:  # a covariate, whose moments are then estimated
+        for suffix in ["", ".g2"]:
+            data.attrs["truth"] |= {f"y0~~y0{suffix}": 1.0, f"y0~1{suffix}": 0.0}
     if "ordered" in options:
         options["ordered"] = True
     return Workload(syntax, data, kind, options)

@@ -62,7 +62,7 @@ def random_models(count, **options):
         errors = np.sqrt(stan.sd**2 / stan.ess_bulk + jags.sd**2 / jags.ess_bulk)
         distance = ((stan["mean"] - jags["mean"]) / errors).abs().max()
         print(
-            pd.Series(row._asdict()).to_dict(), f"JAGS differs by {distance:.1f} Monte Carlo errors at most"
+            f"Model {row.task} (z {row.largest_z:.1f}, {row.likelihood_z:.1f}):", f"JAGS differs by {distance:.1f} Monte Carlo errors at most"
         )
 
 

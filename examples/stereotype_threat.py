@@ -36,7 +36,8 @@ def study(backend, replications):
         syntax = (HERE / "models" / "threat" / f"{name}.lav").read_text(encoding="utf-8")
         model = ss.Model(syntax, HERE / "data" / "stereotype_threat.csv", "cfa", group="cell", groups=GROUPS)
         for seed in range(replications):
-            fit = model.fit(backend, random_seed=seed, progress=False)
+            form = "overparameterized" if backend == "jags" else None  # which samples the factors
+            fit = model.fit(backend, form=form, random_seed=seed, progress=False)
             run = {"backend": backend, "model": name, "seed": seed, "converged": fit.converged}
             for likelihood in ("marginal", "conditional"):
                 dic = fit.criteria(likelihood).loc["dic", ["likelihood", "value", "penalty", "mcse"]]
