@@ -5,7 +5,6 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from populations import random_workload
 
 import semsyntax as ss
@@ -62,7 +61,8 @@ def random_models(count, **options):
         errors = np.sqrt(stan.sd**2 / stan.ess_bulk + jags.sd**2 / jags.ess_bulk)
         distance = ((stan["mean"] - jags["mean"]) / errors).abs().max()
         print(
-            f"Model {row.task} (z {row.largest_z:.1f}, {row.likelihood_z:.1f}):", f"JAGS differs by {distance:.1f} Monte Carlo errors at most"
+            f"Model {row.task} (z {row.largest_z:.1f}, {row.likelihood_z:.1f}):",
+            f"JAGS differs by {distance:.1f} Monte Carlo errors at most",
         )
 
 

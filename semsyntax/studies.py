@@ -5,7 +5,7 @@ import inspect
 import io
 import secrets
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent.futures import Executor, as_completed
 from contextlib import closing, suppress
 from dataclasses import dataclass
@@ -25,6 +25,8 @@ from semsyntax.progress import watch
 from semsyntax.writing import FilePath, as_path, write_file, write_folder
 
 type Collect = Callable[[Fit, Any], Any]
+# A fingerprint and the rows as Parquet, which are empty if the folder has them; or what went wrong.
+type Outcome = tuple[str, bytes] | str
 
 _ABOUT = ["task", "replication", "seed", "converged", "error"]
 
@@ -133,33 +135,30 @@ def _stored(folder: Path | None) -> dict[str, list[str]]:
     return found
 
 
-def _results[Key](jobs: Mapping[Key, _Job], executor: Executor | None) -> Any:
-    def here() -> Iterator[tuple[Key, tuple[str, bytes] | str]]:
+def _results[Key](jobs: Mapping[Key, _Job], executor: Executor | None) -> Generator[tuple[Key, Outcome]]:
+    """As they arrive. Closing it cancels the jobs that have not begun."""
+    if executor is None:
         yield from ((key, _attempt(job)) for key, job in jobs.items())
-
-    def elsewhere(executor: Executor) -> Iterator[tuple[Key, tuple[str, bytes] | str]]:
-        futures = {}
-        try:
-            for key, job in jobs.items():
-                try:
-                    futures[executor.submit(_attempt, job)] = key
-                except Exception as error:  # such as a pool whose worker has died
-                    yield key, _describe(error)
-            for future in as_completed(futures):
-                try:
-                    result = future.result()
-                except Exception as error:
-                    result = _describe(error)
-                yield futures[future], result
-        finally:
-            for future in futures:
-                future.cancel()
-
-    return elsewhere(executor) if executor else here()
+        return
+    futures = {}
+    try:
+        for key, job in jobs.items():
+            try:
+                futures[executor.submit(_attempt, job)] = key
+            except Exception as error:  # such as a pool whose worker has died
+                yield key, _describe(error)
+        for future in as_completed(futures):
+            try:
+                result = future.result()
+            except Exception as error:
+                result = _describe(error)
+            yield futures[future], result
+    finally:
+        for future in futures:
+            future.cancel()
 
 
-def _attempt(job: _Job) -> tuple[str, bytes] | str:
-    """The fingerprint and the rows as Parquet, which are empty if they are stored; or what went wrong."""
+def _attempt(job: _Job) -> Outcome:
     token = WARNS.set(False)
     try:
         arguments = dict(job.arguments)
@@ -234,7 +233,7 @@ def _describe(error: Exception) -> str:
     return str(error) if isinstance(error, SemError) else f"{type(error).__name__}: {error}"
 
 
-def _keep(job: _Job, result: tuple[str, bytes] | str, folder: Path | None) -> pd.DataFrame:
+def _keep(job: _Job, result: Outcome, folder: Path | None) -> pd.DataFrame:
     if isinstance(result, str):
         return pd.DataFrame({"converged": [False], "error": [result]})
     fingerprint, content = result
