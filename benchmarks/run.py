@@ -21,6 +21,7 @@ import semsyntax as ss
 WORKLOADS = CLASSIC | RANDOM
 TOOLS = ["stan", "jags", "textbook", "lavaan", "blavaan", "blavaan_jags"]
 ONLY = {"jags": ["cfa", "democracy", "dual_change"], "blavaan_jags": ["cfa", "democracy"]}
+R_PACKAGES = {"lavaan": ["lavaan"], "blavaan": ["blavaan"], "blavaan_jags": ["blavaan", "runjags", "rjags"]}
 STAGES = ["prepare", "warm-up", "sample", "collect"]
 
 
@@ -115,10 +116,11 @@ def plot(table, path):
     figure.savefig(path, dpi=110)
 
 
-def has_package(rscript, package):
-    return (
-        rscript and not subprocess.run([rscript, "-e", f"library({package})"], capture_output=True).returncode
-    )
+def is_installed(tool, rscript):
+    if tool not in R_PACKAGES:
+        return True
+    script = ";".join(f"library({package})" for package in ["jsonlite", *R_PACKAGES[tool]])
+    return rscript and not subprocess.run([rscript, "-e", script], capture_output=True).returncode
 
 
 def main():
@@ -136,7 +138,7 @@ def main():
     if options.work:
         return work(*options.work)
 
-    tools = [t for t in options.tools if t in TOOLS[:3] or has_package(options.rscript, t.split("_")[0])]
+    tools = [tool for tool in options.tools if is_installed(tool, options.rscript)]
     for tool in sorted(set(options.tools) - set(tools)):
         print(f"{tool} is not installed, and is left out. See --rscript.", file=sys.stderr)
     subprocess.run([sys.executable, "-m", "semsyntax", "setup"], stdout=subprocess.DEVNULL, check=True)

@@ -42,7 +42,7 @@ def test_example_runs(script, arguments, printed, tmp_path, monkeypatch, capsys)
 def test_links_lead_somewhere():
     for path in PAGES.values():
         for target, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", path.read_text(encoding="utf-8")):
-            text = (path.parent / (target or path.name)).read_text(encoding="utf-8")
+            text = (path.parent / (target or path.name)).read_text(encoding="utf-8", errors="replace")
             headings = [title.lower().replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", text)]
             assert not anchor or anchor in headings, (path.name, anchor)
 
