@@ -8,6 +8,7 @@ import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -131,7 +132,7 @@ if __name__ == "__main__":
     parser.add_argument("--folder", help="keeps the results, so that an interrupted run goes on")
     given = parser.parse_args()
     began = time.perf_counter()
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         table = calibrate(
             given.models or STUDIES, given.replications, pool, backend=given.backend, folder=given.folder
         )

@@ -5,6 +5,7 @@ import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
@@ -61,7 +62,7 @@ def covered(method, seed, cases=500):
 
 def coverage(replications):
     for method in ("quadrature", "pairwise"):
-        with ProcessPoolExecutor() as pool:
+        with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
             shares = pd.DataFrame(list(pool.map(partial(covered, method), range(replications))))
         print(method, shares.agg(["mean", "sem"]).round(3), sep="\n", flush=True)
 

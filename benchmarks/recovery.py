@@ -3,6 +3,7 @@
 import argparse
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import numpy as np
 from populations import random_workload
@@ -72,6 +73,6 @@ if __name__ == "__main__":
     parser.add_argument("--count", type=int, default=300, help="replications, or models")
     parser.add_argument("--folder", help="keeps the results, so that an interrupted run goes on")
     given = parser.parse_args()
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         study = coverage if given.study == "coverage" else random_models
         study(given.count, executor=pool, folder=given.folder)

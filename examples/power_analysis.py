@@ -6,6 +6,7 @@ Usage: power_analysis.py [--replications 100] [--folder FOLDER]
 import argparse
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from multiprocessing import get_context
 
 import semsyntax as ss
 
@@ -23,7 +24,7 @@ if __name__ == "__main__":
     parser.add_argument("--folder", help="keeps the results, so that an interrupted study goes on")
     options = parser.parse_args()
     tasks = {n: partial(ss.simulate, MODEL, n, values=VALUES) for n in (50, 100, 200)}
-    with ProcessPoolExecutor() as pool:
+    with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         table = ss.fit_many(
             tasks, options.replications, pool, syntax=MODEL, folder=options.folder, random_seed=1
         )

@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 import sys
 
 import cases
@@ -32,11 +33,10 @@ def test_page_runs(page, tmp_path, monkeypatch):
         ("power_analysis", "--replications 2", "coverage"),
     ],
 )
-def test_example_runs(script, arguments, printed, tmp_path, monkeypatch, capsys):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", [script, *arguments.split()])
-    runpy.run_path(str(cases.ROOT / "examples" / f"{script}.py"), run_name="__main__")
-    assert printed in capsys.readouterr().out
+def test_example_runs(script, arguments, printed, tmp_path):
+    command = [sys.executable, cases.ROOT / "examples" / f"{script}.py", *arguments.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=900)
+    assert printed in done.stdout and not done.returncode, done.stderr
 
 
 def test_links_lead_somewhere():

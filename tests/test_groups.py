@@ -58,7 +58,7 @@ def test_a_groups_label_never_reaches_code():
         ({"group": "sit"}, "Did you mean 'site'"),
         ({"group": "site", "groups": ["nort", "south"]}, "Did you mean 'north'"),
         ({"groups": ["north", "south"]}, "needs group="),
-        ({"group": "u4"}, "there are 1 in group"),
+        ({"group": "u4"}, "more cases than 1 in group"),
     ],
 )
 def test_bad_groups(options, words):
