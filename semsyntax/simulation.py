@@ -1,6 +1,7 @@
 """Data from a model."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from numbers import Real
 from statistics import NormalDist
@@ -86,11 +87,11 @@ def simulate(
         if isinstance(values, str) and values == "prior"
         else _given(plan, table, values)
     )
-    columns: dict[str, Array] = {}
+    columns: dict[str, Array] = defaultdict(lambda: np.full(len(frame), np.nan))
     for number, blocks in enumerate(by_group):
         rows = np.flatnonzero(numbers == number)
         for name, own in _draw_group(blocks, truth, frame.iloc[rows], cluster, table, rng).items():
-            columns.setdefault(name, np.full(len(frame), np.nan))[rows] = own
+            columns[name][rows] = own
     drawn: dict[str, Any] = dict(columns)
     for block in plan.blocks:
         for item, cuts in block.thresholds.items():

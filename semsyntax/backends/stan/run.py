@@ -163,17 +163,18 @@ def _run(
 ) -> tuple[Array, dict[str, Array]]:
     """Sampled coordinates, chains by draws by parameters, and the sampler's statistics."""
     settings = request.settings
-    data, whitening, adapted = binding.data, None, metric
-    inits = list(map(binding.inits, binding.coordinates.constrain(starts)[0]))
-    # Enough digits to resolve each posterior SD, however far from zero the parameter is.
-    distance = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
-    digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
     if binding.whitened:
         whitening = Whitening.of(
             starts.mean(axis=0), np.diag(np.diag(metric)) if any(binding.scores.values()) else metric
         )
-        data, inits = data | whitening.data(), [{"white": z} for z in whitening.to_z(starts)]
+        data, inits = binding.data | whitening.data(), [{"white": z} for z in whitening.to_z(starts)]
         adapted, digits = np.ones(len(metric)), 7
+    else:
+        data, whitening, adapted = binding.data, None, metric
+        inits = list(map(binding.inits, binding.coordinates.constrain(starts)[0]))
+        # Enough digits to resolve each posterior SD, however far from zero the parameter is.
+        distance = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
+        digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
     has_edge = request.plan.prior_only and any(s.has_joint_prior for s in request.plan.covariance_sets)
     zeros, scores = (
         {name: np.zeros(size) for name, size in binding.scores.items()},
