@@ -186,3 +186,21 @@ def test_names_that_stan_owns_pass_stanc(tmp_path):
 def test_shared_program_passes_stanc(tmp_path):
     assert stanc(shared_continuous.source(), tmp_path) == (0, "")
     assert stanc(shared_ordinal.source(), tmp_path) == (0, "")
+
+
+def test_patterns_that_lack_few_and_many_values_in_several_groups():
+    items = [f"{letter}{k}" for letter in "uv" for k in (1, 2, 3, 4)] + ["t0", "t1", "t2", "t3"]
+    scattered, complete, dropout = (cases.simulated(150, seed).assign(site=seed) for seed in range(3))
+    scattered = cases.with_gaps(scattered, items, 0.3)
+    scattered.loc[:19, items[:8]] = np.nan
+    scattered.loc[:19, items[8:]] = complete.loc[:19, items[8:]]
+    dropout[items] = dropout[items].mask(np.arange(12) > np.arange(150)[:, None] % 15)
+    syntax = "f =~ u1 + u2 + u3 + u4\ng =~ v1 + v2 + v3 + v4\nh =~ t0 + t1 + t2 + t3\nh ~ x + f"
+    plan = ss.Model(syntax, pd.concat([scattered, complete, dropout]), group="site")._plan
+    density = Density(plan)
+    free = points(density)
+    for form in "woodbury", "covariance":
+        binding = shared_continuous.bind(plan, Coordinates(plan), form)
+        for name in "patterns_end", "steps_end":  # matrix calls, and scalar steps
+            assert (np.diff(binding.data[name]) > 0).tolist() == [True, False, True]
+        np.testing.assert_allclose(stan_density(binding, free), density(free), rtol=0, atol=1e-7)

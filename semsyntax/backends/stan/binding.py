@@ -4,8 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from semsyntax.arrays import Array
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block
@@ -41,17 +39,9 @@ class Binding:
     whitened: bool = False  # its parameters are instead those of whitening.py
 
 
-def sample_data(block: Block) -> dict[str, Any]:
-    """`patterns` and `incomplete` are as templates/stan/functions/integrate_missing.stan reads them."""
-    sample, covariates = block.data, len(block.structure.covariates)
-    data = {"N": sample.size, "sample_mean": sample.mean, "sample_cov": (sample.cov + sample.cov.T) / 2}
-    if not sample.patterns:
-        return data
-    patterns = np.zeros((len(sample.patterns), 3 + len(sample.patterns[-1].missing)), dtype=int)
-    for row, pattern, cases in zip(patterns, sample.patterns, sample.pseudo_cases, strict=True):
-        count = len(pattern.missing)
-        row[: 3 + count] = len(pattern.members), cases.shape[1], count, *(pattern.missing - covariates + 1)
-    return data | {"patterns": patterns, "incomplete": np.hstack(sample.pseudo_cases)}
+def moment_data(block: Block) -> dict[str, Any]:
+    sample = block.data
+    return {"N": sample.size, "sample_mean": sample.mean, "sample_cov": (sample.cov + sample.cov.T) / 2}
 
 
 def prior_term(family: str, stretched: bool, variable: str, arguments: Sequence[str], count: str = "") -> str:

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from semsyntax.analysis.structure import Form
-from semsyntax.backends.stan.binding import Binding, sample_data
+from semsyntax.backends.stan.binding import Binding, moment_data
+from semsyntax.backends.stan.elimination import schedule
 from semsyntax.backends.stan.layout import ARGUMENTS, Conditions, Layout
+from semsyntax.backends.stan.patterns import Lacking, column_count, lacking, pattern_table, side_by_side
 from semsyntax.backends.stan.shared import Arrays, ends, shared_binding, shared_data, shared_source
 from semsyntax.backends.stan.shared_matrices import INDEX_ARRAYS, MATRIX_ARRAYS, matrix_data
 from semsyntax.plan.coordinates import Coordinates
@@ -21,7 +23,9 @@ _FUNCTIONS = (
     "integrate_factors",
     "woodbury_precision",
     "integrate_missing",
+    "follow_elimination",
 )
+_ARGUMENTS = ARGUMENTS | {"lacking": "data matrix", "steps": "array[] int", "steps_start": "int"}
 _PASSED = {
     "X": "root[g, :c, :h]",
     "W": "root[g, c + 1:h, :h]",
@@ -30,6 +34,7 @@ _PASSED = {
     "N": "N[g]",
     "incomplete": "incomplete[:h + p, incomplete_end[g] + 1:incomplete_end[g + 1]]",
     "patterns": "patterns[patterns_end[g] + 1:patterns_end[g + 1]]",
+    "steps_start": "steps_end[g]",
     **{name: f"run({name}, {name}_end, g)" for name in INDEX_ARRAYS},
 }
 
@@ -39,12 +44,12 @@ def source() -> str:
     return shared_source(
         "continuous",
         _FUNCTIONS,
-        (*MATRIX_ARRAYS, "patterns_end", "incomplete_end"),
+        (*MATRIX_ARRAYS, "patterns_end", "incomplete_end", "cell_column", "steps", "steps_end"),
         (),
         conditions=Conditions._fields,
-        declarations=[f"{kind} {name}" for name, kind in ARGUMENTS.items()]
+        declarations=[f"{kind} {name}" for name, kind in _ARGUMENTS.items()]
         + [f"int {c}" for c in Conditions._fields],
-        arguments=[_PASSED.get(name, name) for name in ARGUMENTS] + [f"{c}[g]" for c in Conditions._fields],
+        arguments=[_PASSED.get(name, name) for name in _ARGUMENTS] + [f"{c}[g]" for c in Conditions._fields],
     )
 
 
@@ -52,29 +57,48 @@ def bind(plan: Plan, coordinates: Coordinates, form: Form | None = None) -> Bind
     """Without a `form`, each block has its fastest."""
     blocks = () if plan.prior_only else plan.blocks
     data, entries, arrays = matrix_data([Layout(block, form) for block in blocks])
-    samples, sample_ends = _samples(blocks)
-    data |= samples | shared_data(plan, coordinates, entries, arrays | sample_ends)
+    data |= _moments(blocks)
+    missing, missing_arrays = _missing(blocks, data["V"])
+    data |= missing | shared_data(plan, coordinates, entries, arrays | missing_arrays)
     return shared_binding(source(), data, coordinates)
 
 
-def _samples(blocks: Sequence[Block]) -> tuple[dict[str, Any], Arrays]:
-    """Every block's data, padded to one size, and where each block's patterns and pseudo-cases end."""
+def _moments(blocks: Sequence[Block]) -> dict[str, Any]:
+    """Every block's, padded to one size."""
     size = max((len(block.observed) for block in blocks), default=1)
-    samples = [sample_data(block) for block in blocks]
-    pattern_ends = ends(len(sample.get("patterns", ())) for sample in samples)
-    case_ends = ends(sum(cases.shape[1] for cases in block.data.pseudo_cases) for block in blocks)
     means, covs = np.zeros((len(blocks), size)), np.tile(np.eye(size), (len(blocks), 1, 1))
-    patterns, incomplete = (
-        np.zeros((pattern_ends[-1] + 1, size + 3), int),
-        np.zeros((size + 1, case_ends[-1] + 1)),
-    )
-    for g, sample in enumerate(samples):
-        own = len(sample["sample_mean"])
-        means[g, :own], covs[g, :own, :own] = sample["sample_mean"], sample["sample_cov"]
-        if "patterns" in sample:
-            rows = slice(pattern_ends[g], pattern_ends[g + 1])
-            patterns[rows, : sample["patterns"].shape[1]] = sample["patterns"]
-            incomplete[: own + 1, case_ends[g] : case_ends[g + 1]] = sample["incomplete"]
-    data = {"V": size, "N": [sample["N"] for sample in samples]}
-    data |= {"sample_mean": means, "sample_cov": covs, "patterns": patterns, "incomplete": incomplete}
-    return data, {"patterns_end": pattern_ends, "incomplete_end": case_ends}
+    for mean, cov, block in zip(means, covs, blocks, strict=True):
+        own, found = len(block.observed), moment_data(block)
+        mean[:own], cov[:own, :own] = found["sample_mean"], found["sample_cov"]
+    return {"V": size, "N": [block.data.size for block in blocks], "sample_mean": means, "sample_cov": covs}
+
+
+def _missing(blocks: Sequence[Block], size: int) -> tuple[dict[str, Any], Arrays]:
+    """The small patterns become steps, and the rest are left to matrix calls."""
+    small: list[Lacking] = []
+    cells: list[int] = []
+    large, steps = [], []
+    for block in blocks:
+        patterns = lacking(block)
+        own = [pattern for pattern in patterns if pattern.is_small]
+        outcomes = len(block.observed) - len(block.structure.covariates)
+        columns, listed = schedule(own, outcomes, len(cells)) if patterns else ([], [])
+        before = column_count(small)
+        cells += [before + column + 1 for column in columns]
+        small += own
+        steps.append(listed)
+        large.append([pattern for pattern in patterns if not pattern.is_small])
+    joined = [pattern for own in large for pattern in own]
+    data = {
+        "n_small": column_count(small),
+        "small": side_by_side(small, size + 1, spare=1),
+        "incomplete": side_by_side(joined, size + 1, spare=1),
+        "patterns": np.pad(pattern_table(joined, size), ((0, 1), (0, 0))),
+    }
+    return data, {
+        "cell_column": cells,
+        "steps": [number for own in steps for number in own],
+        "steps_end": ends(map(len, steps)),
+        "patterns_end": ends(map(len, large)),
+        "incomplete_end": ends(map(column_count, large)),
+    }

@@ -4,8 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from semsyntax.backends.stan.binding import sample_data
+from semsyntax.backends.stan.binding import moment_data
 from semsyntax.backends.stan.layout import Entry, Layout
+from semsyntax.backends.stan.patterns import pattern_data
 from semsyntax.backends.symbols import Line, Symbols, number
 from semsyntax.errors import listing
 from semsyntax.plan.parts import Block, Cell, Plan
@@ -103,7 +104,7 @@ class BlockWriter(Statements):
         return [name for name, wanted in needed.items() if wanted]
 
     def data(self) -> dict[str, Any]:
-        own = sample_data(self.block)
+        own = moment_data(self.block) | pattern_data(self.block)
         if self._plan.prior_only:  # with means of zero, nothing is centred
             own |= {"N": 0, "sample_mean": 0 * own["sample_mean"]}
         return {name + self.suffix: value for name, value in own.items()}
@@ -131,7 +132,7 @@ class BlockWriter(Statements):
         yield f"vector[{len(names)}] sample_mean{s};", ""
         yield f"cov_matrix[{len(names)}] sample_cov{s};", "divided by N"
         if self.layout.conditions.has_missing:
-            data = sample_data(self.block)
+            data = pattern_data(self.block)
             yield "", "Those are of cases filled in with the means. See integrate_missing for the rest."
             yield "array[{}, {}] int patterns{};".format(*data["patterns"].shape, s), ""
             yield "matrix[{}, {}] incomplete{};".format(*data["incomplete"].shape, s), ""
