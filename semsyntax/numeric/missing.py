@@ -12,7 +12,7 @@ import numpy as np
 
 from semsyntax.arrays import Array, Indices, Mask
 from semsyntax.data.sample import find_patterns
-from semsyntax.numeric.moments import diagonal
+from semsyntax.numeric.moments import diagonal, inverse_root
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Columns:
 
     def log_density(self, residuals: Array, cov: Array) -> Array:
         """Draws by columns. For pseudo-cases, only the sum over a pattern has a meaning."""
-        whitening = np.linalg.inv(np.linalg.cholesky(cov))
+        whitening = inverse_root(cov)
         completed = self.complete(residuals, whitening.mT @ whitening)
         z = whitening @ completed.residuals
         constant = np.log(diagonal(whitening) / np.sqrt(2 * np.pi)).sum(axis=1, keepdims=True)
@@ -134,7 +134,7 @@ class CaseDensity:
 
     def __call__(self, mean: Array, cov: Array) -> Array:
         """Draws by cases."""
-        whitening = np.linalg.inv(np.linalg.cholesky(cov))
+        whitening = inverse_root(cov)
         affine = np.concatenate([whitening @ (self._origin - mean)[:, :, None], whitening], axis=2)
         quadratic = affine.mT @ affine
         quadratic[:, 0, 0] -= 2 * np.log(diagonal(whitening) / np.sqrt(2 * np.pi)).sum(axis=1)

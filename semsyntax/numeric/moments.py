@@ -12,6 +12,7 @@ from semsyntax.arrays import Array, Indices
 from semsyntax.plan.parts import Block, Cell
 
 _CHUNK_ELEMENTS = 200_000  # small enough to stay in the processor's cache
+_MANY_MATRICES = 30
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,19 @@ class MomentMap:
         inner = self._predictors
         paths = self._paths.fill(values)[..., :inner]
         total = np.broadcast_to(np.eye(self._size), (*values.shape[:-1], self._size, self._size)).copy()
-        total[..., :inner] += paths @ np.linalg.inv(np.eye(inner) - paths[..., :inner, :])
+        among = paths[..., :inner, :]
+        total[..., :inner] += paths @ np.linalg.inv(np.eye(inner) - among) if among.any() else paths
         return total
 
     def __call__(self, values: Array) -> Moments:
         residual, total = self.residual(values), self.total(values)
-        mean = (total @ diagonal(self._intercepts.fill(values))[..., None])[..., 0]
-        return Moments(residual, total, mean, total @ residual @ total.mT)
+        return Moments(residual, total, self._mean(values, total), total @ residual @ total.mT.copy())
+
+    def mean(self, values: Array) -> Array:
+        return self._mean(values, self.total(values))
+
+    def _mean(self, values: Array, total: Array) -> Array:
+        return (total @ diagonal(self._intercepts.fill(values))[..., None])[..., 0]
 
     def chunks(self, draws: int, per_draw: int = 0) -> list[Indices]:
         """Runs of draws whose moments, or `per_draw` numbers a draw, take little memory."""
@@ -88,7 +95,22 @@ def diagonal(matrices: Array) -> Array:
 
 
 def submatrix(matrices: Array, indices: list[int] | Indices) -> Array:
-    return matrices[..., indices, :][..., indices]
+    at = np.asarray(indices, dtype=int)
+    return matrices.take(at, -2).take(at, -1)
+
+
+def inverse_root(covariances: Array) -> Array:
+    """The inverse of each matrix's Cholesky factor, which whitens."""
+    root = np.linalg.cholesky(covariances)
+    if root.size < _MANY_MATRICES * root.shape[-1] ** 2:
+        return np.linalg.inv(root)
+    # NumPy has no triangular solve, so this substitutes forwards in all the matrices at once.
+    inverse, scale = np.zeros_like(root), 1 / diagonal(root)
+    root *= -scale[..., None]
+    for i in range(root.shape[-1]):
+        inverse[..., i, i] = scale[..., i]
+        np.matmul(root[..., i : i + 1, :i], inverse[..., :i, :i], out=inverse[..., i : i + 1, :i])
+    return inverse
 
 
 def correlations(covariances: Array) -> Array:

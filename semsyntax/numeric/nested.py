@@ -11,7 +11,7 @@ import numpy as np
 
 from semsyntax.arrays import Array, Indices, Mask
 from semsyntax.data.nesting import Nesting, sum_by
-from semsyntax.numeric.moments import diagonal, log_det_correlation, submatrix
+from semsyntax.numeric.moments import diagonal, inverse_root, log_det_correlation, submatrix
 
 type Split = tuple[list[int], list[int]]  # the variables that are on both levels: their positions on each
 
@@ -124,7 +124,7 @@ class Solved:
 def _padded_inverses(cov: Array, absent: Mask) -> tuple[Array, Array]:
     """For each row of `absent`: the precision of the rest, padded with zeros, and its log constant."""
     both = ~absent[:, :, None] & ~absent[:, None, :]
-    whitening = np.linalg.inv(np.linalg.cholesky(np.where(both, cov[:, None], np.eye(absent.shape[1]))))
+    whitening = inverse_root(np.where(both, cov[:, None], np.eye(absent.shape[1])))
     constant = np.log(diagonal(whitening)).sum(axis=-1) - 0.5 * np.log(2 * np.pi) * (~absent).sum(axis=1)
     return both * (whitening.mT @ whitening), constant
 

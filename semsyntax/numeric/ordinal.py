@@ -11,7 +11,7 @@ from scipy import special
 from semsyntax.arrays import Array, Indices
 from semsyntax.data.ordinal import Part
 from semsyntax.numeric import rectangles
-from semsyntax.numeric.moments import MomentMap, correlations, diagonal, submatrix
+from semsyntax.numeric.moments import MomentMap, correlations, diagonal, inverse_root, submatrix
 from semsyntax.plan.parts import Block
 from semsyntax.plan.tables import answer_cuts, cut_values, find_corners, grid, steepest
 
@@ -141,7 +141,7 @@ class OrdinalLikelihood:
             [self._block.observed[column] for column in part.given],
             len(self._block.structure.covariates),
         )
-        whitening = np.linalg.inv(np.linalg.cholesky(submatrix(cov, given)))
+        whitening = inverse_root(submatrix(cov, given))
         z, shared = (
             whitening @ (part.strata - mean[given, None]),
             whitening @ cov[np.ix_(given, self._targets)],

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semsyntax.arrays import Array, Indices
-from semsyntax.numeric.moments import Moments
+from semsyntax.numeric.moments import Moments, inverse_root
 from semsyntax.plan.parts import Block
 
 
@@ -18,7 +18,7 @@ class Moves(NamedTuple):
 
     def whitened(self, cov: Array) -> tuple["Moves", Array]:
         """And the whitening matrix."""
-        whitening = np.linalg.inv(np.linalg.cholesky(cov))
+        whitening = inverse_root(cov)
         return Moves(*(whitening @ part for part in self)), whitening
 
     def information(self, cov: Array) -> Array:

@@ -23,6 +23,7 @@ from semsyntax.posterior.estimates import Posterior
 CRITERIA = ("dic", "dic_jags", "waic", "looic")
 LIKELIHOODS = ("marginal", "conditional")
 _SIMULATED_DRAWS = 500  # at which a likelihood that must be simulated is
+_CHUNK_VALUES = 200_000  # few enough to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,14 @@ class _Sums:
         self.by_draw: dict[str, Array] = defaultdict(lambda: np.zeros(1))  # influences, summed over the cases
 
     def add(self, piece: Piece) -> None:
-        log_p = np.ascontiguousarray(piece.at_draws.T)
+        step = max(_CHUNK_VALUES // len(piece.at_draws), 1)
+        for start in range(0, piece.at_draws.shape[1], step):
+            self._add_cases(piece.at_draws[:, start : start + step], piece.at_means[:, start : start + step])
+        if piece.divergence is not None:
+            self.by_draw["divergence"] = self.by_draw["divergence"] + piece.divergence
+
+    def _add_cases(self, at_draws: Array, at_means: Array) -> None:
+        log_p = np.ascontiguousarray(at_draws.T)
         average, highest = log_p.mean(axis=1, keepdims=True), log_p.max(axis=1, keepdims=True)
         squares, p = np.square(log_p - average), np.exp(log_p - highest)
         weights = np.exp(log_p.min(axis=1, keepdims=True) - log_p)
@@ -125,7 +133,7 @@ class _Sums:
         mean_p, mean_weight, mean_weighted = p.mean(axis=1), weights.mean(axis=1), weighted.mean(axis=1)
         by_case = {
             "average": average[:, 0],
-            "at_mean": piece.at_means[0],
+            "at_mean": at_means[0],
             "variance": squares.sum(axis=1) / (log_p.shape[1] - 1),
             "lppd": np.log(mean_p) + highest[:, 0],
             "loo": np.log(mean_weighted / mean_weight) + highest[:, 0],
@@ -133,11 +141,10 @@ class _Sums:
         }
         by_draw = {
             "average": log_p.sum(axis=0),
-            "at_mean": (piece.at_means[1:] - piece.at_means[0]).sum(axis=1) / NUDGE,  # by batch
+            "at_mean": (at_means[1:] - at_means[0]).sum(axis=1) / NUDGE,  # by batch
             "variance": squares.sum(axis=0),
             "lppd": 1 / mean_p @ p,
             "loo": 1 / mean_weighted @ weighted - 1 / mean_weight @ weights,
-            "divergence": np.zeros(1) if piece.divergence is None else piece.divergence,
         }
         for name, values in by_case.items():
             self.by_case[name].append(values)

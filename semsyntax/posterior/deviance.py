@@ -178,7 +178,7 @@ def plug_in_moments(block: Block, draws: Array) -> Moments:
     """
     moments = MomentMap(block)
     implied = moments(_nudged(batch_means(draws)))
-    means = batch_means(moments.over(draws, lambda part: moments(part).mean))
+    means = batch_means(moments.over(draws, moments.mean))
     return Moments(implied.residual, implied.total, _nudged(means), implied.cov)
 
 
