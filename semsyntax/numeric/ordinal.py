@@ -168,11 +168,8 @@ class OrdinalLikelihood:
         answers, size = self._parts[number].answers, len(self._block.thresholds)
         grids = list(map(grid, self._nodes[: len(self._block.ordinal.factors)]))
         by_factor = [np.ones((len(answers), len(nodes))) for nodes in grids]
-        for item, (factor, own) in enumerate(
-            zip(self._block.ordinal.factor_of, self._block.thresholds.values(), strict=True)
-        ):
+        for item, (factor, ends) in enumerate(zip(self._block.ordinal.factor_of, self._ends, strict=True)):
             loading = given.cov[item, size + factor] / np.sqrt(given.cov[size + factor, size + factor])
-            ends = answer_cuts(self._block, np.array(item), np.array([*range(len(own) + 1), -1]))
             slope = loading / np.sqrt(given.cov[item, item] - loading**2)
             slope /= (1 + (slope / steepest(self._nodes[factor])) ** 12) ** (1 / 12)
             sd = np.sqrt(given.cov[item, item] / (1 + slope**2))
@@ -181,6 +178,14 @@ class OrdinalLikelihood:
                 answers[:, item]
             ]
         return rectangles.grid_probabilities(by_factor, correlations(given.cov[size:, size:]), grids)
+
+    @cached_property
+    def _ends(self) -> list[tuple[Indices, Indices]]:
+        """By item, the cuts around each answer, and then around none."""
+        return [
+            answer_cuts(self._block, np.array(item), np.array([*range(len(own) + 1), -1]))
+            for item, own in enumerate(self._block.thresholds.values())
+        ]
 
     def _by_simulation(self, number: int, given: _Given) -> Array:
         part, size = self._parts[number], len(self._block.thresholds)

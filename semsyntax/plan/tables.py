@@ -1,6 +1,7 @@
 """Where an ordinal block's answers lie among its cuts, and the corners that its two-way tables need."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
@@ -26,14 +27,18 @@ def answer_cuts(block: Block, items: Indices, answers: Indices) -> tuple[Indices
     return np.where(answers > 0, before, 0), np.where(unbounded, counts.sum() + 1, before + 1)
 
 
+@cache
 def grid(nodes: int) -> Array:
     """Evenly spaced, which for a smooth integrand with normal tails is nearly as good as any rule.
 
     More nodes also reach further, so comparing two grids tests the tails as well as the spacing.
     """
-    return 2.2 * nodes**0.22 * np.linspace(-1, 1, nodes)
+    points = 2.2 * nodes**0.22 * np.linspace(-1, 1, nodes)
+    points.flags.writeable = False
+    return points
 
 
+@cache
 def steepest(nodes: int) -> float:
     """The slope of an item's curve, in residual SDs to a factor's SD, past which a grid sees only a step.
 
