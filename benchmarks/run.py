@@ -32,9 +32,12 @@ def ours(workload, seed, backend):
     str(fit.summary())
     if workload.checks and backend == "stan":
         fit.criteria(), fit.fit_indices()
-    found = fit.diagnostics
-    figures = {"ess": found.min_ess_bulk, "tail_ess": found.min_ess_tail, "rhat": found.max_rhat}
-    return {"seconds": time.perf_counter() - began, "converged": fit.converged} | figures | fit.timing
+    return figures(time.perf_counter() - began, fit.diagnostics) | fit.timing
+
+
+def figures(seconds, found):
+    ess = {"ess": found.min_ess_bulk, "tail_ess": found.min_ess_tail}
+    return {"seconds": seconds, "converged": not found.problems, "rhat": found.max_rhat} | ess
 
 
 def in_r(workload, seed, tool, rscript):
@@ -58,7 +61,7 @@ def work(name, tool, seeds, rscript):
         if tool == "textbook":
             import textbook
 
-            result = textbook.fit(workload, seed)
+            result = figures(*textbook.fit(workload, seed))
         else:
             result = ours(workload, seed, tool) if tool in TOOLS[:2] else in_r(workload, seed, tool, rscript)
         peaks = [

@@ -27,15 +27,7 @@ def fit(workload, seed):
         run = executable.sample(data, parallel_chains=2, seed=seed, inits=inits, show_progress=False)
     kept = [name.startswith((*VECTORS.values(), "threshold")) for name in run.column_names]
     found = diagnose(run.draws()[..., kept].swapaxes(0, 1), int(run.divergences.sum()))
-    return {"seconds": time.perf_counter() - began, "converged": not found.problems} | figures(found)
-
-
-def figures(diagnostics):
-    return {
-        "ess": diagnostics.min_ess_bulk,
-        "tail_ess": diagnostics.min_ess_tail,
-        "rhat": diagnostics.max_rhat,
-    }
+    return time.perf_counter() - began, found
 
 
 def stan_data(workload):

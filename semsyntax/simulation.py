@@ -12,9 +12,10 @@ import pandas as pd
 
 from semsyntax.arrays import Array, Indices
 from semsyntax.backends.request import check_count
+from semsyntax.data.clusters import cluster_labels, number_clusters
 from semsyntax.data.dataset import find_groups, read_labels
-from semsyntax.data.frames import Data, column_named, numeric_columns, read_frame
-from semsyntax.errors import SemError, listing, suggestion
+from semsyntax.data.frames import Data, numeric_columns, read_frame
+from semsyntax.errors import SemError, suggestion
 from semsyntax.model import Model
 from semsyntax.numeric.population import categories, completed, draw_block
 from semsyntax.numeric.prior_draws import draw_prior
@@ -145,11 +146,7 @@ def _draw_group(
     for block in blocks:
         unit = np.arange(len(frame))
         if block.structure.level > 1:
-            unit = pd.factorize(column_named(frame, cluster, "cluster"))[0]
-            if (unit < 0).any():
-                raise SemError(
-                    f"The cluster column '{cluster}' is missing at index {listing(frame.index[unit < 0])}."
-                )
+            unit, _ = number_clusters(cluster_labels(frame, cluster), frame.index, cluster, sort=False)
         count = int(unit.max(initial=-1)) + 1
         drawn = draw_block(block, truth, count, _covariates(block, frame, unit, count, table, rng), rng)
         for item in block.thresholds:

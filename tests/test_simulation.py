@@ -110,3 +110,13 @@ def test_draws_from_the_prior():
 def test_what_cannot_be_simulated(text, options, words):
     with pytest.raises(ss.SemError, match=words):
         ss.simulate(text, **{"n": 10} | options)
+
+
+def test_cluster_labels_are_read_as_a_fit_reads_them():
+    def simulated(labels):
+        text = "level: 1\ny ~~ 1*y\nlevel: 2\ny ~~ 1*y"
+        return ss.simulate(text, data=pd.DataFrame({"school": labels}), cluster="school", random_seed=1).y
+
+    pd.testing.assert_series_equal(simulated(["a", "a ", "b", " b"]), simulated(["a", "a", "b", "b"]))
+    with pytest.raises(ss.SemError, match="'school' is missing at index 1"):
+        simulated(["a", " ", "b", "b"])

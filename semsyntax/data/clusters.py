@@ -38,15 +38,11 @@ def nest(
     """
     names = list(dict.fromkeys(name for own in observed for name in own))
     values = pd.DataFrame(numeric_columns(frame, {name: mentions[name] for name in names}, {}), columns=names)
-    labels = _labels(column_named(frame, column, "cluster"))
+    labels = cluster_labels(frame, column)
     groups = []
     for group, (lower, upper) in enumerate(zip(observed[::2], observed[1::2], strict=True)):
         own = values[(numbers == group) & values[[*lower, *upper]].notna().any(axis=1)]
-        if len(unnamed := own.index[labels[own.index].isna()]):
-            raise SemError(
-                f"The cluster column '{column}' is missing at index {listing(frame.index[unnamed])}."
-            )
-        cluster, ids = pd.factorize(labels[own.index], sort=True)
+        cluster, ids = number_clusters(labels[own.index], frame.index[own.index], column, sort=True)
         by_cluster = own[[name for name in upper if name not in lower]].groupby(cluster)
         for name, varies in (by_cluster.min() < by_cluster.max()).items():
             if varies.any():
@@ -99,12 +95,22 @@ def split_levels(
     )
 
 
-def _labels(column: pd.Series) -> pd.Index:
+def cluster_labels(frame: pd.DataFrame, name: str | None) -> pd.Index:
     """Numbers stay numbers, and sort as such."""
+    column = column_named(frame, name, "cluster")
     if pd.api.types.is_numeric_dtype(column):
         return pd.Index(column.convert_dtypes())
     codes, found = pd.factorize(column)
     return pd.Index([*(label_of(value) or None for value in found), None])[codes]
+
+
+def number_clusters(
+    labels: pd.Index, index: pd.Index, name: str | None, sort: bool
+) -> tuple[Indices, pd.Index]:
+    """Each row's cluster, and the clusters' labels. `index` names the rows in a message."""
+    if labels.hasnans:
+        raise SemError(f"The cluster column '{name}' is missing at index {listing(index[labels.isna()])}.")
+    return pd.factorize(labels, sort=sort)
 
 
 def _samples(data: Clustered, lower: tuple[str, ...], upper: tuple[str, ...], where: str) -> list[Sample]:

@@ -35,8 +35,8 @@ def read_frame(data: Data, missing_codes: Any = None) -> pd.DataFrame:
 
 def _without_codes(frame: pd.DataFrame, codes: Any) -> pd.DataFrame:
     by_column = dict(codes) if isinstance(codes, Mapping) else {}
-    cleaned = frame.copy(deep=False)
-    for at, (name, column) in enumerate(frame.items()):
+    cleaned = _bare(frame)
+    for at, (name, column) in enumerate(_bare(frame).items()):
         own = by_column.get(str(name), ()) if isinstance(codes, Mapping) else codes
         own = list(own) if isinstance(own, list | tuple | set | np.ndarray) else [own]
         if not all(isinstance(code, str | Real) for code in own):
@@ -47,6 +47,7 @@ def _without_codes(frame: pd.DataFrame, codes: Any) -> pd.DataFrame:
         is_code = column.isin([*numbers, *map(str, own)])
         if is_code.any():
             cleaned.isetitem(at, column.mask(is_code))
+    cleaned.attrs = frame.attrs
     return cleaned
 
 
@@ -87,7 +88,12 @@ def column_named(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
         raise SemError(f"The data have {names.count(name)} columns named '{name}'.")
     if problem := frame.attrs.get("unclear", {}).get(name):
         raise SemError(f"Column '{name}' {problem}")
-    return frame.iloc[:, names.index(name)]
+    return _bare(frame).iloc[:, names.index(name)]
+
+
+def _bare(frame: pd.DataFrame) -> pd.DataFrame:
+    """A view without `attrs`, of which pandas would make a deep copy for every column that is read."""
+    return pd.DataFrame(frame, copy=False)
 
 
 def labelled_column(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
