@@ -106,8 +106,8 @@ def summarize(runs):
 def plot(table, path):
     from matplotlib.figure import Figure
 
-    rates = (table.ess / table.seconds).unstack().reindex(list(CLASSIC)[::-1])
-    figure = Figure(figsize=(7, 3.6), layout="constrained")
+    rates = (table.ess / table.seconds).unstack().reindex(list(WORKLOADS)[::-1])
+    figure = Figure(figsize=(8, 5.5), layout="constrained")
     axes = figure.subplots()
     labels = ["semsyntax, Stan", "semsyntax, JAGS", "textbook Stan", "", "blavaan, Stan", "blavaan, JAGS"]
     for tool, label, style in zip(TOOLS, labels, ["C0o", "C0^", "C7s", "", "C1o", "C1^"], strict=True):
