@@ -78,7 +78,8 @@ def _is_stuck(stats: dict[str, Array]) -> Mask:
 
     A leap in warm-up shrinks the step to nothing. After a later one, the chain stays where it is.
     """
-    return np.logical_or(stats["step_size"][:, -1] <= _STUCK, np.ptp(stats["lp"][:, -5:], axis=1) == 0)
+    last = stats["lp"][:, -5:]  # which may be infinite there
+    return np.logical_or(stats["step_size"][:, -1] <= _STUCK, (last == last[:, :1]).all(axis=1))
 
 
 def _collect(request: Request, binding: Binding, sampled: Array, stats: dict[str, Array]) -> Draws:
