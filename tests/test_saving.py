@@ -62,11 +62,14 @@ def test_round_trip(name, tmp_path, monkeypatch):
         pd.testing.assert_frame_equal(ours, theirs)
 
 
-@pytest.mark.parametrize("version", range(1, netcdf.FORMAT + 1))
-@pytest.mark.parametrize("name", ["groups", "ordinal", "levels"])
-def test_files_of_every_format(version, name):
-    fit = ss.load(SAVED / f"{name}.{version}.nc")
-    expected = pd.read_csv(SAVED / f"{name}.{version}.csv", keep_default_na=False)
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
+def test_files_of_every_format(path):
+    """Each CSV has what the release that wrote the file gave."""
+    fit = ss.load(path)
+    expected = pd.read_csv(path.with_suffix(".csv"), keep_default_na=False)
+    if "raw" in expected:
+        np.testing.assert_allclose(fit.estimates()["mean"], expected.raw, rtol=1e-6, atol=1e-9)
+        assert list(fit.estimates().free) == list(expected.free)
     np.testing.assert_allclose(fit.estimates(standardized=True)["mean"], expected["mean"], atol=1e-6)
     assert list(fit.estimates().prior) == list(expected.prior)
     assert fit.criteria().value["waic"] == pytest.approx(expected.waic[0], abs=1e-4)
