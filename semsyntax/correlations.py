@@ -69,7 +69,7 @@ def _cells(table: Any) -> tuple[pd.DataFrame, Indices]:
     """One row for each occupied cell, and its count."""
     try:
         counts = np.array(table, dtype=float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         counts = np.array(np.nan)
     if counts.ndim != 2 or not (np.isfinite(counts) & (counts >= 0) & (counts == counts.round())).all():
         raise SemError("table must have rows and columns of whole numbers, none negative.")

@@ -26,6 +26,7 @@ class Diagnostics:
     ess_bulk: Array
     ess_tail: Array
     divergences: int = 0
+    missed_mode: str = ""  # in words: another mode that holds real mass, and that the draws leave out
 
     @property
     def max_rhat(self) -> float:
@@ -50,6 +51,8 @@ class Diagnostics:
                 found.append(f"{name} ESS falls to {ess:.0f} (needed {MIN_ESS})")
         if self.divergences:
             found.append(f"{self.divergences} divergent transition{'s' * (self.divergences > 1)}")
+        if self.missed_mode:
+            found.append(self.missed_mode)
         return found
 
     def __repr__(self) -> str:

@@ -232,26 +232,26 @@ class Fit:
             self._posterior, discrepancy, draws, prob, self._rng("check", draws, random_seed)
         )
 
-    def plot_paths(self, standardized: bool = False) -> "Figure":
+    def plot_paths(self, standardized: bool = False) -> Figure:
         """A path diagram with the posterior means. Its `savefig` writes SVG, PDF or PNG."""
         from semsyntax.pictures.paths import path_diagram
 
         means = [float(draws.mean()) for draws in self._posterior.quantities(standardized)]
         return path_diagram(self._posterior.table, means, "NOT converged" * (not self.converged))
 
-    def plot_residuals(self) -> "Figure":
+    def plot_residuals(self) -> Figure:
         """`residuals()` as a map for each group and level."""
         from semsyntax.pictures import checks
 
         return checks.residuals(self.residuals(), self._posterior.plan)
 
-    def plot_predictive(self, variables: str | Sequence[str] | None = None) -> "Figure":
+    def plot_predictive(self, variables: str | Sequence[str] | None = None) -> Figure:
         """Each outcome's distribution in the data and in simulated data sets."""
         from semsyntax.pictures import checks
 
         return checks.predictive(self._posterior, strings("variables", variables), self._rng("plot", 1, None))
 
-    def plot_priors(self, terms: str | Sequence[str] | None = None) -> "Figure":
+    def plot_priors(self, terms: str | Sequence[str] | None = None) -> Figure:
         """The prior beside the posterior of every parameter, or of these terms or labels."""
         from semsyntax.pictures import checks
 

@@ -205,7 +205,7 @@ class Model:
         request = prepare(self._plan, backend, settings, np.random.default_rng(1), Timer())
         write_folder(folder, backends.files(backend, request), overwrite)
 
-    def plot_paths(self) -> "Figure":
+    def plot_paths(self) -> Figure:
         """A path diagram with the labels and the fixed values."""
         from semsyntax.pictures.paths import path_diagram
 

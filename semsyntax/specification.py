@@ -59,7 +59,7 @@ class Specification:
 
     @cached_property
     def equations(self) -> Equations:
-        return build_equations(self.table, [sample.incomplete for sample in self._samples])
+        return build_equations(self.table, self._samples, self.options.rules_of_format_1)
 
     @cached_property
     def plan(self) -> Plan:
@@ -75,7 +75,7 @@ class Specification:
             _check_means_are_unrestricted(plan)
         return _with_method(plan, self.method)
 
-    def with_counts(self, counts: Indices) -> "Specification":
+    def with_counts(self, counts: Indices) -> Specification:
         """With each row of the data standing for so many cases."""
         assert self.dataset is not None
         size = int(counts.sum())

@@ -163,7 +163,7 @@ def _attempt(job: _Job) -> Outcome:
     try:
         arguments = dict(job.arguments)
         model, syntax, kind, data = map(
-            arguments.pop, ("model", "syntax", "kind", "data"), (None, "", "sem", None)
+            arguments.pop, ("model", "syntax", "kind", "data"), (None, "", "sem", None), strict=True
         )
         data = data(random_seed=job.data_seed) if callable(data) else data
         data = None if data is None else read_frame(data)

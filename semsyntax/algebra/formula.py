@@ -29,7 +29,7 @@ class Apply:
     """`*`, `/`, `^`, `max`, `min` or a function of one argument. A sum has `+`, and weights for its parts."""
 
     function: str
-    parts: tuple["Formula", ...]
+    parts: tuple[Formula, ...]
     weights: tuple[float, ...] = ()
     constant: float = 0.0
     size: int = field(init=False, compare=False)

@@ -7,6 +7,7 @@ from semsyntax.algebra.formula import Formula
 from semsyntax.analysis.composites import rewrite_composites
 from semsyntax.analysis.constraints import Inequality, apply_constraints
 from semsyntax.analysis.structure import Structure, analyze
+from semsyntax.data.sample import Sample
 from semsyntax.errors import ModelSyntaxError, SemError
 from semsyntax.table.roles import Roles
 from semsyntax.table.rows import ParameterTable, Row
@@ -30,10 +31,10 @@ class Equations:
     inequalities: tuple[Inequality, ...]
 
 
-def build_equations(table: ParameterTable, incomplete: Sequence[Collection[str]]) -> Equations:
-    """`incomplete` has each block's variables that lack values; it is empty without data."""
+def build_equations(table: ParameterTable, samples: Sequence[Sample], rules_of_format_1: bool) -> Equations:
+    """`samples` has each block's data; it is empty without data."""
     _refuse_other_families(table)
-    incomplete = incomplete or [()] * len(table.roles)
+    incomplete = [sample.incomplete for sample in samples] or [()] * len(table.roles)
     splits = _split_variables(table)
     modelled = [
         _models_covariates(roles, {*lacking, *split})

@@ -42,7 +42,7 @@ class Settings:
             if value is not None or name not in {"tune", "max_iterations"}:
                 check_count(name, value, least)
 
-    def lengthened(self, draws: int) -> "Settings":
+    def lengthened(self, draws: int) -> Settings:
         return replace(
             self, draws=draws, max_iterations=self.max_iterations and max(self.max_iterations, draws)
         )

@@ -33,7 +33,7 @@ class Nesting:
     def runs(self) -> list[slice]:
         """The level-1 columns of each pattern."""
         ends = np.searchsorted(self.pattern, np.arange(len(self.patterns) + 1))
-        return list(map(slice, ends[:-1], ends[1:]))
+        return list(map(slice, ends[:-1], ends[1:], strict=True))
 
     @cached_property
     def clusters_by_type(self) -> Array:
@@ -44,7 +44,7 @@ class Nesting:
         types, patterns, sizes = self.cells.T
         return np.bincount(patterns, sizes * self.clusters_by_type[types], len(self.patterns))
 
-    def only(self, within: list[int], between: list[int]) -> "Nesting":
+    def only(self, within: list[int], between: list[int]) -> Nesting:
         """With every other variable taken as missing."""
         patterns, profiles = np.ones_like(self.patterns), np.ones_like(self.profiles)
         patterns[:, within], profiles[:, between] = self.patterns[:, within], self.profiles[:, between]

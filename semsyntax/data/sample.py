@@ -35,7 +35,7 @@ class Sample:
     cluster: Indices | None = None  # of each case, on the first of two levels
 
     @classmethod
-    def of_none(cls, names: tuple[str, ...]) -> "Sample":
+    def of_none(cls, names: tuple[str, ...]) -> Sample:
         """No cases, in units of 1."""
         return cls(names, 0, np.zeros(len(names)), np.eye(len(names)), np.ones(len(names)), None)
 
@@ -88,7 +88,7 @@ class Sample:
         spread = np.sqrt(np.diag(self.cov))
         return self.cov / np.outer(spread, spread)
 
-    def select(self, names: tuple[str, ...]) -> "Sample":
+    def select(self, names: tuple[str, ...]) -> Sample:
         at = [self.names.index(name) for name in names]
         raw = None if self.raw is None else self.raw[:, at]
         return replace(

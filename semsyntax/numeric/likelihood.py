@@ -24,11 +24,11 @@ _MAX_PRODUCTS = 20_000_000  # of two variables in one case
 class Likelihood:
     """The sum over groups."""
 
-    def __init__(self, blocks: Sequence["BlockLikelihood | TwoLevelLikelihood | OrdinalLikelihood"]) -> None:
+    def __init__(self, blocks: Sequence[BlockLikelihood | TwoLevelLikelihood | OrdinalLikelihood]) -> None:
         self.blocks = blocks
 
     @classmethod
-    def of(cls, plan: Plan, exact: bool = True, seed: int = 0) -> "Likelihood":
+    def of(cls, plan: Plan, exact: bool = True, seed: int = 0) -> Likelihood:
         """Where ordinal variables can only be integrated by simulation, the pairwise tables may stand in."""
         if plan.levels:
             return cls([TwoLevelLikelihood(levels, plan.size) for levels in plan.levels])
@@ -104,13 +104,13 @@ class BlockLikelihood:
         parts = [self.over_draws(density, values) for density in self.case_densities(_CASES_AT_ONCE)]
         return np.concatenate(parts, axis=-1)
 
-    def case_densities(self, most: int) -> Iterator["GivenCovariates"]:
+    def case_densities(self, most: int) -> Iterator[GivenCovariates]:
         """Of consecutive runs of cases."""
         step = max(min(most, _MAX_PRODUCTS // len(self._observed) ** 2), 1)
         for start in range(0, self._sample.size, step):
             yield GivenCovariates(self._sample.cases[start : start + step], self._block.exogenous)
 
-    def over_draws(self, density: "GivenCovariates", values: Array) -> Array:
+    def over_draws(self, density: GivenCovariates, values: Array) -> Array:
         return self.moments.over(values, lambda draws: density(*self.observed_moments(draws)), density.work)
 
     def information(self, values: Array, exact: bool = False) -> Array:

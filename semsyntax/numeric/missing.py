@@ -53,7 +53,7 @@ class Columns:
     def is_complete(self) -> bool:
         return not self._batches
 
-    def select(self, variables: Sequence[int]) -> "Columns":
+    def select(self, variables: Sequence[int]) -> Columns:
         return Columns(self.absent[list(variables)], self.ones)
 
     def centre(self, cases: Array, mean: Array) -> Array:

@@ -24,7 +24,7 @@ class LevelMoments(NamedTuple):
     between_mean: Array
     between_cov: Array
 
-    def take(self, draws: Indices | Mask) -> "LevelMoments":
+    def take(self, draws: Indices | Mask) -> LevelMoments:
         return LevelMoments(*(part[draws] for part in self))
 
     def is_singular(self, split: Split) -> Mask:

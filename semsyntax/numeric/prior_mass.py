@@ -75,7 +75,7 @@ def clusters_of(cuts: list[Cut], count: int) -> list[tuple[tuple[int, ...], list
     return [(members, [cut for cut in cuts if cut.parameters[0] in members]) for members in clusters]
 
 
-def stated_at(levels: Array, members: tuple[int, ...], marginals: list["Marginal"], others: Array) -> Array:
+def stated_at(levels: Array, members: tuple[int, ...], marginals: list[Marginal], others: Array) -> Array:
     """A point for each row of `levels`, with the members at those quantiles of their priors."""
     points = np.tile(others, (len(levels), 1))
     for k, own in zip(members, levels.T, strict=True):

@@ -16,7 +16,7 @@ class Moves(NamedTuple):
     b: Array
     mean: Array
 
-    def whitened(self, cov: Array) -> tuple["Moves", Array]:
+    def whitened(self, cov: Array) -> tuple[Moves, Array]:
         """And the whitening matrix."""
         whitening = inverse_root(cov)
         return Moves(*(whitening @ part for part in self)), whitening

@@ -31,7 +31,7 @@ class Statistics:
         self.columns = Columns(np.repeat(absent, [own.shape[1] for own in roots], axis=0).T, root[0])
 
     @classmethod
-    def observed(cls, block: Block) -> "Statistics":
+    def observed(cls, block: Block) -> Statistics:
         sample = block.data
         if not sample.patterns:
             root = np.eye(1 + len(sample.mean))

@@ -75,7 +75,7 @@ class TwoLevelLikelihood:
         parts = [self.over_draws(run, values) for run in cluster_runs(self.levels, 2_000)]
         return np.concatenate(parts, axis=-1)
 
-    def over_draws(self, run: "TwoLevelConditional", values: Array) -> Array:
+    def over_draws(self, run: TwoLevelConditional, values: Array) -> Array:
         def work(draws: Array) -> Array:
             return self.given_covariates(run.nesting, run.columns, self.observed_moments(draws))
 
@@ -153,7 +153,7 @@ class TwoLevelConditional:
         self.work = work_of(self.nesting) + len(within) * len(levels.within.names)
 
     @classmethod
-    def of_data(cls, levels: Levels, only_covariates: bool = False) -> "TwoLevelConditional":
+    def of_data(cls, levels: Levels, only_covariates: bool = False) -> TwoLevelConditional:
         within, between = (
             np.where(
                 np.isin(np.arange(len(block.observed)), given) | (not only_covariates),

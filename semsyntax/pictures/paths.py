@@ -34,7 +34,7 @@ def path_diagram(table: ParameterTable, values: Sequence[float] | None = None, w
             by_block[row.block - 1][row] = text
     if (count := sum(map(len, by_block))) > MAX_ARROWS:
         raise SemError(f"A diagram has at most {MAX_ARROWS:,} arrows, and this would have {count:,}.")
-    sketches = list(map(_clear_sketch, by_block, table.roles))
+    sketches = list(map(_clear_sketch, by_block, table.roles, strict=True))
     levels, groups = 1 + table.has_levels, max(len(table.groups), 1)
     sizes = np.array([np.diff(sketch.extent, axis=0)[0] for sketch in sketches]) + 2 * _MARGIN
     sizes[:, 1] += _TITLE * (len(sketches) > 1)

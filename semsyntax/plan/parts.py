@@ -313,7 +313,9 @@ class Plan:
     def levels(self) -> list[Levels]:
         """By group; empty for a single level."""
         return (
-            list(map(Levels, self.blocks[::2], self.blocks[1::2])) if self.blocks[0].structure.split else []
+            list(map(Levels, self.blocks[::2], self.blocks[1::2], strict=True))
+            if self.blocks[0].structure.split
+            else []
         )
 
     def method_for(self, block: Block) -> str:
@@ -339,7 +341,7 @@ class Plan:
         parameter = self.parameter(cell)
         return parameter.value if parameter else Leaf(cell.slot)
 
-    def with_plain_coordinates(self) -> "Plan":
+    def with_plain_coordinates(self) -> Plan:
         """The same posterior with no partial correlations and no gaps, and so with edges."""
         blocks = [
             replace(

@@ -43,7 +43,7 @@ def marginal_pieces(block: Block, draws: Array) -> Iterator[Piece]:
         yield Piece(likelihood.over_draws(density, draws), density(mean, cov))
 
 
-def ordinal_pieces(likelihood: "OrdinalLikelihood", draws: Array) -> Iterator[Piece]:
+def ordinal_pieces(likelihood: OrdinalLikelihood, draws: Array) -> Iterator[Piece]:
     at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(_nudged(batch_means(draws)))
     step = cases_at_once(draws)
     for start in range(0, len(likelihood.row_of_case), step):

@@ -46,7 +46,7 @@ class _Group:
         parts = zip(self.levels.blocks, (drawn[0], drawn[1][:, :, self.data.cluster]), strict=True)
         return reduce(add, (own[:, block.names.index(name)] for block, own in parts if name in block.names))
 
-    def hiding(self, names: Sequence[str]) -> "_Group":
+    def hiding(self, names: Sequence[str]) -> _Group:
         within, between = (
             np.where(
                 [bool({*names} & {own, *own.split(":")}) for own in block.structure.observed], np.nan, values

@@ -63,7 +63,7 @@ def modification_indices(posterior: Posterior, linear: Linearization) -> pd.Data
     records = []
     for block, sd in zip(plan.blocks, posterior.sd, strict=True):
         sd = sd.mean(axis=(0, 1))
-        for cells in batched(_candidates(plan, block), _CANDIDATES_AT_ONCE):
+        for cells in batched(_candidates(plan, block), _CANDIDATES_AT_ONCE, strict=False):
             score, information, cross = _derivatives(block, cells, linear)
             left = information - np.vecdot(cross @ inverse, cross)
             score = score - cross @ inverse @ gradient

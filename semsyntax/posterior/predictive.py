@@ -155,5 +155,5 @@ def _figures(result: Any) -> pd.Series:
             return result.stack().astype(float).rename(None)
         labelled = isinstance(result, pd.Series | dict)
         return pd.Series(result if labelled else np.ravel(result), dtype=float).rename(None)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise SemError(f"The discrepancy must give numbers, not {type(result).__name__}.") from None

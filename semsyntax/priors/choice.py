@@ -44,7 +44,7 @@ class PriorChoice:
     option: PriorOption
 
     @classmethod
-    def from_option(cls, option: PriorOption) -> "PriorChoice":
+    def from_option(cls, option: PriorOption) -> PriorChoice:
         if option is None or option == "blavaan":
             return cls({} if option is None else _BLAVAAN, "blavaan", option)
         if not isinstance(option, Mapping):

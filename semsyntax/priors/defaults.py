@@ -18,7 +18,7 @@ _SD_DEGREES_OF_FREEDOM = 3.0
 UNIFORM_CORRELATION = Prior("beta", (1.0, 1.0), CORRELATION)
 
 
-def default_prior(rows: Sequence[Row], scales: Sequence["Scales"]) -> Prior:
+def default_prior(rows: Sequence[Row], scales: Sequence[Scales]) -> Prior:
     """The prior of the parameter that these rows share; the first row gives its class."""
     kind = rows[0].kind
     if kind == "covariance":
@@ -49,7 +49,7 @@ class Scales:
     """
 
     def __init__(
-        self, rows: Sequence[Row], sample: Sample, units: Units, split: Sequence[str], below: "Scales | None"
+        self, rows: Sequence[Row], sample: Sample, units: Units, split: Sequence[str], below: Scales | None
     ) -> None:
         self._rows, self._sample, self._units = rows, sample, units
         self._means = dict(zip(sample.names, sample.mean.tolist(), strict=True))

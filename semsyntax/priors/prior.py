@@ -56,7 +56,7 @@ class Prior:
         level = self.family in {"uniform", "lkj"} or (self.stretched and len(set(self.arguments)) == 1)
         return self.bounds[0] == -self.bounds[1] and (level or self.location == 0)
 
-    def within(self, lower: float, upper: float) -> "Prior":
+    def within(self, lower: float, upper: float) -> Prior:
         """Truncated further, on the sides where that changes anything."""
         return replace(
             self,

@@ -136,7 +136,10 @@ def _specification(model: dict[str, Any], arrays: dict[str, Any]) -> Specificati
         "group_equal": frozenset(model["options"]["group_equal"]),
         "group_partial": tuple(model["options"]["group_partial"]),
     }
-    options, priors = TableOptions(**model["options"] | sets), PriorChoice.from_option(model["priors"])
+    options, priors = (
+        TableOptions(**{"rules_of_format_1": True} | model["options"] | sets),
+        PriorChoice.from_option(model["priors"]),
+    )
     given = specify(model["syntax"], data, options, priors, model["method"])
     return given if model["counts"] is None else given.with_counts(np.array(model["counts"]))
 

@@ -26,7 +26,7 @@ class Text:
 @dataclass(frozen=True, slots=True)
 class Call:
     function: str
-    arguments: tuple["Expression", ...]
+    arguments: tuple[Expression, ...]
     place: Place
 
 
@@ -34,7 +34,7 @@ class Call:
 class Chain:
     """Operands joined from the left by operators of one precedence; flat, so long sums don't nest."""
 
-    operands: tuple["Expression", ...]
+    operands: tuple[Expression, ...]
     operators: tuple[str, ...]
     place: Place
 

@@ -38,6 +38,8 @@ class TableOptions:
     categories: Mapping[str, int] = field(default_factory=dict)  # how many each ordered variable has
     cross_loadings: float | None = None
     residual_correlations: float | None = None
+    # For a fit saved in format 1, whose draws belong to the covariate models and priors of release 0.2.
+    rules_of_format_1: bool = False
 
     def __post_init__(self) -> None:
         if self.kind not in ("cfa", "sem", "growth"):

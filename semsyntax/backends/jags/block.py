@@ -30,7 +30,7 @@ class BlockWriter:
         symbols: Symbols,
         precisions: Mapping[int, str],
         faint: Sequence[int],
-        below: "BlockWriter | None",
+        below: BlockWriter | None,
     ) -> None:
         self._plan, self._symbols, self._precisions, self.block = plan, symbols, precisions, block
         self._suffix = f"_g{block.group}" * (plan.blocks[-1].group > 1) + "_l2" * bool(below)

@@ -20,7 +20,7 @@ class Whitening:
     root: Array  # lower triangular
 
     @classmethod
-    def of(cls, centre: Array, covariance: Array) -> "Whitening":
+    def of(cls, centre: Array, covariance: Array) -> Whitening:
         root = np.linalg.cholesky(covariance)
         # An entry matters as it compares with its coordinate's SD given all the others.
         squares = np.square(root * np.linalg.norm(np.linalg.inv(root), axis=0)[:, None])
