@@ -109,32 +109,6 @@ def test_a_hard_posterior_escalates_quietly(capfd):
     assert capfd.readouterr() == ("", "")
 
 
-@pytest.mark.parametrize("stat", ["step_size", "lp"])
-def test_a_stuck_chain_starts_again_from_its_first_start(monkeypatch, stat):
-    seen, run_chains = [], run.run_chains
-
-    def sticking(model, binding, request, attempt, starts, metric):
-        seen.append(starts.copy())
-        sampled, stats = run_chains(model, binding, request, attempt, starts, metric)
-        if len(seen) <= 2:
-            stats["diverging"][0, 0] = 1
-        if len(seen) == 2:
-            stats[stat][3, -100:] = 1e-9
-        return sampled, stats
-
-    monkeypatch.setattr(run, "run_chains", sticking)
-    assert cases.example("growth").fit(random_seed=1).converged
-    assert (seen[1] == seen[0]).all(axis=1).tolist() == [False] * 4
-    assert (seen[2] == seen[0]).all(axis=1).tolist() == [False, False, False, True]
-
-
-def test_a_leap_to_a_variance_near_zero_does_not_end_the_fit():
-    syntax = "f =~ y1 + y2 + y3\ng =~ y4 + y5 + y6\ng ~ f"
-    values = {"loading": 0.8, "variance": 0.5, "f ~~ f": 0.7, "g ~ f": 0.4}
-    data = ss.simulate(syntax, 50, values=values, random_seed=2078943669)
-    assert ss.sem(syntax, data, random_seed=1333042505).converged
-
-
 def test_rejections_do_not_reach_the_user(capfd, monkeypatch):
     monkeypatch.setattr(run, "ATTEMPTS", run.ATTEMPTS[:1])
     with pytest.warns(ss.ConvergenceWarning, match="divergent"):

@@ -76,6 +76,22 @@ def test_softplus_coordinates_have_the_right_jacobian(name):
     np.testing.assert_allclose(stan_density(shared_continuous.bind(plan, soft), converted), expected, 0, 1e-8)
 
 
+@pytest.mark.parametrize("variance", [1e-10, 1e-16, 1e-20])
+@pytest.mark.parametrize(
+    ("name", "term"),
+    [("std_lv", "u1~~u1"), ("std_lv", "v2~~v2"), ("mimic", "g~~g"), ("missing_indicators", "v1~~v1")],
+)
+def test_a_variance_near_zero_gives_no_false_peak(name, term, variance):
+    """NumPy factors the implied covariance matrix, which such a variance leaves far from singular."""
+    plan = cases.small(name)._plan
+    density = Density(plan)
+    free = points(density)
+    free[:, [parameter.cell.row.name for parameter in plan.parameters].index(term)] = np.log(variance) / 2
+    for form in plan.blocks[0].structure.forms:
+        binding = shared_continuous.bind(plan, Coordinates(plan), form)
+        np.testing.assert_allclose(stan_density(binding, free), density(free), 0, 1e-3, err_msg=form)
+
+
 def many_features():
     """A compile is slow, so one program has a group for each kind of model."""
     parts = ["two_blocks", "missing_indicators", "predicted_composite", "inequalities", "observed_loop"]

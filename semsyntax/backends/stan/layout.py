@@ -37,6 +37,7 @@ class Conditions(NamedTuple):
     has_theta_blocks: bool
     has_observed_eta: bool
     has_outcomes: bool
+    has_no_outcomes: bool
     has_alpha_alone: bool  # with no B to carry it further
     has_zeros: bool
     has_missing: bool
@@ -125,6 +126,7 @@ class Layout:
             has_theta_blocks=not structure.theta_diagonal,
             has_observed_eta=len(observed) > len(copied),
             has_outcomes=p > 0,
+            has_no_outcomes=p == 0,
             has_alpha_alone=bool(self.matrices["Alpha"].entries) and not structure.has_b,
             has_zeros=len(varying) < m,
             has_missing=structure.incomplete and not structure.split,

@@ -6,7 +6,7 @@ from dataclasses import replace
 import cmdstanpy
 import numpy as np
 
-from semsyntax.arrays import Array, Mask
+from semsyntax.arrays import Array
 from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan import edited, emit, shared_continuous, shared_ordinal, shared_two_level
 from semsyntax.backends.stan.binding import Binding
@@ -17,7 +17,6 @@ from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
 
 _KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 2 halves their ESS
-_STUCK = 1e-4  # a step size
 _WARMUP_WITH_SCORES = 300
 # The first target, by the number of parameters. With more of them, the usual one gives steps too short for
 # a path of 7 to cross the posterior.
@@ -37,8 +36,7 @@ def sample(request: Request) -> Draws:
             return edited.sample(request, settings.program)
     with timer.stage("prepare"):
         binding = emit.bind(plan) if settings.specialize else _shared_binding(request)
-        first_starts, _ = binding.coordinates.from_logarithms(request.starts)
-        starts = first_starts
+        starts, _ = binding.coordinates.from_logarithms(request.starts)
         _, slope = binding.coordinates.from_logarithms(request.mode)
         metric = request.covariance * np.outer(slope, slope)
     with cmdstanpy.disable_logging():
@@ -64,22 +62,10 @@ def sample(request: Request) -> Draws:
                 break
             timer.move(timer.seconds["sample"] - before, "sample", "warm-up")
             with timer.stage("warm-up"):
-                moving, earlier, starts = ~_is_stuck(stats), starts, first_starts.copy()
-                if moving.any():
-                    ends, metric = _adapt(binding, sampled[moving], earlier[moving], metric)
-                    starts[moving] = ends
+                starts, metric = _adapt(binding, sampled, starts, metric)
     method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
     method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
     return replace(draws, method=method + ", lengthened by half" * extended)
-
-
-def _is_stuck(stats: dict[str, Array]) -> Mask:
-    """By chain: has it leapt to where rounding error gives a false peak? Then it must start again.
-
-    A leap in warm-up shrinks the step to nothing. After a later one, the chain stays where it is.
-    """
-    last = stats["lp"][:, -5:]  # which may be infinite there
-    return np.logical_or(stats["step_size"][:, -1] <= _STUCK, (last == last[:, :1]).all(axis=1))
 
 
 def _collect(request: Request, binding: Binding, sampled: Array, stats: dict[str, Array]) -> Draws:

@@ -11,7 +11,7 @@ real two_levels(
     array[,] int profiles, array[,] int types, array[] int cells, data vector cell_size) {
   int p = rows(Mean_w), c = cols(Mean_w), d = cols(Mean_b), s = size(split_w), J = cols(clusters);
   vector[s] unit = sqrt(diagonal(Sigma_w)[split_w]);  // of the effects, so that no matrix depends on the data's
-  real lp = 0;
+  real lp = 0, squares = 0;
 
   // The effects have means U and covariance C, given what level 2 observes.
   matrix[rows(Mean_b), J] Expected = Mean_b * clusters[:d];
@@ -51,13 +51,15 @@ real two_levels(
     L = lower_cholesky(L);
     Z = mdivide_left_tri_low(L, Z);
     H = mdivide_left_tri_low(L, H);
-    lp -= patterns[i, 1] * (sum(log(diagonal(L))) + 0.5 * k * log(2 * pi())) + 0.5 * dot_self(to_vector(Z));
+    lp -= patterns[i, 1] * (sum(log(diagonal(L))) + 0.5 * k * log(2 * pi()));
+    squares += dot_self(to_vector(Z));
     G[:, owner[from:to]] += diag_post_multiply(H' * Z, weight[from:to]);
     A[:, i] = to_vector(H' * H);
     done = to;
   }
 
   // The integral over the effects. It needs no inverse of C, so a variance on level 2 may be zero.
+  real explained = 0;
   int cells_done = 0;
   done = 0;
   for (type in types) {
@@ -65,10 +67,15 @@ real two_levels(
       matrix[s, type[2]] own = G[:, done + 1:done + type[2]];
       vector[s * s] precision = A[:, segment(cells, cells_done + 1, type[4])] * segment(cell_size, cells_done + 1, type[4]);
       matrix[s, s] mixed = add_diag(C[type[3]] * to_matrix(precision, s, s), 1);
-      lp += 0.5 * (sum(own .* (inverse(mixed) * (C[type[3]] * own))) - type[1] * log_determinant(mixed));
+      real log_det = log_determinant(mixed);
+      if (!(log_det > -1e-6)) reject("Rounding has taken the digits of a determinant that is at least 1.");
+      explained += sum(own .* (inverse(mixed) * (C[type[3]] * own)));
+      lp -= 0.5 * type[1] * log_det;
     }
     done += type[2];
     cells_done += type[4];
   }
-  return lp;
+  // Only a variance near zero on level 1 leaves so little, and the cases within a cluster rule that out.
+  if (!(squares - explained >= 1e-12 * squares)) reject("Rounding has taken the digits of a sum of squares.");
+  return lp - 0.5 * (squares - explained);
 }
