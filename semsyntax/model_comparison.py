@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from semsyntax.data.dataset import Dataset
 from semsyntax.errors import SemError, listing
 from semsyntax.fit import Fit, assessment_of
 from semsyntax.posterior.batches import Estimate
 from semsyntax.posterior.criteria import CRITERIA
+from semsyntax.posterior.estimates import Posterior
 
 _NEGLIGIBLE = 4.0  # on the deviance scale: below it, the standard error of a difference is itself unreliable
 
@@ -31,7 +32,7 @@ def compare(fits: Mapping[str, Fit], criterion: str = "looic", likelihood: str =
         raise SemError(
             f"criterion must be {listing([repr(name) for name in CRITERIA], last='or')}, not {criterion!r}."
         )
-    orders = _same_cases(fits, with_covariates=False)
+    orders = _same_cases(fits)
     clusters = _same_clusters(fits, orders)
     orders = clusters if clusters and likelihood == "marginal" else orders
     found = {name: assessment_of(fit).criteria(likelihood) for name, fit in fits.items()}
@@ -69,19 +70,35 @@ def plot_comparison(table: pd.DataFrame) -> Any:
     return comparison(table)
 
 
-def bayes_factor(first: Fit, second: Fit) -> Estimate:
-    """The logarithm of the Bayes factor for `first` over `second`, with its Monte Carlo error."""
+@dataclass(frozen=True, repr=False)
+class BayesFactor(Estimate):
+    """`value` is the natural logarithm of the Bayes factor for the first model, and `mcse` is its error."""
+
+    note: str = ""  # says if a fit did not converge
+
+    def __repr__(self) -> str:
+        favoured, other = ("first", "second") if self.value >= 0 else ("second", "first")
+        digits = abs(self.value) / math.log(10)
+        times = f"{10**digits:,.{2 if digits < 1 else 0}f}" if digits < 6 else f"about 10^{digits:.0f}"
+        verdict = f"The data are {times} times as probable under the {favoured} model as under the {other}."
+        if abs(self.value) < 2 * self.mcse:
+            verdict = "Within Monte Carlo error, the data favour neither model."
+        lines = [self.note, f"Log Bayes factor, first model over second: {super().__repr__()}", verdict]
+        return "\n".join(filter(None, lines))
+
+
+def bayes_factor(first: Fit, second: Fit) -> BayesFactor:
+    """Return the logarithm of the Bayes factor for `first` over `second`, with its Monte Carlo error."""
     fits = {"the first": first, "the second": second}
-    orders = _same_cases(fits, with_covariates=True)
+    orders = _same_cases(fits)
     # A variable on level 2 alone has a density for each cluster, not for each case.
     levels = [own for fit in fits.values() for own in assessment_of(fit).posterior.plan.levels]
-    if any(
-        len(own.between.observed) > len(own.between.split) + len(own.between.structure.covariates)
-        for own in levels
-    ):
+    if any(set(range(len(own.between.observed))) - {*own.split[1], *own.exogenous[1]} for own in levels):
         _same_clusters(fits, orders)
     one, two = first.log_marginal_likelihood(), second.log_marginal_likelihood()
-    return Estimate(one.value - two.value, math.hypot(one.mcse, two.mcse))
+    failed = [name for name, fit in fits.items() if not fit.converged]
+    note = f"Do not rely on this: {listing(failed)} fit did NOT converge." if failed else ""
+    return BayesFactor(one.value - two.value, math.hypot(one.mcse, two.mcse), note)
 
 
 def _stacking(elpd: pd.DataFrame) -> pd.Series:
@@ -127,33 +144,39 @@ def _same_clusters(fits: Mapping[str, Fit], orders: Mapping[str, Sequence[int]])
     return {name: [*seen, *np.setdiff1d(every, seen)] for name, (_, seen) in found.items()}
 
 
-def _by_cluster(dataset: Dataset) -> pd.DataFrame:
-    cases = dataset.cases()
+def _modelled(posterior: Posterior) -> list[set[str]]:
+    """By group, the variables whose values the likelihood is of."""
+    plan = posterior.plan
+    found = [set[str]() for _ in range(plan.blocks[-1].group)]
+    for block in plan.blocks:
+        given = plan.conditioned_on(block)
+        found[block.group - 1].update(
+            name for at, name in enumerate(block.structure.observed) if at not in given
+        )
+    return found
+
+
+def _modelled_cells(posterior: Posterior, names: list[str]) -> pd.DataFrame:
+    """Return the cases, cluster by cluster, with NaN where their group conditions on a variable."""
+    dataset = posterior.dataset
+    cases = dataset.cases()[names]
+    for rows, modelled in zip(dataset.rows, _modelled(posterior), strict=True):
+        cases.loc[rows, [name for name in names if name not in modelled]] = np.nan
     return (
         cases.loc[dataset.cluster_numbers().sort_values(kind="stable").index] if dataset.clusters else cases
     )
 
 
-def _same_cases(fits: Mapping[str, Fit], with_covariates: bool) -> dict[str, Sequence[int]]:
-    """For each fit, the positions of its cases in one common order; empty if there are only moments.
+def _same_cases(fits: Mapping[str, Fit]) -> dict[str, Sequence[int]]:
+    """Check that the likelihoods are of the same cells of the data.
 
-    A marginal likelihood also covers any covariates that a fit has had to model.
+    Return each fit's cases by position, in one common order; nothing if there are only moments.
     """
     for name, fit in fits.items():
         if not isinstance(fit, Fit):
             raise SemError(f"{name!r} must be a fit, not {type(fit).__name__}.")
     posteriors = {name: assessment_of(fit).posterior for name, fit in fits.items()}
-    variables = {
-        name: sorted(
-            {
-                variable
-                for block in posterior.plan.blocks
-                for at, variable in enumerate(block.structure.observed)
-                if at not in block.exogenous or (with_covariates and not block.structure.covariates)
-            }
-        )
-        for name, posterior in posteriors.items()
-    }
+    variables = {name: sorted(set().union(*_modelled(posterior))) for name, posterior in posteriors.items()}
     (first, names), *_ = variables.items()
     for name, own in variables.items():
         if own != names:
@@ -168,6 +191,9 @@ def _same_cases(fits: Mapping[str, Fit], with_covariates: bool) -> dict[str, Seq
             raise SemError(f"{first!r} and {name!r} do not treat the same variables as ordinal.")
     datasets = {name: posterior.dataset for name, posterior in posteriors.items()}
     if any(dataset.index is None for dataset in datasets.values()):
+        for name, posterior in posteriors.items():
+            if set(map(frozenset, _modelled(posterior))) != set(map(frozenset, _modelled(posteriors[first]))):
+                raise SemError(f"{first!r} and {name!r} do not model the same variables in every group.")
         moments = {name: dataset.pooled_moments(names) for name, dataset in datasets.items()}
         for name, own_moments in moments.items():
             if not np.allclose(own_moments, moments[first], rtol=1e-9):
@@ -177,14 +203,21 @@ def _same_cases(fits: Mapping[str, Fit], with_covariates: bool) -> dict[str, Seq
         return {}
     # Sorting the values pairs the cases whatever their order and index. Equal ones keep their order.
     cases = {
-        name: _by_cluster(d)[names].dropna(how="all").sort_values(names, kind="stable")
-        for name, d in datasets.items()
+        name: _modelled_cells(posterior, names).dropna(how="all").sort_values(names, kind="stable")
+        for name, posterior in posteriors.items()
     }
     for name, own_cases in cases.items():
         if not np.array_equal(own_cases, cases[first], equal_nan=True):
             counts = len(cases[first]), len(own_cases)
-            detail = (
-                "they have {:,} and {:,}".format(*counts) if len(set(counts)) > 1 else "their values differ"
-            )
+            detail = "they have {:,} and {:,}".format(*counts)
+            if counts[0] == counts[1]:
+                uneven = [
+                    repr(column)
+                    for column in names
+                    if own_cases[column].count() != cases[first][column].count()
+                ]
+                detail = (
+                    f"they model different cells of {listing(uneven)}" if uneven else "their values differ"
+                )
             raise SemError(f"{first!r} and {name!r} were not fitted to the same cases: {detail}.")
     return {name: own_cases.index for name, own_cases in cases.items()}

@@ -68,7 +68,6 @@ def simulate(
         options["groups"] = grouping.labels or None
     elif len(sizes) > 1:
         options.setdefault("groups", range(1, len(sizes) + 1))
-    options.setdefault("fixed_x", True)
     given = Model(syntax, None, kind, **options)._specification
     if given.dataset:
         raise SemError("simulate takes no sample_cov.")
@@ -191,12 +190,15 @@ def _covariates(
 
 
 def _from_prior(plan: Plan, rng: np.random.Generator) -> Array:
+    waits_for_data = any(isinstance(step.value, float) for step in plan.joint_prior.steps)
     for parameter in plan.parameters:
-        if np.isnan(parameter.prior.arguments).any():
+        if np.isnan(parameter.prior.arguments).any() or (
+            waits_for_data and parameter.prior.family == "spherical"
+        ):
             raise SemError(
                 f"The default prior of '{parameter.cell.row.term}' follows the data's units. Give it a prior."
             )
-    return Coordinates(plan).values(draw_prior(plan.with_plain_coordinates(), rng))
+    return Coordinates(plan).values(draw_prior(plan.with_plain_coordinates(), 1, rng)[0])
 
 
 def _given(plan: Plan, table: ParameterTable, values: Any) -> Array:

@@ -1,11 +1,15 @@
 """From the parameter table to the equations that are fitted, with their structure."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 from semsyntax.algebra.formula import Formula
 from semsyntax.analysis.composites import rewrite_composites
 from semsyntax.analysis.constraints import Inequality, apply_constraints
+from semsyntax.analysis.covariates import given_complete_covariates, product_regressions, with_free_means
+from semsyntax.analysis.graph import Names
 from semsyntax.analysis.structure import Structure, analyze
 from semsyntax.data.sample import Sample
 from semsyntax.errors import ModelSyntaxError, SemError
@@ -17,8 +21,14 @@ from semsyntax.table.rows import ParameterTable, Row
 class BlockEquations:
     roles: Roles
     reported: tuple[Row, ...]  # one for each table row
-    working: tuple[Row, ...]  # what the likelihood uses: the same but for composites and scaling factors
+    working: tuple[Row, ...]  # what the likelihood uses: the same but for composites, covariates and scales
+    added: tuple[Row, ...]  # the parameters among those that the table lacks; see analysis/covariates.py
     structure: Structure
+
+    @property
+    def rows(self) -> list[Row]:
+        """The table's rows, with the added ones in place of any of the same name."""
+        return list({row.name: row for row in self.reported + self.added}.values())
 
 
 @dataclass(frozen=True)
@@ -27,19 +37,19 @@ class Equations:
 
     blocks: tuple[BlockEquations, ...]
     solved: dict[str, Formula]  # by equality constraints
-    composed: dict[str, Formula]  # for composites
+    composed: dict[str, Formula]  # for composites and covariates
     inequalities: tuple[Inequality, ...]
+    rules_of_format_1: bool  # see TableOptions
 
 
 def build_equations(table: ParameterTable, samples: Sequence[Sample], rules_of_format_1: bool) -> Equations:
     """`samples` has each block's data; it is empty without data."""
     _refuse_other_families(table)
-    incomplete = [sample.incomplete for sample in samples] or [()] * len(table.roles)
     splits = _split_variables(table)
-    modelled = [
-        _models_covariates(roles, {*lacking, *split})
-        for roles, lacking, split in zip(table.roles, incomplete, splits, strict=True)
-    ]
+    modelled = _modelled_covariates(table, samples, splits, rules_of_format_1)
+    by_block = _by_block(table.rows)
+    if not rules_of_format_1:
+        by_block = list(map(with_free_means, by_block, table.roles, splits, strict=True))
     leaders: dict[int, str] = {}
 
     def keyed(row: Row) -> Row:
@@ -47,25 +57,36 @@ def build_equations(table: ParameterTable, samples: Sequence[Sample], rules_of_f
         if row.exo and row.op == "~1" and row.level == 1 and row.lhs in splits[row.block - 1]:
             return replace(row, value=0.0)  # its mean is on level 2
         # Moments that lavaan takes from the sample, but that we must estimate, stay marked as `exo`.
-        if row.is_filled_later and (modelled[row.block - 1] if row.exo else row.lhs not in roles.composites):
+        of_modelled = row.lhs in modelled[row.block - 1] or row.rhs in modelled[row.block - 1]
+        if row.is_filled_later and (of_modelled if row.exo else row.lhs not in roles.composites):
             row = replace(row, free=True, exo=not row.place or not (row.prior or row.label))
         if not row.free:
             return row
         return replace(row, key=leaders.setdefault(row.tie, row.name) if row.tie else row.name)
 
-    constrained = apply_constraints(table, [keyed(row) for row in table.rows])
-    by_block: list[list[Row]] = [[] for _ in table.roles]
-    for row in constrained.rows:
-        by_block[row.block - 1].append(row)
-
+    constrained = apply_constraints(table, [keyed(row) for rows in by_block for row in rows])
     blocks, composed = [], dict[str, Formula]()
-    for rows, roles, lacking, split in zip(by_block, table.roles, incomplete, splits, strict=True):
+    for b, (rows, roles) in enumerate(zip(_by_block(constrained.rows), table.roles, strict=True)):
         rows, dropped = _without_impossible_covariances(rows)
-        reported, working = rewrite_composites(rows, roles, composed) if roles.composites else (rows, rows)
-        working = [row for row in working if row.op != "~*~"]
-        structure = analyze(working, roles, dropped, bool(lacking), split)
-        blocks.append(BlockEquations(roles, tuple(reported), tuple(working), structure))
-    return Equations(tuple(blocks), constrained.solved, composed, tuple(constrained.inequalities))
+        reported, working, added = rows, rows, list[Row]()
+        if modelled[b] and (complete := [name for name in roles.covariates if name not in modelled[b]]):
+            reported, working, added = given_complete_covariates(
+                rows, modelled[b], complete, samples[b], composed
+            )
+        if roles.composites:
+            with_moments, working = rewrite_composites(working, roles, composed)
+            of_composites = {row.name: row for row in with_moments if row.lhs in roles.composites}
+            reported = [of_composites.get(row.name, row) for row in reported]
+        products = [] if rules_of_format_1 else list(product_regressions(rows, roles))
+        working = [row for row in working if row.op != "~*~"] + products
+        structure = analyze(working, roles, dropped, bool(samples and samples[b].incomplete), splits[b])
+        blocks.append(BlockEquations(roles, tuple(reported), tuple(working), (*added, *products), structure))
+    inequalities = tuple(constrained.inequalities)
+    return Equations(tuple(blocks), constrained.solved, composed, inequalities, rules_of_format_1)
+
+
+def _by_block(rows: Sequence[Row]) -> list[list[Row]]:
+    return [list(own) for _, own in groupby(rows, lambda row: row.block)]
 
 
 def _refuse_other_families(table: ParameterTable) -> None:
@@ -106,10 +127,31 @@ def _split_variables(table: ParameterTable) -> list[tuple[str, ...]]:
     return found
 
 
-def _models_covariates(roles: Roles, incomplete: Collection[str]) -> bool:
-    """They cannot be conditioned on if incomplete or split, or if a composite needs their moments."""
-    predicted = set(roles.composites) - set(roles.exogenous_factors)
-    return bool(predicted or set(roles.covariates).intersection(incomplete))
+def _modelled_covariates(
+    table: ParameterTable, samples: Sequence[Sample], splits: Sequence[Names], rules_of_format_1: bool
+) -> list[Names]:
+    """By block, the covariates that cannot be conditioned on.
+
+    Those are the ones that are on two levels or lack values in any group, and all where a composite needs
+    their moments.
+    """
+    by_block = _by_block(table.rows)
+    incomplete: dict[int, set[str]] = defaultdict(set)  # by level
+    for rows, sample in zip(by_block, samples, strict=False):
+        incomplete[rows[0].level].update(sample.incomplete)
+    found = []
+    for b, (rows, roles, split) in enumerate(zip(by_block, table.roles, splits, strict=True)):
+        lacking = set(samples[b].incomplete) if rules_of_format_1 and samples else incomplete[rows[0].level]
+        own = tuple(name for name in roles.covariates if name in lacking or name in split)
+        # Without data there are no moments to condition on.
+        all_or_none = rules_of_format_1 or not samples
+        has_predicted_composite = set(roles.composites) - set(roles.exogenous_factors)
+        if not any(row.exo for row in rows):  # under fixed_x=False
+            own = ()
+        elif has_predicted_composite or (own and all_or_none):
+            own = roles.covariates
+        found.append(own)
+    return found
 
 
 def _without_impossible_covariances(rows: list[Row]) -> tuple[list[Row], tuple[str, ...]]:

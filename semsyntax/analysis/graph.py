@@ -37,3 +37,16 @@ def connected_sets[Name](
     for name in names:
         members.setdefault(id(set_of[name]), []).append(name)
     return tuple(tuple(found) for found in members.values() if len(found) > 1)
+
+
+def descendants[Name](start: Name, arrows: Iterable[tuple[Name, Name]]) -> list[Name]:
+    """The other names that arrows lead to from `start`, nearest first."""
+    children: dict[Name, list[Name]] = {}
+    for source, target in arrows:
+        children.setdefault(source, []).append(target)
+    found, seen = [start], {start}
+    for name in found:
+        new = [child for child in dict.fromkeys(children.get(name, ())) if child not in seen]
+        found += new
+        seen.update(new)
+    return found[1:]

@@ -190,7 +190,8 @@ def analyze(
     working: Sequence[Row], roles: Roles, dropped: Names, incomplete: bool, split: Names
 ) -> Structure:
     rows = [row for row in working if not row.is_filled_later]
-    covariates = roles.covariates if len(rows) < len(working) else ()
+    conditioned_on = {row.lhs for row in working if row.is_filled_later and row.kind == "variance"}
+    covariates = tuple(name for name in roles.covariates if name in conditioned_on)
     modelled = [name for name in roles.latent + roles.observed if name not in covariates]
     if len(modelled) == len(roles.latent):
         raise SemError("The model has no observed outcome or indicator.")

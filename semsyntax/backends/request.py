@@ -1,6 +1,6 @@
 """What a back end is given, and what it gives back."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -13,6 +13,7 @@ from semsyntax.diagnostics import MIN_ESS, Diagnostics, diagnose
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block, Plan
+from semsyntax.plan.scaling.rescaling import convert
 from semsyntax.plan.signs import Signs
 
 MARGINAL = " on the marginal form"  # in `Draws.method`, which saved fits keep
@@ -77,21 +78,27 @@ class Timer:
 
 @dataclass(frozen=True)
 class Request:
-    plan: Plan
+    plan: Plan  # what is sampled
+    reported: Plan  # the same with the user's own anchors, in which the draws are given back
     coordinates: Coordinates
     settings: Settings
     mode: Array  # in free coordinates
     starts: Array  # chains by parameters, in free coordinates
     covariance: Array  # of the normal approximation at the mode, in free coordinates
-    signs: Signs
+    modes: Sequence[tuple[Array, float]]  # those with real mass: their stated quantities, and their shares
     draw_cases: Callable[[Array], list[tuple[Array, Array]]]  # by block, every variable and residual
     reliability: Callable[[Block], Array]  # by variable, how much of its residual the data reveal at the mode
     rng: np.random.Generator
     timer: Timer
 
+    def report(self, stated: Array) -> Array:
+        """Give draws of the sampled plan as draws of the reported one, with every factor facing one way."""
+        stated = convert(stated, self.plan, self.reported)
+        return Signs(self.reported, stated).align(stated)
+
     def diagnose(self, stated: Array, divergences: int = 0) -> Diagnostics:
-        """Of the free parameters, on lavaan's scale."""
-        return diagnose(self.coordinates.values(stated)[..., : stated.shape[-1]], divergences)
+        """Judge the reported plan's free parameters, on lavaan's scale."""
+        return diagnose(Coordinates(self.reported).values(stated)[..., : stated.shape[-1]], divergences)
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,8 @@ class Symbols:
         self._copies: Counter[str] = Counter()
         self.stated = [self.for_row(p.prior.quantity, p.cell.row) for p in plan.parameters]
         self.derived = [self._derived_name(derived) for derived in plan.derived]
+        self.prior_steps = [self.fresh(step.name) for step in plan.joint_prior.steps]
+        self._names = self.stated + self.derived + self.prior_steps  # by leaf
         self.open_priors: Counter[str] = Counter()  # data vectors that stand in for unknown prior arguments
 
     def fresh(self, *words: str) -> str:
@@ -87,15 +89,32 @@ class Symbols:
         arguments = []
         for position, value in enumerate(parameter.prior.arguments, 1):
             if math.isnan(value):
-                vector = "prior_scale" if position == len(parameter.prior.arguments) else "prior_location"
-                self.open_priors[vector] += 1
-                arguments.append(f"{vector}[{self.open_priors[vector]}]")
+                is_scale = position == len(parameter.prior.arguments)
+                arguments.append(self._open_prior("prior_scale" if is_scale else "prior_location"))
             else:
                 arguments.append(number(value))
+        if parameter.multiplier != 1:  # such a prior is centred on zero
+            arguments[-1] = f"({arguments[-1]} / {self._printed(parameter.multiplier, _POWER, {})})"
         return arguments
 
+    def prior_definitions(self) -> list[tuple[str, str]]:
+        """Return the name and the code of each step of the priors. Call once, as `prior_arguments`."""
+        return [
+            (
+                name,
+                self._open_prior("prior_moment")
+                if isinstance(step.value, float)
+                else self.formula(step.value),
+            )
+            for name, step in zip(self.prior_steps, self._plan.joint_prior.steps, strict=True)
+        ]
+
+    def _open_prior(self, vector: str) -> str:
+        self.open_priors[vector] += 1
+        return f"{vector}[{self.open_priors[vector]}]"
+
     def _derived_name(self, derived: Derived) -> str:
-        return self.for_row("", derived.row) if derived.row else self.fresh("composite", derived.name)
+        return self.for_row("", derived.row) if derived.row else self.fresh("derived", derived.name)
 
     def _printed(self, formula: Formula, context: int, renamed: Mapping[int, str]) -> str:
         def part(inner: Formula, needs: int = _SUM) -> str:
@@ -104,12 +123,12 @@ class Symbols:
         def guarded(inner: Formula) -> Formula:
             return Apply("abs", (inner,)) if self._guard and not is_positive(inner) else inner
 
-        binding, count = _ATOM, len(self.stated)
+        binding = _ATOM
         match formula:
             case float(value):
                 text, binding = number(value), _PRODUCT if value < 0 else _ATOM
             case Leaf(k):
-                text = renamed.get(k) or (self.stated[k] if k < count else self.derived[k - count])
+                text = renamed.get(k) or self._names[k]
             case Apply("+", parts, weights, constant):
                 terms = [product(number(w), part(p, _PRODUCT)) for w, p in zip(weights, parts, strict=True)]
                 terms = [

@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from semsyntax.algebra.formula import evaluate
 from semsyntax.arrays import Array
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.numeric.moments import MomentMap, log_det_correlation, submatrix
@@ -43,9 +44,12 @@ class Density:
             (FAMILIES[family], stretched, own, np.array([plan.parameters[k].prior.arguments for k in own]).T)
             for (family, stretched), own in members.items()
         ]
-        self._centred = [
-            s.intercept for block in plan.blocks for s in block.shifts if s.intercept is not None
-        ]
+        self._multipliers = defaultdict(list)
+        for index, parameter in enumerate(plan.parameters):
+            if parameter.multiplier != 1:
+                self._multipliers[parameter.multiplier].append(index)
+        shifted = (s.intercept for block in plan.blocks for s in block.shifts if s.intercept is not None)
+        self._centred = [k for k in shifted if plan.parameters[k].prior.arguments]
 
     def __call__(self, free: Array) -> Array:
         """-inf outside the support."""
@@ -60,18 +64,27 @@ class Density:
         """The point, and its log prior density with every Jacobian; NaN outside the support."""
         sampled, total = self.coordinates.constrain(free)
         point = self.coordinates.expand(sampled)
-        total = total + point.log_jacobian + self.log_priors(point.stated).sum(axis=-1)
-        return point, total + self.log_joint_priors(point.values)
+        known = self.plan.prior_leaves(point.stated, point.values)
+        own = self.log_priors(point.stated, self.multipliers(known)).sum(axis=-1)
+        joint = sum(evaluate(term, known) for term in self.plan.joint_prior.terms)
+        return point, total + point.log_jacobian + own + joint + self.log_correlation_priors(point.values)
 
-    def log_priors(self, stated: Array) -> Array:
-        """Each parameter's own."""
-        terms = np.empty(stated.shape)
+    def multipliers(self, known: list[Array]) -> Array:
+        """Return what each stated quantity is multiplied by under its prior, from `Plan.prior_leaves`."""
+        found = np.ones((*np.shape(known[0]), len(self.plan.parameters)))
+        for formula, own in self._multipliers.items():
+            found[..., own] = np.asarray(evaluate(formula, known))[..., None]
+        return found
+
+    def log_priors(self, stated: Array, multipliers: Array) -> Array:
+        """Return each parameter's own log prior density."""
+        terms, standardized = np.empty(stated.shape), stated * multipliers
         for family, stretched, own, arguments in self._families:
-            terms[..., own] = family.at(stated[..., own], arguments, stretched)
-        return terms
+            terms[..., own] = family.at(standardized[..., own], arguments, stretched)
+        return terms + np.log(multipliers)
 
-    def log_joint_priors(self, values: Array) -> Array:
-        """Those of correlation matrices; NaN unless they are positive definite."""
+    def log_correlation_priors(self, values: Array) -> Array:
+        """Return the log priors of whole correlation matrices; NaN unless they are positive definite."""
         total = np.zeros(values.shape[:-1])
         for block, moments in zip(self.plan.blocks, self._moments, strict=True):
             for found in block.covariance_sets:
@@ -95,7 +108,8 @@ class Density:
         bend = -(change[:size] + change[size:]) / step**2
         # The prior of a centred intercept bears on several coordinates at once.
         scales = np.array([self.plan.parameters[k].prior.arguments[-1] for k in self._centred])
-        spread = jacobian[self._centred] / scales[:, None]
+        multipliers = self.multipliers(self.plan.prior_leaves(point.stated[-1], point.values[-1]))
+        spread = jacobian[self._centred] * (multipliers[self._centred] / scales)[:, None]
         bend = np.maximum(bend - np.square(spread).sum(axis=0), 0)
         curvature += spread.T @ spread + np.diag(bend)
         return gradient, curvature + np.diag(1e-13 * np.diag(curvature) + 1e-8 / self.units**2)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from semsyntax.arrays import Array, Indices
-from semsyntax.numeric.missing import CaseDensity
+from semsyntax.numeric.missing import GivenCovariates
 from semsyntax.numeric.moments import MomentMap, log_det_correlation, submatrix
 from semsyntax.numeric.sensitivities import Sensitivities
 from semsyntax.numeric.statistics import Statistics, covariate_constant, representatives
@@ -41,7 +41,12 @@ class Likelihood:
                 return "quadrature" if plan.method_for(block) == "quadrature" else "table"
             return "simulation" if exact else "pairwise"
 
-        return cls([OrdinalLikelihood(block, method(block), plan.nodes, seed) for block in plan.blocks])
+        return cls(
+            [
+                OrdinalLikelihood(block, method(block), plan.nodes, seed, plan.conditioned_on(block))
+                for block in plan.blocks
+            ]
+        )
 
     def log_density(self, values: Array) -> Array:
         """NaN where an implied covariance matrix is singular."""
@@ -64,11 +69,11 @@ def has_closed_likelihood(plan: Plan, block: Block) -> bool:
 
 
 def simulation_error(plan: Plan, draws: Array) -> float:
-    """The SD of the log-likelihood at the mean of these draws, over the simulator's seeds."""
+    """The SD of the log-likelihood at the last of these draws, over the simulator's seeds."""
     if not plan.is_ordinal or all(has_closed_likelihood(plan, block) for block in plan.blocks):
         return 0.0
     return float(
-        np.std([Likelihood.of(plan, seed=seed).log_density(draws.mean(axis=0)) for seed in range(10)], ddof=1)
+        np.std([Likelihood.of(plan, seed=seed).log_density(draws[-1]) for seed in range(10)], ddof=1)
     )
 
 
@@ -149,16 +154,3 @@ class BlockLikelihood:
         excess = whitening @ scatter @ whitening.mT - np.eye(len(self._observed))
         by_cell = moves.score((whitening @ gap[..., None])[..., 0], excess)
         return self._sample.size * by_cell @ self._sensitivities.to_values
-
-
-class GivenCovariates:
-    """The log density of each case, given the covariates that it has. `given` has their columns."""
-
-    def __init__(self, cases: Array, given: list[int]) -> None:
-        self._joint, self._covariates, self._given = CaseDensity(cases), CaseDensity(cases[:, given]), given
-        self.work = self._joint.work
-
-    def __call__(self, mean: Array, cov: Array) -> Array:
-        """Draws by cases."""
-        joint, given = self._joint(mean, cov), self._given
-        return joint - self._covariates(mean[:, given], submatrix(cov, given)) if given else joint

@@ -12,7 +12,7 @@ import numpy as np
 
 from semsyntax.arrays import Array, Indices, Mask
 from semsyntax.data.sample import find_patterns
-from semsyntax.numeric.moments import diagonal, inverse_root
+from semsyntax.numeric.moments import diagonal, inverse_root, submatrix
 
 
 @dataclass(frozen=True)
@@ -145,3 +145,16 @@ class CaseDensity:
         total[:, ~self._lacking] = of_complete
         total[:, self._lacking] = self._columns.log_density(self._columns.centre(self._incomplete, mean), cov)
         return total
+
+
+class GivenCovariates:
+    """The log density of each case, given the covariates that it has. `given` has their columns."""
+
+    def __init__(self, cases: Array, given: list[int]) -> None:
+        self._joint, self._covariates, self._given = CaseDensity(cases), CaseDensity(cases[:, given]), given
+        self.work = self._joint.work
+
+    def __call__(self, mean: Array, cov: Array) -> Array:
+        """Draws by cases."""
+        joint, given = self._joint(mean, cov), self._given
+        return joint - self._covariates(mean[:, given], submatrix(cov, given)) if given else joint

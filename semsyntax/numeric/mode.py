@@ -3,6 +3,7 @@
 Scoring does not depend on the data's units, and needs no toolchain, so both back ends use it.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,12 +12,11 @@ from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric.density import Density
 
-_STARTS = 3
-_CONSTRAINED_STARTS = 20  # an equality such as a*b == 1 has a mode on each branch
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-3  # the gain in log density that a full step promises
 _STEP_LENGTHS = np.array([1.0, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4])[:, None]
 _OVERDISPERSION = 1.5
+_NEAR = 4.0  # a squared distance, in posterior SDs
 
 
 @dataclass(frozen=True)
@@ -25,19 +25,26 @@ class Mode:
     log_density: float
     covariance: Array  # the inverse curvature
 
+    def is_near(self, free: Array) -> bool:
+        """Say whether a point is within two posterior SDs, in all directions together."""
+        return bool((free - self.free) @ _solve(self.covariance, free - self.free) < _NEAR)
 
-def find_mode(density: Density, guess: Array, rng: np.random.Generator, starts: int | None = None) -> Mode:
-    """The highest of the modes reached from the guess and from points scattered around it."""
-    first = _feasible(density, guess, rng)
-    best, constrained = _climb(density, first.copy(), None), sorted(density.plan.constrained)
-    usual = 1 if density.plan.is_ordinal else _STARTS  # whose steps cost a hundred times as much
-    starts = starts or (_CONSTRAINED_STARTS if constrained and density.plan.derived else usual)
-    first[constrained] = guess[constrained]
-    for _ in range(starts - 1):
-        start = first + 0.3 * density.units * rng.standard_normal(len(guess))
-        if np.isfinite(density(start)):
-            best = max(best, _climb(density, start, best), key=lambda mode: mode.log_density)
-    return replace(best, covariance=density.inverse_hessian(best.free, best.covariance))
+
+def first_mode(density: Density, guess: Array, rng: np.random.Generator) -> Mode:
+    """Climb from the guess, or from a possible point near it. The covariance is the expected one."""
+    return climb(density, _feasible(density, guess, rng))
+
+
+def find_mode(density: Density, guess: Array, rng: np.random.Generator) -> Mode:
+    """Return the mode nearest the guess, with the inverse of its observed curvature."""
+    mode = first_mode(density, guess, rng)
+    return replace(mode, covariance=density.inverse_hessian(mode.free, mode.covariance))
+
+
+def rough_draws(mode: Mode, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Draw from the normal approximation. Return the points, and the standard normals behind them."""
+    z = rng.standard_normal((count, len(mode.free)))
+    return mode.free + z @ np.linalg.cholesky(mode.covariance).T, z
 
 
 def scatter(density: Density, mode: Mode, count: int, rng: np.random.Generator) -> Array:
@@ -66,14 +73,15 @@ def _feasible(density: Density, guess: Array, rng: np.random.Generator) -> Array
     )
 
 
-def _climb(density: Density, free: Array, known: Mode | None) -> Mode:
-    """Stops early, returning `known`, on getting close to that mode."""
+def climb(density: Density, free: Array, known: Sequence[Mode] = ()) -> Mode:
+    """Go uphill to a mode. On getting close to a `known` one, return that."""
     free = _fit_intercepts(density, free)
     height = float(density(free))
     for _ in range(_MAX_ITERATIONS):
         gradient, curvature = density.gradient_and_curvature(free)
-        if known is not None and (free - known.free) @ curvature @ (free - known.free) < 4:
-            return known
+        for mode in known:
+            if (free - mode.free) @ curvature @ (free - mode.free) < _NEAR and mode.is_near(free):
+                return mode
         step = _solve(curvature, gradient)
         if gradient @ step < 2 * _TOLERANCE:
             break

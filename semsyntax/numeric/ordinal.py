@@ -1,7 +1,7 @@
 """The likelihood of a block with ordinal variables, as weighted terms, and its derivatives by differences."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from scipy import special
 from semsyntax.arrays import Array, Indices
 from semsyntax.data.ordinal import Part
 from semsyntax.numeric import rectangles
+from semsyntax.numeric.missing import GivenCovariates
 from semsyntax.numeric.moments import MomentMap, correlations, diagonal, inverse_root, submatrix
 from semsyntax.plan.parts import Block
 from semsyntax.plan.tables import answer_cuts, cut_values, find_corners, grid, steepest
@@ -33,10 +34,13 @@ class OrdinalLikelihood:
     """`method` is "table", "pairwise", "quadrature" or "simulation"; the second is not the likelihood itself.
 
     The terms of a part are its strata, and then its cells (for the first two methods) or its distinct rows.
+    The likelihoods of single cases are conditional on the `given` columns.
     """
 
-    def __init__(self, block: Block, method: str, nodes: tuple[int, ...] = (), seed: int = 0) -> None:
-        self.method = method
+    def __init__(
+        self, block: Block, method: str, nodes: tuple[int, ...] = (), seed: int = 0, given: Sequence[int] = ()
+    ) -> None:
+        self.method, self._covariates = method, list(given)
         self.moments, self._block, self._nodes, self._seed = MomentMap(block), block, nodes, seed
         self.slots = np.array(sorted({cell.slot for cell in block.cells if cell.slot is not None}), dtype=int)
         self._targets = [*block.thresholds, *block.indices(block.ordinal.factors)]
@@ -126,7 +130,22 @@ class OrdinalLikelihood:
         )
 
     def casewise(self, values: Array) -> Array:
-        return self.rowwise(values)[..., self.row_of_case]
+        return self.rowwise(values)[..., self.row_of_case] - self.of_modelled_covariates(values, slice(None))
+
+    def of_modelled_covariates(self, values: Array, cases: slice) -> Array | float:
+        """Return the part of these cases' log densities that belongs to covariates with missing values."""
+        block, fixed = self._block, list(range(len(self._block.structure.covariates)))
+        if len(self._covariates) <= len(fixed):
+            return 0.0
+        columns = sorted(self._covariates)
+        density = GivenCovariates(block.data.cases[cases][:, columns], fixed)
+        variables = [block.observed[column] for column in columns]
+
+        def work(draws: Array) -> Array:
+            implied = self.moments(draws)
+            return density(implied.mean[:, variables], submatrix(implied.cov, variables))
+
+        return self.moments.over(values, work, density.work)
 
     def _units(self, size: int) -> Array:
         units, of = np.ones(size), self._block.units

@@ -1,19 +1,22 @@
 """The integral of the samplers' prior, which truncation, positive definiteness and constraints cut."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from semsyntax.algebra.formula import Formula, evaluate, leaves
+from semsyntax.algebra.formula import Formula, Leaf, evaluate, leaves, subtract
 from semsyntax.analysis.graph import connected_sets
 from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric.moments import MomentMap, correlations, submatrix
+from semsyntax.plan.build import with_anchors
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block, CovarianceSet, Plan
+from semsyntax.plan.scaling.rescaling import at_anchors, from_independent
 from semsyntax.priors.prior import Prior
 
 _REPEATS, _PARTICLES = 8, 2_000
@@ -28,13 +31,91 @@ class Cut:
     at: Callable[[Array], tuple[Array, Array]]
 
 
-def log_prior_mass(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
-    """With its Monte Carlo error. The plan has plain coordinates."""
+class Independent:
+    """The independent quantities from which the stated ones follow, before anything cuts the prior.
+
+    They are the stated quantities themselves, unless defaults are on standardized values. Then they are those
+    values, with one more for each anchor; see plan/scaling/rescaling.py.
+    """
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, design = plan, plan.design
+        self._keys = [parameter.cell.row.key for parameter in plan.parameters]
+        priors = [parameter.prior for parameter in plan.parameters]
+        self.standardized: set[int] = set()
+        if plan.has_standardized_priors:
+            self._keys += [anchor.key for anchor in plan.anchors]
+            self.standardized = {k for k, key in enumerate(self._keys) if key in design.standardized}
+            priors = [
+                design.priors[key][0] if k in self.standardized else priors[k]
+                for k, key in enumerate(self._keys)
+            ]
+        self.marginals = [Marginal(prior) for prior in priors]
+
+    def stated(self, points: Array) -> Array:
+        """Return the stated quantities for each row of independent ones."""
+        if not self.standardized:
+            return points
+        plan, count = self._plan, len(self._plan.parameters)
+        points = points.copy()
+        for k, anchor in enumerate(plan.anchors, count):
+            if anchor.key in plan.design.multipliers:  # a factor faces as its marker does
+                points[:, k] = np.copysign(points[:, k], anchor.value)
+        full = from_independent(
+            self._unanchored, points[:, [self._keys.index(key) for key in plan.design.members]]
+        )
+        return at_anchors(plan, full) if plan.anchors else full
+
+    def cut(self, cut: Cut) -> Cut:
+        """Restate a cut of the stated quantities as one of these."""
+        if self.standardized.isdisjoint(cut.parameters):
+            return Cut(cut.parameters, lambda points: cut.at(points[:, : len(self._plan.parameters)]))
+        return Cut(sorted({*cut.parameters, *self._entangled}), lambda points: cut.at(self.stated(points)))
+
+    @cached_property
+    def _unanchored(self) -> Plan:
+        return with_anchors(self._plan, ())
+
+    @cached_property
+    def _entangled(self) -> set[int]:
+        design = self._plan.design
+        formulas = [
+            *design.steps.values(),
+            *design.multipliers.values(),
+            *(own.log_density for own in design.spheres),
+        ]
+        used = {leaf.key for formula in formulas for leaf in leaves(formula)}
+        return (
+            {k for k, key in enumerate(self._keys) if key in used}
+            | self.standardized
+            | self._plan.constrained
+        )
+
+
+def log_prior_mass(
+    plan: Plan, rng: np.random.Generator, ignored: Collection[int] = ()
+) -> tuple[float, float]:
+    """Return the log normalizing constant of the joint prior, and its Monte Carlo error.
+
+    The plan has plain coordinates. The `ignored` parameters, which nothing joins to the rest, are left out.
+    """
     from scipy import special  # slow to import
 
-    marginals = [Marginal(parameter.prior) for parameter in plan.parameters]
-    total, variance = sum(marginal.log_mass for marginal in marginals), 0.0
-    cuts, whole = joint_factors(plan)
+    independent = Independent(plan)
+    marginals, variance = independent.marginals, 0.0
+    # A standardized prior is normalized as it stands, and its bounds are cuts.
+    total = sum(
+        own.log_mass
+        for k, own in enumerate(marginals)
+        if k not in independent.standardized and k not in ignored
+    )
+    halved = (
+        p for k, p in enumerate(plan.parameters) if k in independent.standardized and p.kind == "variance"
+    )
+    total -= math.log(2) * sum(p.prior.family != "spherical" for p in halved)  # an SD with its marker's prior
+    cuts, whole = joint_factors(plan, independent)
+    cuts = [cut for cut in cuts if not set(cut.parameters).issubset(ignored)]
+    whole = [found for found in whole if not set(found.parameters).issubset(ignored)]
     total += sum(_log_lkj_constant(len(s.members), s.lkj) - len(s.cells) * math.log(2) for s in whole)
     medians = np.array([marginal.quantile(np.array(0.5)) for marginal in marginals])
     for members, own in clusters_of(cuts, len(medians)):
@@ -49,15 +130,15 @@ def log_prior_mass(plan: Plan, rng: np.random.Generator) -> tuple[float, float]:
     return float(total), math.sqrt(variance)
 
 
-def joint_factors(plan: Plan) -> tuple[list[Cut], list[CovarianceSet]]:
+def joint_factors(plan: Plan, independent: Independent) -> tuple[list[Cut], list[CovarianceSet]]:
     """The cuts, and apart from them the correlation matrices that have a plain LKJ distribution."""
-    cuts = list(_inequalities(plan))
+    cuts = list(map(independent.cut, _inequalities(plan, independent.standardized)))
     involved = {k for cut in cuts for k in cut.parameters}
     waiting = []
     for found in plan.covariance_sets:
         size = len(found.members)
         flat = [k for k in found.parameters if plan.parameters[k].prior == Prior("lkj", (found.lkj,), "cor")]
-        cut = _definiteness(plan, plan.block_of(found.cells[0]), found)
+        cut = independent.cut(_definiteness(plan, plan.block_of(found.cells[0]), found))
         if len(flat) == size * (size - 1) // 2:
             waiting.append((cut, found))
         elif found.has_joint_prior:
@@ -107,6 +188,8 @@ def _distribution(prior: Prior) -> Any:
     from scipy import stats
 
     match prior.family, prior.arguments:
+        case "spherical", _:  # the direction of independent normals is uniform
+            return stats.norm()
         case "lkj", _:
             return stats.uniform(-1, 2)
         case "beta", (a, b):
@@ -135,13 +218,18 @@ def _log_lkj_constant(size: int, eta: float) -> float:
     return total
 
 
-def _inequalities(plan: Plan) -> Iterator[Cut]:
-    for wall in plan.region.walls:
+def _inequalities(plan: Plan, standardized: Collection[int]) -> Iterator[Cut]:
+    positive = [wall.formula for wall in plan.region.walls]
+    for k in (k for k in sorted(standardized) if k < len(plan.parameters)):
+        lower, upper = plan.parameters[k].prior.truncation
+        positive += [subtract(Leaf(k), lower)] if math.isfinite(lower) else []
+        positive += [subtract(upper, Leaf(k))] if math.isfinite(upper) else []
+    for formula in positive:
 
-        def at(stated: Array, formula: Formula = wall.formula) -> tuple[Array, Array]:
+        def at(stated: Array, formula: Formula = formula) -> tuple[Array, Array]:
             return evaluate(formula, stated.T), np.zeros(len(stated))
 
-        yield Cut([leaf.key for leaf in leaves(wall.formula)], at)
+        yield Cut([leaf.key for leaf in leaves(formula)], at)
 
 
 def _definiteness(plan: Plan, block: Block, found: CovarianceSet) -> Cut:

@@ -1,23 +1,27 @@
 """Plots of residuals, predictive checks, priors beside posteriors, and comparisons."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from semsyntax.algebra.formula import evaluate
 from semsyntax.data.dataset import label_of
 from semsyntax.errors import SemError, suggestion
+from semsyntax.numeric.prior_draws import draw_prior
 from semsyntax.numeric.prior_mass import Marginal
 from semsyntax.pictures.figures import literal, panels
 from semsyntax.plan.parts import Plan
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.predictive import Simulator
 from semsyntax.priors.families import FAMILIES
-from semsyntax.priors.prior import Prior
-from semsyntax.report.priors import QUANTITIES
+from semsyntax.priors.prior import UNBOUNDED, Prior
+from semsyntax.report.priors import quantity_of
 
 _BLUE, _REPLICATES = "#2166ac", 40
+_PRIOR_DRAWS = 20_000
 
 
 def residuals(table: pd.DataFrame, plan: Plan) -> Figure:
@@ -103,8 +107,16 @@ def priors(posterior: Posterior, terms: Sequence[str]) -> Figure:
         k for found in plan.covariance_sets if not found.is_complete for k in found.parameters
     } | plan.constrained
     figure, every = panels(len(chosen), (2.4, 1.8), 3 if len(chosen) <= 9 else 5)
+    known_leaves = plan.prior_leaves(posterior.stated, posterior.values)
+    joint = [k for k in chosen if plan.parameters[k].prior.family == "spherical"]
+    drawn = (
+        draw_prior(plan.with_plain_coordinates(), _PRIOR_DRAWS, np.random.default_rng(0))
+        if joint
+        else np.empty(0)
+    )
     for axes, k in zip(every, chosen, strict=True):
-        parameter, draws = plan.parameters[k], posterior.stated[..., k].ravel()
+        parameter = plan.parameters[k]
+        draws = (posterior.stated[..., k] * evaluate(parameter.multiplier, known_leaves)).ravel()
         prior, (low, high) = parameter.prior, np.quantile(draws, [0.002, 0.998])
         if prior.family == "lkj":  # the margin of each correlation
             prior = Prior("beta", (prior.arguments[0] - 1 + sizes.get(k, 2) / 2,) * 2, prior.quantity)
@@ -114,12 +126,19 @@ def priors(posterior: Posterior, terms: Sequence[str]) -> Figure:
         *_, bars = axes.hist(
             draws, 40, range=(low, high), density=True, color=_BLUE, alpha=0.6, histtype="stepfilled"
         )
-        density = np.exp(
-            FAMILIES[prior.family].at(x, prior.arguments, prior.stretched) - Marginal(prior).log_mass
-        )
+        if k in joint:  # its margin has no closed form
+            width = (x[-1] - x[0]) / 8
+            density = (np.abs(drawn[:, k, None] - x) < width).mean(axis=0) / (
+                np.minimum(x + width, prior.bounds[1]) - np.maximum(x - width, prior.bounds[0])
+            )
+        else:
+            prior = replace(prior, truncation=UNBOUNDED) if parameter.multiplier != 1 else prior
+            density = np.exp(
+                FAMILIES[prior.family].at(x, prior.arguments, prior.stretched) - Marginal(prior).log_mass
+            )
         line = axes.plot(x, density, color="black", linewidth=1.2)
         axes.set_title(parameter.cell.row.term + " †" * (k in cut), size=9)
-        axes.set_xlabel(QUANTITIES[prior.quantity] * bool(prior.quantity), size=8)
+        axes.set_xlabel("" if (on := quantity_of(parameter)) == "value" else on, size=8)
         axes.set(yticks=[], ylim=(0, None))
     figure.legend(
         [line[0], bars[0]], ["Prior", "Posterior"], loc="outside upper center", ncols=2, frameon=False

@@ -8,55 +8,75 @@ from itertools import zip_longest
 from semsyntax.algebra.formula import Formula, Leaf, leaves
 from semsyntax.analysis.equations import BlockEquations, Equations
 from semsyntax.data.sample import Sample
-from semsyntax.errors import SemError
 from semsyntax.plan.centring import carried_origins, centred_intercepts, find_shifts
 from semsyntax.plan.covariances import covariance_sets, with_joint_priors
 from semsyntax.plan.parts import Block, Cell, Parameter, Plan
 from semsyntax.plan.region import find_region
 from semsyntax.plan.responses import loading_gaps
+from semsyntax.plan.scaling.design import Anchor, PriorDesign, design_priors
+from semsyntax.plan.scaling.joint import JointPriorWriter
+from semsyntax.plan.scaling.scales import with_values
 from semsyntax.plan.values import Values
 from semsyntax.priors.choice import PriorChoice
-from semsyntax.priors.defaults import Scales
-from semsyntax.priors.ordinal import with_ordinal_defaults
 from semsyntax.priors.units import Units, variable_units
-from semsyntax.table.rows import KINDS, Row
-
-MAX_PARAMETERS = 5_000
-
-# Where tied rows differ in class, the one with the narrowest range leads.
-_LEAD_ORDER = ("variance", "covariance", "loading", "weight", "regression", "intercept", "threshold")
+from semsyntax.table.rows import Row
 
 
 def build_plan(
     equations: Equations, labels: Sequence[str], samples: Sequence[Sample], choice: PriorChoice
 ) -> Plan:
     """`labels` has the groups' names, if there are groups. `samples` is empty without data."""
-    written = [block.reported for block in equations.blocks]
-    units = variable_units(written, samples) if samples else []
-    scales: list[Scales] = []
-    for found, sample, unit in zip(equations.blocks, samples, units, strict=False):
-        below = scales[-1] if found.structure.level > 1 else None
-        scales.append(Scales(found.reported, sample, unit, found.structure.split, below))
-    groups = _parameter_rows(equations)
-    chosen = [
-        choice.choose(rows, equations.blocks[rows[0].block - 1].roles.latent, scales) for rows in groups
-    ]
+    design = design_priors(equations, samples, choice)
+    return _assemble(design, design.anchors, labels, samples)
+
+
+def with_anchors(plan: Plan, anchors: Sequence[Anchor]) -> Plan:
+    """Plan the same model and priors with other values setting the factors' scales.
+
+    With no anchors nothing sets them. That plan has no constraints, and serves only to draw from the priors.
+    """
+    labels = list({block.group: block.label for block in plan.blocks}.values())
+    samples = [block.sample for block in plan.blocks if block.sample]
+    rescaled = _assemble(plan.design, anchors, labels, samples)
+    return replace(rescaled, prior_only=plan.prior_only, method=plan.method, nodes=plan.nodes)
+
+
+def _assemble(
+    design: PriorDesign, anchors: Sequence[Anchor], labels: Sequence[str], samples: Sequence[Sample]
+) -> Plan:
+    fixed = dict(anchors)
+    equations = with_values(
+        design.equations, {row.name: ("", fixed[key]) for key in fixed for row in design.members[key]}
+    )
+    if len(anchors) < len(design.scales):
+        equations = replace(equations, inequalities=())
+    units = variable_units([block.rows for block in equations.blocks], samples) if samples else []
+    keys = [key for key in design.members if key not in fixed]
+    groups, chosen = [design.members[key] for key in keys], [design.priors[key] for key in keys]
     leads = [rows[0] for rows in groups]
-    chosen = with_ordinal_defaults(leads, chosen, [row for rows in written for row in rows])
     means = [_continuous_means(*found) for found in zip_longest(equations.blocks, samples)]
     values = Values(equations, leads, [prior for prior, _ in chosen], means)
+    joint = JointPriorWriter(design, anchors, values)
     inequalities = [replace(i, formula=values.of_stated(i.formula)) for i in equations.inequalities]
     inequalities += values.ordered_thresholds()
     correlations = {k for k, rows in enumerate(groups) if rows[0].kind == "covariance"}
-    region, priors = find_region(inequalities, [prior for prior, _ in chosen], correlations)
+    region, priors = find_region(
+        inequalities, [joint.own_priors.get(key, design.priors[key][0]) for key in keys], correlations
+    )
 
     blocks = [
         _block(own, labels[own.reported[0].group - 1] if len(labels) > 1 else "", values.slots, sample, unit)
         for own, sample, unit in zip_longest(equations.blocks, samples, units)
     ]
-    cells = {cell.row.name: cell for block in blocks for cell in block.reported}
+    cells = {(cell.row.name, cell.row.key): cell for block in blocks for cell in block.cells + block.reported}
     parameters = [
-        Parameter(tuple(cells[row.name] for row in rows), prior, source, value)
+        Parameter(
+            tuple(cells[row.name, row.key] for row in rows),
+            prior,
+            source,
+            value,
+            joint.multipliers.get(rows[0].key, 1.0),
+        )
         for rows, prior, (_, source), value in zip(groups, priors, chosen, values.of_parameters, strict=True)
     ]
     constrained = _parameters_in(
@@ -80,29 +100,16 @@ def build_plan(
         blocks[b] = replace(block, covariance_sets=sets, shifts=find_shifts(block))
     region = replace(region, gaps=(*region.gaps, *loading_gaps(blocks, parameters, constrained)))
     every_set = [found for block in blocks for found in block.covariance_sets]
-    return Plan(with_joint_priors(parameters, every_set), values.derived, region, constrained, tuple(blocks))
-
-
-def _parameter_rows(equations: Equations) -> list[list[Row]]:
-    """The rows of each free parameter, with the parameters in order of class."""
-    groups: dict[str, list[Row]] = {}
-    rows = {row.name: row for block in equations.blocks for row in block.reported}
-    for row in rows.values():
-        if row.key and row.key not in equations.solved and row.key not in equations.composed:
-            groups.setdefault(row.key, []).append(row)
-        elif row.prior and row.value is None:
-            raise row.error(f"'{row.term}' follows from other parameters, so it takes no prior.")
-        # One prior() for all groups may well meet a value that is fixed in some of them.
-        elif row.prior and not any(other.key for other in rows.values() if other.place == row.place):
-            raise row.error(
-                f"'{row.term}' is fixed at {row.value:g}, so it takes no prior. NA* would free it."
-            )
-        if row.near and row.prior not in {"", rows[row.near].prior}:
-            raise row.error(f"Under wiggle, '{row.term}' takes its prior from '{rows[row.near].term}'.")
-    if len(groups) > MAX_PARAMETERS:
-        raise SemError(f"The model has {len(groups):,} free parameters; the limit is {MAX_PARAMETERS:,}.")
-    led = [sorted(group, key=lambda row: _LEAD_ORDER.index(row.kind)) for group in groups.values()]
-    return sorted(led, key=lambda group: KINDS.index(group[0].kind))
+    return Plan(
+        with_joint_priors(parameters, every_set),
+        values.derived,
+        region,
+        constrained,
+        tuple(blocks),
+        joint.joint_prior,
+        design,
+        tuple(anchors),
+    )
 
 
 def _continuous_means(block: BlockEquations, sample: Sample | None) -> dict[str, float]:
@@ -121,7 +128,8 @@ def _block(
 ) -> Block:
     structure = equations.structure
     position = {name: index for index, name in enumerate(structure.variables)}
-    sample = sample and sample.select(structure.observed)
+    if sample and sample.names != structure.observed:
+        sample = sample.select(structure.observed)
     rows = {id(row): row for row in equations.reported + equations.working}
     cells = {identity: _cell(row, position, slots.get(row.key), sample) for identity, row in rows.items()}
     return Block(

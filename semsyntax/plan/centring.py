@@ -42,7 +42,8 @@ def find_shifts(block: Block, moving: Collection[int] = ()) -> tuple[Shift, ...]
     origins = []
     for variable in block.unmeasured:
         found = shift(variable)
-        if found.intercept is None and (found.paths or variable in moving):
+        is_covariate = any(path.row.exo for path in found.paths)  # whose intercept offsets its paths
+        if found.intercept is None and (found.paths or variable in moving) and not is_covariate:
             origins.append(found)
             at_zero.remove(variable)
     return (*origins, *(s for s in map(shift, block.centred) if s.paths or s.variable in block.carried))

@@ -21,6 +21,7 @@ from semsyntax.arrays import Array, Indices, Mask
 from semsyntax.data.nesting import Design
 from semsyntax.data.ordinal import Part, split_parts
 from semsyntax.data.sample import Sample
+from semsyntax.plan.scaling.design import Anchor, PriorDesign
 from semsyntax.priors.prior import Prior
 from semsyntax.table.rows import Row
 
@@ -48,6 +49,7 @@ class Parameter:
     prior: Prior
     source: str  # of the prior: default, blavaan, user, wiggle or small variance
     value: Formula  # on lavaan's scale
+    multiplier: Formula = 1.0  # the prior is on the value times this, which standardizes its factors
 
     @property
     def cell(self) -> Cell:
@@ -60,6 +62,8 @@ class Parameter:
     @property
     def prior_text(self) -> str:
         near = self.cell.row.near
+        if self.multiplier != 1:
+            return f"{self.prior}[std.lv]"
         return f"{near} + {self.prior}" if near else str(self.prior)
 
 
@@ -70,6 +74,14 @@ class Derived:
     name: str
     value: Formula
     row: Row | None  # the table row that it is, if any
+
+
+@dataclass(frozen=True)
+class JointPrior:
+    """The part of the default priors that is made of formulas; see plan/scaling/prior.py."""
+
+    steps: tuple[Derived, ...]  # what only the priors use, numbered after the values. NaN waits for data
+    terms: tuple[Formula, ...]  # log densities, to be added
 
 
 @dataclass(frozen=True)
@@ -301,6 +313,9 @@ class Plan:
     region: Region
     constrained: frozenset[int]  # the parameters that a written constraint involves
     blocks: tuple[Block, ...]
+    joint_prior: JointPrior
+    design: PriorDesign  # from which the same model can be planned with other anchors
+    anchors: tuple[Anchor, ...]
     prior_only: bool = False
     method: str = ""  # for ordinal variables, where the analyzer is not to choose
     nodes: tuple[int, ...] = ()  # under quadrature: for the first factor of any block, the second, and so on
@@ -317,6 +332,12 @@ class Plan:
             if self.blocks[0].structure.split
             else []
         )
+
+    def conditioned_on(self, block: Block) -> list[int]:
+        """List the observed columns that a case's likelihood is conditional on, in criteria."""
+        if self.is_ordinal and self.design.equations.rules_of_format_1:
+            return list(range(len(block.structure.covariates)))
+        return block.exogenous
 
     def method_for(self, block: Block) -> str:
         return self.method or block.ordinal.methods[0]
@@ -340,6 +361,18 @@ class Plan:
             return cell.value
         parameter = self.parameter(cell)
         return parameter.value if parameter else Leaf(cell.slot)
+
+    @property
+    def has_standardized_priors(self) -> bool:
+        """Whether any prior depends on other parameters, through the size of a factor."""
+        return bool(self.joint_prior.terms) or any(parameter.multiplier != 1 for parameter in self.parameters)
+
+    def prior_leaves(self, stated: Array, values: Array) -> list[Array]:
+        """Return what the leaves of the priors' formulas stand for, at points along the leading axes."""
+        found = [*np.moveaxis(stated, -1, 0), *np.moveaxis(values, -1, 0)[len(self.parameters) :]]
+        for step in self.joint_prior.steps:
+            found.append(evaluate(step.value, found))
+        return found
 
     def with_plain_coordinates(self) -> Plan:
         """The same posterior with no partial correlations and no gaps, and so with edges."""

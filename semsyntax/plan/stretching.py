@@ -16,15 +16,20 @@ from semsyntax.priors.prior import UNBOUNDED
 _STEP = 1e-4
 
 
-def stretched(plan: Plan, stated: Array, covariance: Array) -> Plan:
+def stretched(plan: Plan, stated: Array, values: Array, covariance: Array) -> Plan:
     """Where the normal approximation at the mode says that the product is the better determined.
 
     `covariance` is in free coordinates. The mode has the same coordinates in the new plan.
     """
-    gaps = []
+    gaps, known = [], plan.prior_leaves(stated, values)
     for k in plan.of_kind("loading"):
         parameter = plan.parameters[k]
-        if k in plan.constrained or parameter.prior.bounds != UNBOUNDED or parameter.cell.row.small_sd:
+        is_plain = (
+            parameter.prior.bounds == UNBOUNDED
+            and parameter.prior.arguments
+            and not parameter.cell.row.small_sd
+        )
+        if k in plan.constrained or not is_plain:
             continue
         variances = [
             plan.formula(plan.block_of(c).variances[c.source]) for c in parameter.cells if c.row.is_path
@@ -34,14 +39,15 @@ def stretched(plan: Plan, stated: Array, covariance: Array) -> Plan:
         if not used or any(not _is_logarithmic(plan, j) for j in used):
             continue
         # Below the SD at which the loading would outgrow its prior, the product would make a funnel.
-        size = np.hypot(stated[k], 3 * np.sqrt(covariance[k, k])) / parameter.prior.arguments[-1]
+        width = parameter.prior.arguments[-1] / evaluate(parameter.multiplier, known)
+        size = np.hypot(stated[k], 3 * np.sqrt(covariance[k, k])) / width
         floor = size * float(evaluate(scale, stated))
         scale = power(combine((1.0, variance) for variance in [*variances, float(floor**2)]), 0.5)
         at_mode = float(evaluate(scale, stated))
         gradient = np.array([1.0, *(stated[k] * _elasticity(scale, stated, j) for j in used)])
         if gradient @ covariance[np.ix_([k, *used], [k, *used])] @ gradient < covariance[k, k]:
-            width = divide(at_mode, scale)
-            gaps.append(Gap(k, multiply(Leaf(k), width), width, UNBOUNDED))
+            ratio = divide(at_mode, scale)
+            gaps.append(Gap(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED))
     return replace(plan, region=replace(plan.region, gaps=(*plan.region.gaps, *gaps))) if gaps else plan
 
 

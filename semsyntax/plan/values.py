@@ -26,14 +26,14 @@ class Values:
         means: Sequence[Mapping[str, float]],
     ) -> None:
         self._blocks, self._means = equations.blocks, means
-        rows = [row for block in equations.blocks for row in block.reported]
+        rows = [row for block in equations.blocks for row in block.rows]
         self._named = {row.name: row for row in rows}
         self._variances = {(row.block, row.lhs): row for row in rows if row.kind == "variance"}
         self._leads = {row.key: (row, prior) for row, prior in zip(leads, priors, strict=True)}
         self._formulas: Mapping[str, Formula] = equations.solved | equations.composed
         order = self._order()
         self.slots = {key: slot for slot, key in enumerate([*self._leads, *order])}
-        first_rows = {row.key: row for row in reversed(rows)}
+        first_rows = {row.key: row for block in equations.blocks[::-1] for row in block.reported[::-1]}
         self._value, self._written_out = cache(self._value_of), cache(self._write_out)
         self.of_parameters = [self._value(key) for key in self._leads]
         self.derived = tuple(
@@ -43,6 +43,10 @@ class Values:
     def of_stated(self, formula: Formula) -> Formula:
         """A formula of rows' keys as one of the parameters alone."""
         return self._without_derived(self._stated(formula))
+
+    def of_key(self, key: str) -> Formula:
+        """Return a row's value on lavaan's scale."""
+        return self._value(key)
 
     def ordered_thresholds(self) -> Iterator[Inequality]:
         for block in self._blocks:
@@ -90,9 +94,7 @@ class Values:
         if lead.kind == "covariance":
             return [value_of(self._variances[lead.block, name]) for name in (lead.lhs, lead.rhs)]
         if self._leads[lead.key][1].quantity == STANDARDIZED:
-            return response_scale(
-                self._blocks[lead.block - 1].reported, lead.lhs, self._means[lead.block - 1]
-            )
+            return response_scale(self._blocks[lead.block - 1].rows, lead.lhs, self._means[lead.block - 1])
         return [value_of(self._named[lead.near])] if lead.near else []
 
     def _order(self) -> list[str]:

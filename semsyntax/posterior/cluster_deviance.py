@@ -11,8 +11,8 @@ from semsyntax.plan.parts import Levels
 from semsyntax.posterior.deviance import Known, Piece, cases_at_once, given_piece, pair_draws, plug_in_moments
 
 
-def cluster_pieces(likelihood: TwoLevelLikelihood, draws: Array) -> Iterator[Piece]:
-    within, between = (plug_in_moments(block, draws) for block in likelihood.levels.blocks)
+def cluster_pieces(likelihood: TwoLevelLikelihood, draws: Array, centres: Array) -> Iterator[Piece]:
+    within, between = (plug_in_moments(block, draws, centres) for block in likelihood.levels.blocks)
     plug_in = likelihood.map.observed((within, between))
     for run in cluster_runs(likelihood.levels, cases_at_once(draws)):
         yield Piece(
@@ -20,10 +20,15 @@ def cluster_pieces(likelihood: TwoLevelLikelihood, draws: Array) -> Iterator[Pie
         )
 
 
-def given_clusters(likelihood: TwoLevelLikelihood, draws: Array, rng: np.random.Generator) -> Iterator[Piece]:
+def given_clusters(
+    likelihood: TwoLevelLikelihood, draws: Array, centres: Array, rng: np.random.Generator
+) -> Iterator[Piece]:
     """The cases in order of cluster, with the factors of level 1 integrated out."""
     levels, block = likelihood.levels, likelihood.levels.within
-    given, plug_in = [block.observed[column] for column in levels.exogenous[0]], plug_in_moments(block, draws)
+    given, plug_in = (
+        [block.observed[column] for column in levels.exogenous[0]],
+        plug_in_moments(block, draws, centres),
+    )
     parts = zip(levels.split[0], levels.between.split, strict=True)
     effects = {column: variable for column, variable in parts if column not in levels.exogenous[0]}
     for run in cluster_runs(levels, cases_at_once(draws)):

@@ -17,7 +17,14 @@ from semsyntax.numeric.likelihood import BlockLikelihood, Likelihood, has_closed
 from semsyntax.numeric.two_level import TwoLevelLikelihood
 from semsyntax.posterior.batches import batch_means, error_of_mean
 from semsyntax.posterior.cluster_deviance import cluster_pieces, given_clusters
-from semsyntax.posterior.deviance import NUDGE, Piece, conditional_pieces, marginal_pieces, ordinal_pieces
+from semsyntax.posterior.deviance import (
+    NUDGE,
+    Piece,
+    conditional_pieces,
+    marginal_pieces,
+    ordinal_pieces,
+    plug_in_values,
+)
 from semsyntax.posterior.estimates import Posterior
 
 CRITERIA = ("dic", "dic_jags", "waic", "looic")
@@ -39,18 +46,26 @@ def compute_criteria(
     """`divergence` is the marginal one between pairs of draws; None for the conditional likelihood."""
     dataset, draws, plan = posterior.dataset, posterior.flat, posterior.plan
     simulated = plan.is_ordinal and not all(has_closed_likelihood(plan, block) for block in plan.blocks)
-    draws = draws[:: -(-len(draws) // _SIMULATED_DRAWS)] if simulated else draws
-    draws = draws[: len(draws) // 2 * 2]
+    used = np.arange(0, len(draws), -(-len(draws) // _SIMULATED_DRAWS) if simulated else 1)
+    used = used[: len(used) // 2 * 2]
+    stated, draws = posterior.stated.reshape(len(draws), -1)[used], draws[used]
+    centres = plug_in_values(plan, stated, draws)
     ess = float(np.nan_to_num(posterior.diagnostics.ess_bulk.mean(), nan=len(draws)))
     sums = _Sums((min(ess, len(draws)) if simulated else ess) / len(draws))
     for block, own in zip(plan.blocks, Likelihood.of(plan).blocks, strict=False):
         if isinstance(own, TwoLevelLikelihood):
-            pieces = given_clusters(own, draws, rng) if divergence is None else cluster_pieces(own, draws)
+            pieces = (
+                given_clusters(own, draws, centres, rng)
+                if divergence is None
+                else cluster_pieces(own, draws, centres)
+            )
         elif not isinstance(own, BlockLikelihood):
-            pieces = ordinal_pieces(own, draws)
+            pieces = ordinal_pieces(own, draws, centres)
         else:
             pieces = (
-                conditional_pieces(block, draws, rng) if divergence is None else marginal_pieces(block, draws)
+                conditional_pieces(block, draws, centres, rng)
+                if divergence is None
+                else marginal_pieces(block, draws, centres)
             )
         for piece in pieces:
             sums.add(piece)

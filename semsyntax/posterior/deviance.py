@@ -13,8 +13,10 @@ from semsyntax.numeric.likelihood import BlockLikelihood
 from semsyntax.numeric.missing import Columns
 from semsyntax.numeric.moments import MomentMap, Moments, submatrix
 from semsyntax.numeric.statistics import Replicates
-from semsyntax.plan.parts import Block
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.parts import Block, Plan
 from semsyntax.posterior.batches import batch_means, batch_starts
+from semsyntax.posterior.centre import standardized_average
 
 if TYPE_CHECKING:
     from semsyntax.numeric.ordinal import OrdinalLikelihood
@@ -35,20 +37,24 @@ class Piece:
     divergence: Array | None = None  # for each pair of draws, summed over these cases
 
 
-def marginal_pieces(block: Block, draws: Array) -> Iterator[Piece]:
+def marginal_pieces(block: Block, draws: Array, centres: Array) -> Iterator[Piece]:
     likelihood = BlockLikelihood(block, draws.shape[1])
-    plug_in = plug_in_moments(block, draws)
+    plug_in = plug_in_moments(block, draws, centres)
     mean, cov = plug_in.mean[:, block.observed], submatrix(plug_in.cov, block.observed)
     for density in likelihood.case_densities(cases_at_once(draws)):
         yield Piece(likelihood.over_draws(density, draws), density(mean, cov))
 
 
-def ordinal_pieces(likelihood: OrdinalLikelihood, draws: Array) -> Iterator[Piece]:
-    at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(_nudged(batch_means(draws)))
+def ordinal_pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iterator[Piece]:
+    at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(centres)
     step = cases_at_once(draws)
     for start in range(0, len(likelihood.row_of_case), step):
-        rows = likelihood.row_of_case[start : start + step]
-        yield Piece(at_draws[:, rows], at_means[:, rows])
+        cases = slice(start, start + step)
+        rows = likelihood.row_of_case[cases]
+        yield Piece(
+            at_draws[:, rows] - likelihood.of_modelled_covariates(draws, cases),
+            at_means[:, rows] - likelihood.of_modelled_covariates(centres, cases),
+        )
 
 
 def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.Generator) -> Array:
@@ -85,9 +91,11 @@ def affordable_pairs(blocks: tuple[Block, ...], draws: int) -> int:
     return min(draws // 2, max(_LEAST_PAIRS, _PAIR_WORK // work))
 
 
-def conditional_pieces(block: Block, draws: Array, rng: np.random.Generator) -> Iterator[Piece]:
+def conditional_pieces(
+    block: Block, draws: Array, centres: Array, rng: np.random.Generator
+) -> Iterator[Piece]:
     """Latent variables, and any missing covariates, are drawn given the data. `draws` is of even length."""
-    moments, plug_in = MomentMap(block), plug_in_moments(block, draws)
+    moments, plug_in = MomentMap(block), plug_in_moments(block, draws, centres)
     given = [block.observed[column] for column in block.exogenous] + _free_latent(block, plug_in.cov[0])
     step = cases_at_once(draws)
     for start in range(0, block.data.size, step):
@@ -171,13 +179,22 @@ def _free_latent(block: Block, cov: Array) -> list[int]:
     return chosen
 
 
-def plug_in_moments(block: Block, draws: Array) -> Moments:
-    """At the posterior mean of the values, and nudged.
+def plug_in_values(plan: Plan, stated: Array, draws: Array) -> Array:
+    """Return the posterior mean of the values, and then that point nudged towards each batch's mean."""
+    if not plan.design.scales:
+        return _nudged(batch_means(draws))
+    return Coordinates(plan).values(
+        standardized_average(plan, stated, draws, lambda own: _nudged(batch_means(own)))
+    )
+
+
+def plug_in_moments(block: Block, draws: Array, centres: Array) -> Moments:
+    """Return the moments at the `centres` that `plug_in_values` gives.
 
     The means are averaged themselves: a product of averaged slopes and a distant covariate would be far off.
     """
     moments = MomentMap(block)
-    implied = moments(_nudged(batch_means(draws)))
+    implied = moments(centres)
     means = batch_means(moments.over(draws, moments.mean))
     return Moments(implied.residual, implied.total, _nudged(means), implied.cov)
 

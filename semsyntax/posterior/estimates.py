@@ -13,6 +13,7 @@ from semsyntax.data.dataset import Dataset
 from semsyntax.diagnostics import Diagnostics, diagnose
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates, cell_value
+from semsyntax.plan.directions import marker_directions
 from semsyntax.plan.parts import Cell, Plan
 from semsyntax.posterior.standardize import (
     delta_units,
@@ -23,7 +24,7 @@ from semsyntax.posterior.standardize import (
 )
 from semsyntax.table.rows import ParameterTable
 
-_FIGURES = ["mean", "sd", "lower", "upper", "rhat", "ess_bulk", "ess_tail"]
+_FIGURES = ["mean", "sd", "lower", "upper", "median", "rhat", "ess_bulk", "ess_tail"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,16 +65,16 @@ class Posterior:
                 moving.append(index)
             else:
                 value = draws.flat[0]
-                figures[index, :4] = value, 0.0, value, value
+                figures[index, :5] = value, 0.0, value, value, value
         if moving:
             stacked = np.stack([quantities[index] for index in moving], axis=-1)
-            figures[moving, :4] = _summaries(stacked.reshape(-1, len(moving)), prob)
+            figures[moving, :5] = _summaries(stacked.reshape(-1, len(moving)), prob)
             # The free parameters were diagnosed when they were sampled.
             count = 0 if standardized or delta else len(self.plan.parameters)
             known = {i: c.slot for i, c in enumerate(cells) if c.slot is not None and c.slot < count}
             fresh = [position for position, index in enumerate(moving) if index not in known]
-            figures[list(known), 4:] = _convergence(self.diagnostics)[list(known.values())]
-            figures[[moving[position] for position in fresh], 4:] = _convergence(
+            figures[list(known), 5:] = _convergence(self.diagnostics)[list(known.values())]
+            figures[[moving[position] for position in fresh], 5:] = _convergence(
                 diagnose(stacked[..., fresh])
             )
 
@@ -84,8 +85,10 @@ class Posterior:
         ]
         priors = [found.prior_text if (found := self.plan.parameter(cell)) else "" for cell in cells]
         frame = pd.DataFrame(terms, columns=["lhs", "op", "rhs", "block", "label", "free"])
-        frame = frame.join(pd.DataFrame(figures, columns=_FIGURES))
-        return frame.assign(prior=priors + [""] * len(definitions))
+        frame = frame.join(pd.DataFrame(figures, columns=_FIGURES).drop(columns="median"))
+        return frame.assign(
+            prior=priors + [""] * len(definitions), median=figures[:, _FIGURES.index("median")]
+        )
 
     def quantities(self, standardized: bool, delta: bool = False) -> list[Array]:
         """For each table row and then each `:=`: its draws, or a single number if it is constant."""
@@ -117,8 +120,15 @@ class Posterior:
 
     @cached_property
     def sd(self) -> list[Array]:
-        """By block, each variable's total standard deviation in each draw."""
-        return [implied_sd(block, self.values) for block in self.plan.blocks]
+        """By block, each variable's total SD in each draw; negative where a weak marker turns it around."""
+        found = [implied_sd(block, self.values) for block in self.plan.blocks]
+        for (number, name), direction in self.marker_directions.items():
+            found[number - 1][..., self.plan.blocks[number - 1].names.index(name)] *= direction
+        return found
+
+    @cached_property
+    def marker_directions(self) -> dict[tuple[int, str], Array]:
+        return marker_directions(self.plan, self.values)
 
     def _raw(self) -> list[Array]:
         """On lavaan's theta scale, where a scaling factor is one over the SD of its response."""
@@ -142,20 +152,27 @@ class Posterior:
 
 def interval(draws: Array, prob: float) -> Array:
     """The quantiles with `prob` between them, along the first axis."""
+    return _interval_and_median(draws, prob)[:2]
+
+
+def _interval_and_median(draws: Array, prob: float) -> Array:
     if not (isinstance(prob, float) and 0 < prob < 1):
         raise SemError(f"prob must be between 0 and 1, not {prob!r}.")
-    return np.quantile(np.sort(draws.T), [(1 - prob) / 2, (1 + prob) / 2], axis=-1)  # sorting first is faster
+    levels = [(1 - prob) / 2, (1 + prob) / 2, 0.5]
+    return np.quantile(np.sort(draws.T), levels, axis=-1)  # sorting first is faster
 
 
 def summary_columns(draws: Mapping[Any, Array], prob: float) -> pd.DataFrame:
     """A row for each key."""
     figures = _summaries(np.column_stack(list(draws.values())), prob)
-    return pd.DataFrame(figures, pd.Index(list(draws)), _FIGURES[:4])
+    return pd.DataFrame(figures[:, :4], pd.Index(list(draws)), _FIGURES[:4])
 
 
 def _summaries(draws: Array, prob: float) -> Array:
     with np.errstate(invalid="ignore"):
-        return np.transpose([draws.mean(axis=0), draws.std(axis=0, ddof=1), *interval(draws, prob)])
+        return np.transpose(
+            [draws.mean(axis=0), draws.std(axis=0, ddof=1), *_interval_and_median(draws, prob)]
+        )
 
 
 def _convergence(diagnostics: Diagnostics) -> Array:

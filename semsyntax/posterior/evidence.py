@@ -1,40 +1,151 @@
 """The log marginal likelihood, by bridge sampling (Meng and Wong 1996; Gronau and others 2017)."""
 
 import math
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from semsyntax.arrays import Array
+from semsyntax.algebra.formula import Leaf, multiply
+from semsyntax.analysis.constraints import Inequality
+from semsyntax.arrays import Array, Mask
 from semsyntax.errors import SemError
 from semsyntax.numeric.density import Density
+from semsyntax.numeric.guess import first_guess
+from semsyntax.numeric.integrals import log_integral
 from semsyntax.numeric.likelihood import simulation_error
+from semsyntax.numeric.mode import find_mode, rough_draws
 from semsyntax.numeric.prior_mass import log_prior_mass
-from semsyntax.plan.signs import Signs
+from semsyntax.plan.build import with_anchors
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.parts import Plan
+from semsyntax.plan.scaling.anchors import clearest_anchors, variance_anchors
+from semsyntax.plan.scaling.rescaling import convert
+from semsyntax.plan.signs import Signs, contradicted
 from semsyntax.posterior.batches import Estimate, batch_means, error_of_mean
+from semsyntax.posterior.covariate_evidence import covariate_parameters, log_covariate_evidence
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.priors.prior import UNBOUNDED
 
 _PROPOSALS = 8_000  # an ordinal likelihood is too dear for more than there are draws
 _MAX_ITERATIONS = 1_000
 
 
 def log_marginal_likelihood(posterior: Posterior, rng: np.random.Generator) -> Estimate:
-    plan = posterior.plan.with_plain_coordinates()
-    density, stated = Density(plan, exact=True), posterior.stated
-    if stated[..., 0].size < 4 * len(plan.parameters):
+    """Integrate the likelihood of the outcomes, given the covariates, over the normalized prior."""
+    if posterior.stated[..., 0].size < 4 * len(posterior.plan.parameters):
         raise SemError(
-            f"Bridge sampling needs four draws for each of the {len(plan.parameters):,} parameters."
+            f"Bridge sampling needs four draws for each of the {len(posterior.plan.parameters):,} parameters."
         )
-    # The draws are from one of several mirror images, so that one is integrated and counted as many times.
-    signs = Signs(plan, stated.mean(axis=(0, 1)), 1 / stated.var(axis=(0, 1)))
+    plan, stated = _with_clear_anchors(posterior)
+    density = Density(plan.with_plain_coordinates(), exact=True)
+    if contradicted(plan, stated):
+        integral, directions = _facing_the_usual_way(plan, rng)
+    else:
+        directions = _Directions(plan, stated)
+        integral = _bridged(density, directions, rng)
+    region = replace(density.plan.region, walls=(*density.plan.region.walls, *directions.walls))
+    mass, mass_error = log_prior_mass(replace(density.plan, region=region), rng, covariate_parameters(plan))
+    of_covariates = log_covariate_evidence(density, stated.reshape(-1, stated.shape[-1]), rng)
+    return Estimate(
+        integral.value + directions.log_images(density) - mass - of_covariates.value,
+        math.hypot(
+            integral.mcse, mass_error, of_covariates.mcse, simulation_error(posterior.plan, posterior.flat)
+        ),
+    )
 
-    def log_density(free: Array) -> Array:
-        with np.errstate(all="ignore"):
-            point = density.prior(free)[0].stated
-            inside = plan.region.within_walls(point) & (signs.align(point) == point).all(axis=-1)
-        return np.where(inside, density(free), -np.inf)
 
+def _with_clear_anchors(posterior: Posterior) -> tuple[Plan, Array]:
+    """Rescale the factors so that the draws have no ratios with heavy tails. The integral is the same."""
+    plan, stated = posterior.plan, posterior.stated
+    if not any(plan.design.movable):
+        return plan, stated
+    plan = with_anchors(plan, variance_anchors(plan))
+    draws = convert(stated, posterior.plan, plan).reshape(-1, stated.shape[-1])
+    plan = with_anchors(plan, clearest_anchors(plan, draws, Coordinates(plan).values(draws)))
+    return plan, convert(stated, posterior.plan, plan)
+
+
+class _Directions:
+    """The way that each factor faces in some draws, which is taken as a part of the model.
+
+    So a sign such as `b > 0` is a hypothesis under `std_lv` just as under markers. The likelihood is integrated
+    where the factors face this way, and the prior is cut to where their first loadings do.
+    """
+
+    def __init__(self, plan: Plan, stated: Array) -> None:
+        self._plan, self._exact = plan, Signs(plan, stated)
+        self.stated = self._exact.align(stated)
+        self._signs = Signs(plan, self.stated, "likelihood")
+        self._turned = self._signs.turned(self.stated).mean(axis=(0, 1)) > 0.5
+        self.walls: list[Inequality] = []
+        self._halves, self._set_by_priors = 0, list[Mask]()
+        for reflection, (_, pattern) in zip(self._signs.reflections, self._signs.judges, strict=True):
+            own = [cell.slot for cell in pattern.cells if cell.slot is not None and plan.parameter(cell)]
+            if any(not replace(plan.parameters[k].prior, truncation=UNBOUNDED).symmetric for k in own):
+                self._set_by_priors.append(reflection.flipped)
+            elif own and (own[0] in plan.constrained or not plan.parameters[own[0]].prior.symmetric):
+                sign = math.copysign(1.0, np.median(self.stated[..., own[0]]))
+                self.walls.append(Inequality(multiply(sign, Leaf(own[0])), "", None))
+            else:
+                self._halves += 1
+
+    def hold(self, stated: Array) -> Mask:
+        """Say at which points the factors face this way and every constraint holds."""
+        is_aligned = ~self._exact.turned(stated).any(axis=-1) & (
+            self._signs.turned(stated) == self._turned
+        ).all(axis=-1)
+        return is_aligned & self._plan.region.within_walls(stated)
+
+    def log_images(self, density: Density) -> float:
+        """Return the log of what the other directions add. Where priors on loadings differ, so do they."""
+        stated = self.stated[self.hold(self.stated)]
+        multipliers = density.multipliers(self._plan.prior_leaves(stated, density.coordinates.values(stated)))
+        lower, upper = np.transpose([parameter.prior.bounds for parameter in self._plan.parameters])
+        images = np.ones(len(stated))
+        for flipped in self._set_by_priors:
+            mirrored = np.where(flipped, -stated, stated)
+            possible = ((lower < mirrored) & (mirrored < upper)).all(
+                axis=1
+            ) & density.plan.region.within_walls(mirrored)
+            with np.errstate(all="ignore"):
+                change = (
+                    density.log_priors(mirrored, multipliers) - density.log_priors(stated, multipliers)
+                ).sum(axis=1)
+                images *= 1 + np.where(possible, np.exp(change), 0)
+        return self._halves * math.log(2) + math.log(images.mean())
+
+    def within(self, density: Density) -> Callable[[Array], Array]:
+        """Cut a log density in free coordinates to these directions."""
+
+        def log_density(free: Array) -> Array:
+            with np.errstate(all="ignore"):
+                stated = density.prior(free)[0].stated
+                inside = self.hold(stated) & density.plan.region.within_walls(stated)
+            return np.where(inside, density(free), -np.inf)
+
+        return log_density
+
+
+def _facing_the_usual_way(plan: Plan, rng: np.random.Generator) -> tuple[Estimate, _Directions]:
+    """Integrate where the fit has no draws, since it met a constraint by turning a factor around."""
+    rough, density = Density(plan), Density(plan, exact=True)
+    mode = find_mode(rough, first_guess(rough), rng)
+    directions = _Directions(plan, density.prior(rough_draws(mode, 200, rng)[0])[0].stated[None])
+    integral = Estimate(*log_integral(directions.within(density), mode.free, mode.covariance, rng))
+    if contradicted(plan, directions.stated) or not integral.mcse < 1:
+        raise SemError(
+            "The data contradict a constraint or a prior unless a factor is turned around, too strongly for a "
+            "marginal likelihood to be computed. Scale that factor by a marker to have one."
+        )
+    return integral, directions
+
+
+def _bridged(density: Density, directions: _Directions, rng: np.random.Generator) -> Estimate:
+    log_density = directions.within(density)
     with np.errstate(all="ignore"):
-        free = density.coordinates.unconstrain(density.coordinates.centred(signs.align(stated)))
+        free = density.coordinates.unconstrain(density.coordinates.centred(directions.stated))
+    free[~directions.hold(directions.stated)] = np.nan
     # The first half of each chain shapes the proposal; using the same draws again would bias the estimate.
     shaping, kept = (half.reshape(-1, free.shape[-1]) for half in np.array_split(free, 2, axis=1))
     shaping, kept = (half[np.isfinite(half).all(axis=1)] for half in (shaping, kept))
@@ -48,13 +159,8 @@ def log_marginal_likelihood(posterior: Posterior, rng: np.random.Generator) -> E
         return symmetric + 0.5 * np.square(z).sum(axis=1) + constant
 
     of_draws = log_ratio(np.linalg.solve(root, (kept - centre).T).T)
-    of_proposals = log_ratio(rng.standard_normal((len(kept) if plan.is_ordinal else _PROPOSALS, len(centre))))
-    bridge = _bridge(of_draws[np.isfinite(of_draws)], of_proposals)
-    mass, mass_error = log_prior_mass(plan, rng)
-    return Estimate(
-        bridge.value + signs.count * math.log(2) - mass,
-        math.hypot(bridge.mcse, mass_error, simulation_error(plan, posterior.flat)),
-    )
+    count = len(kept) if density.plan.is_ordinal else _PROPOSALS
+    return _bridge(of_draws[np.isfinite(of_draws)], log_ratio(rng.standard_normal((count, len(centre)))))
 
 
 def _bridge(of_draws: Array, of_proposals: Array) -> Estimate:

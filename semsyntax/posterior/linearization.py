@@ -4,6 +4,7 @@ import numpy as np
 
 from semsyntax.arrays import Array, Mask
 from semsyntax.numeric.density import Density
+from semsyntax.posterior.centre import robust_sd, standardized_average
 from semsyntax.posterior.estimates import Posterior
 
 _STEP = 1e-3  # in posterior SDs
@@ -15,10 +16,10 @@ class Linearization:
     def __init__(self, posterior: Posterior) -> None:
         density = Density(posterior.plan.with_plain_coordinates())
         sampled = density.coordinates.centred(posterior.stated.reshape(len(posterior.flat), -1))
-        centre, steps = (
-            sampled.mean(axis=0),
-            _STEP * np.maximum(sampled.std(axis=0), 1e-9 * density.stated_units),
+        centre = standardized_average(
+            posterior.plan, sampled, posterior.flat, lambda draws: draws.mean(axis=0)
         )
+        steps = _STEP * np.maximum(robust_sd(sampled), 1e-9 * density.stated_units)
         point, above, below = map(
             density.coordinates.expand, (centre, centre + np.diag(steps), centre - np.diag(steps))
         )
@@ -30,9 +31,13 @@ class Linearization:
 
         # Over a posterior SD, so that a prior with a kink or an edge is seen as the posterior sees it.
         bounds = np.array([parameter.prior.bounds for parameter in posterior.plan.parameters]).T
-        reach = np.minimum(posterior.stated.std(axis=(0, 1)), np.abs(bounds - self.stated).min(axis=0) / 2)
+        self.spread = robust_sd(posterior.stated.reshape(len(sampled), -1))
+        self.multipliers = density.multipliers(posterior.plan.prior_leaves(self.stated, self.values))
+        reach = np.minimum(self.spread, np.abs(bounds - self.stated).min(axis=0) / 2)
         with np.errstate(all="ignore"):
-            low, middle, high = density.log_priors(self.stated + np.outer([-1, 0, 1], reach))
+            low, middle, high = density.log_priors(
+                self.stated + np.outer([-1, 0, 1], reach), self.multipliers
+            )
             self.prior_slopes = np.nan_to_num((high - low) / (2 * reach))
             self.prior_curvatures = np.maximum(np.nan_to_num((2 * middle - high - low) / reach**2), 0)
 

@@ -16,6 +16,7 @@ from semsyntax.posterior.linearization import Linearization
 from semsyntax.posterior.ordinal_checks import Checks
 from semsyntax.posterior.saturated import Saturated
 from semsyntax.posterior.saturated_levels import LevelCorrelations
+from semsyntax.posterior.standardize import implied_sd
 from semsyntax.table.rows import Row
 
 _CANDIDATES_AT_ONCE = 400
@@ -61,8 +62,8 @@ def modification_indices(posterior: Posterior, linear: Linearization) -> pd.Data
     chosen = np.array([parameter.source not in {"default", "blavaan"} for parameter in plan.parameters])
     inverse, gradient = linear.newton(chosen)
     records = []
-    for block, sd in zip(plan.blocks, posterior.sd, strict=True):
-        sd = sd.mean(axis=(0, 1))
+    for block in plan.blocks:
+        sd = implied_sd(block, linear.values)
         for cells in batched(_candidates(plan, block), _CANDIDATES_AT_ONCE, strict=False):
             score, information, cross = _derivatives(block, cells, linear)
             left = information - np.vecdot(cross @ inverse, cross)

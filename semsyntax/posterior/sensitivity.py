@@ -1,5 +1,7 @@
 """How much the priors matter, and which of them the data contradict."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -26,9 +28,11 @@ def prior_sensitivity(posterior: Posterior, linear: Linearization) -> pd.DataFra
         Density(plan, exact=True),
         np.moveaxis(posterior.values[..., : len(plan.parameters)], -1, 0),
     )
+    # The priors are scaled where they are stated, so the Jacobians of standardizing stay as they are.
+    multipliers = density.multipliers(plan.prior_leaves(posterior.stated, posterior.values))
+    of_priors = (density.log_priors(posterior.stated, multipliers) - np.log(multipliers)).sum(axis=-1)
     parts = {
-        "prior_sensitivity": density.log_priors(posterior.stated).sum(axis=-1)
-        + density.log_joint_priors(posterior.values),
+        "prior_sensitivity": of_priors + density.log_correlation_priors(posterior.values),
         "likelihood_sensitivity": density.likelihood.log_density(posterior.values),
     }
     rows = [parameter.cell.row for parameter in plan.parameters]
@@ -67,15 +71,18 @@ def conflict_p_values(posterior: Posterior, linear: Linearization, chosen: list[
     inverse, gradient = linear.newton(np.ones(len(linear.stated), dtype=bool))
     steps = linear.to_stated @ inverse @ gradient
     variances = np.vecdot(linear.to_stated @ inverse, linear.to_stated)
-    spread, found = posterior.stated.std(axis=(0, 1)), np.ones(len(chosen))
+    spread, found = linear.spread, np.ones(len(chosen))
     for position, k in enumerate(chosen):
+        prior = posterior.plan.parameters[k].prior
+        if linear.multipliers[k] != 1:
+            prior = replace(
+                prior, arguments=(*prior.arguments[:-1], prior.arguments[-1] / linear.multipliers[k])
+            )
         from_data = 1 - linear.prior_curvatures[k] * variances[k]
-        if from_data > 1e-9 and variances[k] > 0 and spread[k] > 0:
+        if prior.family != "spherical" and from_data > 1e-9 and variances[k] > 0 and spread[k] > 0:
             estimate = linear.stated[k] + (steps[k] - variances[k] * linear.prior_slopes[k]) / from_data
             grid = linear.stated[k] + spread[k] * _GRID
-            found[position] = _tail(
-                posterior.plan.parameters[k].prior, grid, estimate, (variances[k] / from_data) ** 0.5
-            )
+            found[position] = _tail(prior, grid, estimate, (variances[k] / from_data) ** 0.5)
     return found
 
 

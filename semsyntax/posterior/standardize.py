@@ -32,7 +32,7 @@ def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Ar
             first, second = (
                 cell_value(block.reported_variances[v], values) for v in (cell.target, cell.source)
             )
-            return value / np.sqrt(first * second)
+            return value / np.sqrt(first * second) * np.sign(sd[..., cell.target] * sd[..., cell.source])
         return value / sd[..., cell.target] ** (2 if cell.row.kind == "variance" else 1)
 
 

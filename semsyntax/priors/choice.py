@@ -72,11 +72,20 @@ class PriorChoice:
             ), "wiggle" if lead.near else "small variance"
         if written := _written_prior(rows):
             return written, "user"
-        # The moments of covariates are not the user's parameters, and are not meant by a class.
-        for key in () if lead.exo else ((lead.kind, lead.lhs in latent), (lead.kind, None)):
-            if key in self.by_class:
-                return self.by_class[key], self.source
+        if of_class := self._of_class(lead, latent):
+            return of_class, self.source
         return default_prior(rows, scales), "default"
+
+    def follows_units(self, rows: Sequence[Row], latent: Collection[str]) -> bool:
+        """Say whether the prior is one of ours, made from the data's units, and not numbers of the user's."""
+        if rows[0].small_sd:
+            return not rows[0].near
+        return not any(row.prior for row in rows) and not self._of_class(rows[0], latent)
+
+    def _of_class(self, row: Row, latent: Collection[str]) -> Prior | None:
+        if row.exo:  # the moments of covariates are not the user's parameters, and are not meant by a class
+            return None
+        return self.by_class.get((row.kind, row.lhs in latent)) or self.by_class.get((row.kind, None))
 
 
 def _small_variance_prior(rows: Sequence[Row], sd: float, scales: Sequence[Scales]) -> Prior:

@@ -2,13 +2,14 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
 
 import numpy as np
 
-from semsyntax.data.sample import Sample, variance_inflation
+from semsyntax.data.sample import Sample
 from semsyntax.priors.prior import CORRELATION, Prior
+from semsyntax.priors.stand_ins import partial_sds, stand_ins
 from semsyntax.priors.units import Units, row_unit
 from semsyntax.table.rows import Row
 
@@ -45,13 +46,21 @@ def rounded(scale: float) -> float:
 class Scales:
     """The location and width that one block's data suggest for each row's prior.
 
-    `split` has the variables that are on two levels, and on the second, `below` is the first.
+    `split` has the variables that are on two levels, and on the second, `below` is the first. The priors of the
+    keys in `standardized` are on values with their factors standardized.
     """
 
     def __init__(
-        self, rows: Sequence[Row], sample: Sample, units: Units, split: Sequence[str], below: Scales | None
+        self,
+        rows: Sequence[Row],
+        sample: Sample,
+        units: Units,
+        split: Sequence[str],
+        below: Scales | None,
+        standardized: Collection[str],
     ) -> None:
         self._rows, self._sample, self._units = rows, sample, units
+        self._standardized = standardized
         self._means = dict(zip(sample.names, sample.mean.tolist(), strict=True))
         # A split variable's mean belongs to level 2, which must also offset what level 1 predicts of it.
         self._offsets = {
@@ -68,6 +77,8 @@ class Scales:
     def width(self, row: Row) -> float:
         if row.op == "~~":
             return self._units[row.lhs]
+        if row.is_path and row.key in self._standardized:
+            return _WIDTH[row.kind] * self._spread(row) * self._inflation.get(row.name, 1.0)
         if row.is_path:
             return _WIDTH[row.kind] * row_unit(row, self._units) * self._inflation.get(row.name, 1.0)
         # An intercept must be able to offset whatever the means of its predictors contribute.
@@ -76,15 +87,29 @@ class Scales:
 
     def standardizing_unit(self, loading: Row) -> float:
         """About the size of the loading whose standardized value is 1."""
+        if loading.key in self._standardized:
+            return self._units[loading.target]
         fixed = any(row.kind == "variance" and row.lhs == loading.source and row.value for row in self._rows)
         return row_unit(loading, self._units) / (1.0 if fixed else self._marker_strength(loading.source))
 
+    def _spread(self, path: Row) -> float:
+        """Return the size of a path's target, with its mean where a factor's mean may have to explain that."""
+        has_mean = path.target in self._without_intercept and path.source in self._with_mean
+        return math.hypot(self._units[path.target], self._means.get(path.target, 0.0) if has_mean else 0.0)
+
     def _predicted(self, name: str) -> float:
         """How much the means of its predictors can add to a variable's."""
-        return sum(
-            (self.width(path) if path.value is None else abs(path.value)) * self._mean_size(path.source)
-            for path in self._paths[name]
-        )
+
+        def slope(path: Row) -> float:
+            if path.value is not None:
+                return abs(path.value)
+            return self.width(path) / (self._units[path.source] if path.key in self._standardized else 1.0)
+
+        return sum(slope(path) * self._mean_size(path.source) for path in self._paths[name])
+
+    @cached_property
+    def _without_intercept(self) -> set[str]:
+        return {row.lhs for row in self._rows if row.op == "~1" and row.value is not None}
 
     def _marker_strength(self, factor: str) -> float:
         """A factor's unit is its marker's SD, of which its own SD is this share."""
@@ -127,13 +152,24 @@ class Scales:
 
     @cached_property
     def _inflation(self) -> dict[str, float]:
-        """Collinear predictors, such as age and its square, need room for large opposite slopes."""
-        column = {name: index for index, name in enumerate(self._sample.names)}
+        """By path, how much wider than its variables' units its prior must be.
+
+        Collinear predictors, such as age and its square, need room for large opposite slopes. So does a change
+        score that varies far less than the waves that give it its unit.
+        """
+        weights = stand_ins(self._rows, self._sample, self._units)
         inflation: dict[str, float] = {}
-        for paths in self._paths.values():
-            observed = [path for path in paths if path.source in column]
-            if len(observed) > 1:
-                columns = [column[path.source] for path in observed]
-                factors = np.sqrt(variance_inflation(self._sample.cov[np.ix_(columns, columns)]))
-                inflation.update(zip((path.name for path in observed), factors.tolist(), strict=True))
+        for target, paths in self._paths.items():
+            known = [path for path in paths if path.source in weights]
+            if not any(path.op == "~" and path.value is None for path in known):
+                continue
+            sds = partial_sds(np.array([weights[path.source] for path in known]), self._sample)
+            own = partial_sds(weights[target][None], self._sample)[0] if target in weights else 0.0
+            of_target = max(own / self._units[target], 1.0)
+            for path, sd in zip(known, sds.tolist(), strict=True):
+                # A column's SD counts its missing values as its mean, and its unit does not.
+                unit = self._units[path.source]
+                if path.source in self._sample.names:
+                    unit = partial_sds(weights[path.source][None], self._sample)[0]
+                inflation[path.name] = float(of_target * max(unit / sd, 1.0)) if sd > 1e-9 * unit else 1.0
         return inflation

@@ -76,9 +76,11 @@ FAMILIES = {
     "exponential": Family(("rate",), _POSITIVE, lambda x, rate: np.log(rate) - rate * x),
     "beta": Family(("a", "b"), (0.0, 1.0), _beta),
     "uniform": Family(("lower", "upper"), _LINE, lambda x, lower, upper: 0 * x - np.log(upper - lower)),
-    # lkj belongs to a whole block of correlations, so a single one has no density of its own.
     "lkj": Family(("eta",), (-1.0, 1.0), lambda x, eta: 0 * x),
+    "spherical": Family((), _LINE, lambda x: 0 * x),  # a default only; see plan/scaling/prior.py
 }
+JOINT = {"lkj", "spherical"}  # these belong to several parameters, so a single one has no density of its own
+WRITTEN = [name for name in FAMILIES if name != "spherical"]  # those that a user can name
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ JAGS_SPELLINGS = {
     "dunif": Spelling("uniform", ("lower", "upper")),
 }
 SPELLINGS = {
-    **{name: Spelling(name, family.arguments) for name, family in FAMILIES.items()},
+    **{name: Spelling(name, FAMILIES[name].arguments) for name in WRITTEN},
     "lkj_corr": Spelling("lkj", ("eta",)),
     "std_normal": Spelling("normal", (), lambda: (0.0, 1.0)),
     "chi_square": JAGS_SPELLINGS["dchisqr"],

@@ -1,16 +1,22 @@
 """The default priors of what concerns ordinal variables. docs/ordinal.md gives the reasons."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from semsyntax.priors.prior import CORRELATION, STANDARDIZED, Prior
 from semsyntax.table.rows import Row
 
 
 def with_ordinal_defaults(
-    leads: Sequence[Row], chosen: Sequence[tuple[Prior, str]], rows: Sequence[Row]
+    leads: Sequence[Row],
+    chosen: Sequence[tuple[Prior, str]],
+    rows: Sequence[Row],
+    standardized: Collection[str],
 ) -> list[tuple[Prior, str]]:
-    """`leads` and `chosen` have one entry for each parameter, and `rows` are the whole table's."""
+    """`leads` and `chosen` have one entry for each parameter, and `rows` are the whole table's.
+
+    The priors of the keys in `standardized` are on values with their factors standardized.
+    """
     by_default = {lead.name for lead, (_, source) in zip(leads, chosen, strict=True) if source == "default"}
     items = {(row.block, row.lhs) for row in rows if row.op == "|"}
     # One threshold that is fixed, or set elsewhere, has to be ordered with the others on their own scale.
@@ -24,8 +30,8 @@ def with_ordinal_defaults(
         if row.kind == "covariance" and target in items and source in items:
             return Prior("beta", (2.0, 2.0), CORRELATION)
         if row.kind == "loading" and target in items:
-            # With both variances fixed, this makes the standardized loading uniform.
-            of_item, of_factor = variances[target], variances[source]
+            # With the residual variance fixed, this makes the standardized loading uniform.
+            of_item, of_factor = variances[target], 1.0 if row.key in standardized else variances[source]
             scale = math.sqrt(of_item / of_factor / 2) if of_item and of_factor else prior.arguments[1] / 2
             return Prior("student_t", (2.0, 0.0, float(f"{scale:.3g}")))
         return prior

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 
-from semsyntax.priors.families import FAMILIES
+from semsyntax.priors.families import FAMILIES, JOINT
 
 # A variance is its prior's quantity raised to this power.
 POWERS = {"sd": 2.0, "var": 1.0, "prec": -1.0}
@@ -23,8 +23,10 @@ class Prior:
     def __str__(self) -> str:
         arguments = ", ".join("<data>" if math.isnan(value) else f"{value:.12g}" for value in self.arguments)
         limits = ",".join("" if math.isinf(limit) else f"{limit:.12g}" for limit in self.truncation)
-        text = f"{self.family}({arguments})" + f" T({limits})" * (self.truncation != UNBOUNDED)
-        return text + f"[{self.quantity}]" * (self.quantity in POWERS)
+        text = f"{self.family}({arguments})" if self.arguments else self.family
+        if self.truncation != UNBOUNDED:
+            text += f" T({limits})"
+        return f"{text}[{self.quantity}]" if self.quantity in POWERS else text
 
     @property
     def stretched(self) -> bool:
@@ -53,7 +55,7 @@ class Prior:
     @property
     def symmetric(self) -> bool:
         """Whether x and -x are equally probable."""
-        level = self.family in {"uniform", "lkj"} or (self.stretched and len(set(self.arguments)) == 1)
+        level = self.family in {"uniform", *JOINT} or (self.stretched and len(set(self.arguments)) == 1)
         return self.bounds[0] == -self.bounds[1] and (level or self.location == 0)
 
     def within(self, lower: float, upper: float) -> Prior:

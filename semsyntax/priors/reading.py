@@ -3,7 +3,7 @@
 import math
 
 from semsyntax.errors import ModelSyntaxError, SemError, listing, suggestion
-from semsyntax.priors.families import FAMILIES, JAGS_SPELLINGS, SIGNED_ARGUMENTS, SPELLINGS
+from semsyntax.priors.families import JAGS_SPELLINGS, SIGNED_ARGUMENTS, SPELLINGS, WRITTEN
 from semsyntax.priors.prior import CORRELATION, POWERS, Prior
 from semsyntax.syntax.expressions import constant, limit
 from semsyntax.syntax.parser import parse_prior
@@ -44,9 +44,7 @@ def _limits(cut: Truncation) -> tuple[float, float]:
 
 def _distribution(text: str, name: str, given: tuple[float, ...]) -> tuple[str, tuple[float, ...]]:
     if name not in SPELLINGS:
-        hint = (
-            suggestion(name, SPELLINGS) or f" The distributions are {listing(list(FAMILIES), len(FAMILIES))}."
-        )
+        hint = suggestion(name, SPELLINGS) or f" The distributions are {listing(WRITTEN, len(WRITTEN))}."
         raise SemError(f"There is no distribution '{name}'.{hint}")
     spelling = SPELLINGS[name]
     if len(given) != len(spelling.arguments):

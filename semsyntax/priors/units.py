@@ -13,16 +13,20 @@ from semsyntax.table.rows import Row
 type Units = Mapping[str, float]
 
 
-def variable_units(blocks: Sequence[Sequence[Row]], samples: Sequence[Sample]) -> list[Units]:
+def variable_units(
+    blocks: Sequence[Sequence[Row]], samples: Sequence[Sample], standardized: Sequence[tuple[int, str]] = ()
+) -> list[Units]:
     """An observed variable's unit is its SD. A latent one takes its unit from whatever sets its scale.
 
     That may be a tie to another block, so the blocks are taken as one model, with their names kept apart.
+    The `standardized` factors, given by block and name, have the unit 1.
     """
     units = {
         f"{number} {name}": sd
         for number, sample in enumerate(samples, 1)
         for name, sd in zip(sample.names, sample.sd.tolist(), strict=True)
     }
+    units |= {f"{number} {name}": 1.0 for number, name in standardized}
     names = [[row.lhs for row in block if row.kind == "variance"] for block in blocks]
     every = [f"{number} {name}" for number, own in enumerate(names, 1) for name in own]
     key_of = {row.name: row.key for block in blocks for row in block}

@@ -79,7 +79,7 @@ def mentions(syntax: Syntax) -> dict[str, Place]:
 def _with_ordered(
     options: TableOptions, blocks: Sequence[BlockTerms], roles: Sequence[Roles]
 ) -> TableOptions:
-    """Written thresholds make a variable ordered, and ordered outcomes change the default of fixed_x."""
+    """Written thresholds make a variable ordered."""
     written: dict[str, int] = {}
     for term in (term for block in blocks for term in block.terms if term.op == "|"):
         written[term.lhs] = max(written.get(term.lhs, 0), int(term.rhs[1:]) + 1)
@@ -87,7 +87,7 @@ def _with_ordered(
     ordinal = any(name in categories for own in roles for name in own.observed if name not in own.covariates)
     if ordinal and blocks[-1].level > 1:
         raise SemError("Ordinal variables in a two-level model are not supported.")
-    fixed_x = not ordinal if options.fixed_x is None else options.fixed_x
+    fixed_x = not (ordinal and options.rules_of_format_1) if options.fixed_x is None else options.fixed_x
     return replace(options, categories=categories, fixed_x=fixed_x)
 
 

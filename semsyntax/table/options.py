@@ -30,7 +30,7 @@ class TableOptions:
     kind: str = "sem"
     std_lv: bool = False
     orthogonal: bool = False
-    fixed_x: bool | None = None  # None: True, unless there are ordered outcomes
+    fixed_x: bool | None = None  # None means True
     groups: tuple[str, ...] = ()
     group_equal: frozenset[str] = frozenset()
     group_partial: tuple[str, ...] = ()

@@ -10,14 +10,36 @@ from typing import Any
 
 from semsyntax.arrays import Array
 from semsyntax.backends.jags.block import BlockWriter
-from semsyntax.backends.jags.priors import Node, half_t_node, is_half_t, prior_node, shifted_node
+from semsyntax.backends.jags.priors import (
+    Node,
+    flat_node,
+    half_t_node,
+    is_half_t,
+    log_prior,
+    prior_node,
+    shifted_node,
+)
 from semsyntax.backends.request import Request
 from semsyntax.backends.symbols import Symbols, describe
 from semsyntax.plan.coordinates import Point
 from semsyntax.plan.parts import Block, Parameter, Plan
+from semsyntax.priors.prior import UNBOUNDED
 from semsyntax.resources import render
 
-_RESERVED = ("N", "i", "T", "I", "in", "for", "var", "data", "model", "prior_scale", "prior_location")
+_RESERVED = (
+    "N",
+    "i",
+    "T",
+    "I",
+    "in",
+    "for",
+    "var",
+    "data",
+    "model",
+    "prior_scale",
+    "prior_location",
+    "prior_moment",
+)
 _FUNCTION_NAMES = {"plogis": "ilogit", "qlogis": "logit", "pnorm": "phi", "qnorm": "probit"}
 
 
@@ -43,6 +65,9 @@ class Program:
                 BlockWriter(plan, block, self._symbols, self._precisions, faint(block), below)
             )
         self._levels = {k: found for block in self._blocks for k, found in block.levels.items()}
+        self._log_priors = list(
+            map(self._symbols.formula, plan.joint_prior.terms)
+        )  # what no node's own gives
         self._nodes = [self._prior(k, parameter) for k, parameter in enumerate(plan.parameters)]
         self.flags = [self._symbols.fresh("holds") for _ in plan.region.walls]
         self.source = self._render()
@@ -85,6 +110,12 @@ class Program:
         name, arguments = symbols.stated[k], symbols.prior_arguments(parameter)
         if k in self._levels:
             return shifted_node(name, *self._levels[k], parameter.prior, arguments)
+        # JAGS would normalize a truncated prior for each value of its scale, which Stan does not.
+        if parameter.prior.family == "spherical" or (
+            parameter.multiplier != 1 and parameter.prior.bounds != UNBOUNDED
+        ):
+            self._log_priors.append(log_prior(name, parameter.prior, arguments))
+            return flat_node(name, parameter.prior)
         conjugate = all(self._blocks[c.row.block - 1].is_plain(c) for c in parameter.cells)
         if is_half_t(parameter.prior) and conjugate and k not in self._plan.constrained:
             self._precisions[k] = symbols.for_row("prec", row)
@@ -103,12 +134,17 @@ class Program:
             for node, parameter in zip(self._nodes, plan.parameters, strict=True)
             for position, statement in enumerate(node.statements)
         ]
+        priors += [(f"{name} <- {code}", "") for name, code in symbols.prior_definitions()]
+        zeros = {symbols.fresh("zero_prior"): term for term in self._log_priors if term != "0"}
+        priors += [
+            (f"{zero} ~ dpois(1e4 - ({term}))", "adds this log density") for zero, term in zeros.items()
+        ]
         violated = {symbols.fresh("zero_violated"): i for i in plan.region.inequalities}
         return render(
             "jags/model.jags.j2",
             blocks=blocks,
             open_priors=symbols.open_priors,
-            computed_data=gathered("computed_data") + [f"{zero} <- 0" for zero in violated],
+            computed_data=gathered("computed_data") + [f"{zero} <- 0" for zero in (*zeros, *violated)],
             priors=priors + gathered("joint_priors"),
             derived=[
                 (f"{name} <- {symbols.formula(derived.value)}", derived.row.term if derived.row else "")

@@ -119,6 +119,8 @@ class MarginalProgram:
             log_prior(name, p.prior, symbols.prior_arguments(p))
             for name, p in zip(symbols.stated, plan.parameters, strict=True)
         ]
+        priors += map(symbols.formula, plan.joint_prior.terms)
+        steps = [(f"{name} <- {code}", "") for name, code in symbols.prior_definitions()]
         positive = [symbols.formula(inequality.formula) for inequality in self._inequalities]
         for block, own in zip(plan.blocks, sets, strict=True):
             for found, factored in zip(block.covariance_sets, own, strict=True):
@@ -131,6 +133,7 @@ class MarginalProgram:
                 (f"{symbols.stated[k]} <- {values[k]}", describe(p)) for k, p in enumerate(plan.parameters)
             ],
             derived=origins
+            + steps
             + [
                 (f"{name} <- {symbols.formula(d.value)}", "")
                 for name, d in zip(symbols.derived, plan.derived, strict=True)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from semsyntax.backends.symbols import Symbols, grouped, number, total
-from semsyntax.priors.families import FAMILIES
+from semsyntax.priors.families import FAMILIES, JOINT
 from semsyntax.priors.prior import Prior
 
 _DISTRIBUTIONS = {
@@ -20,6 +20,7 @@ _DISTRIBUTIONS = {
     "exponential": "dexp({0})",
     "beta": "dbeta({0}, {1})",
 }
+_FAR = 1e30
 
 
 @dataclass(frozen=True)
@@ -49,9 +50,15 @@ def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbo
     return Node(name, (f"{name} ~ {_DISTRIBUTIONS[prior.family].format(*arguments)}{cut}",))
 
 
+def flat_node(name: str, prior: Prior) -> Node:
+    """Return a node with only the prior's bounds, for a parameter whose density comes from `log_prior`."""
+    lower, upper = (number(max(-_FAR, min(end, _FAR))) for end in prior.bounds)
+    return Node(name, (f"{name} ~ dunif({lower}, {upper})",))
+
+
 def log_prior(name: str, prior: Prior, arguments: Sequence[str]) -> str:
     """Within its bounds, and up to a constant."""
-    if prior.family in {"uniform", "lkj"}:
+    if prior.family in {"uniform", *JOINT}:
         return "0"
     if prior.family == "inv_gamma":
         return f"logdensity.gamma(1 / {name}, {', '.join(arguments)}) - 2 * log({name})"
@@ -68,6 +75,9 @@ def _truncation(bounds: Sequence[float], support: Sequence[float]) -> str:
 
 def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
     """A centred intercept: `level` has the intercept's prior, moved by `shift`."""
+    subtraction = f"{name} <- {level} - {grouped(shift)}"
+    if prior.family in JOINT:
+        return Node(level, (*flat_node(level, prior).statements, subtraction))
     position = FAMILIES[prior.family].location
     moved = [
         total([argument, shift]) if index == position else argument
@@ -75,7 +85,7 @@ def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Seq
     ]
     return Node(
         level,
-        (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", f"{name} <- {level} - {grouped(shift)}"),
+        (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", subtraction),
     )
 
 

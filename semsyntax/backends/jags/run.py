@@ -46,8 +46,9 @@ def sample(request: Request) -> Draws:
             with timer.stage("sample"):
                 stated = _advance(chains, more, thin, title, request)
             with timer.stage("collect"):
-                kept = np.concatenate([kept, request.signs.align(stated)], axis=1)
-                chosen = kept[:, np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)]
+                kept = np.concatenate([kept, stated], axis=1)
+                spread = np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)
+                chosen = request.report(kept[:, spread])
                 diagnostics = request.diagnose(chosen)
             if kept.shape[1] >= 4 * settings.draws:
                 kept, thin = kept[:, ::2], 2 * thin

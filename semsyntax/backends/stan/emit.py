@@ -11,6 +11,7 @@ from semsyntax.backends.stan.statements import BlockWriter, Statements, array, v
 from semsyntax.backends.symbols import Line, Symbols, describe, number, shift_amounts
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
+from semsyntax.priors.families import JOINT
 from semsyntax.priors.prior import UNBOUNDED
 from semsyntax.resources import render
 
@@ -150,10 +151,20 @@ class _Writer:
                     yield self._stated(k, f"{self.sampled[k]} - ({amount})")
 
     def _priors(self) -> Iterator[Line]:
+        symbols, terms = self._symbols, self._plan.joint_prior.terms
+        yield from ((f"real {name} = {code};", "") for name, code in symbols.prior_definitions())
+        if terms:
+            yield (
+                "",
+                "Uniform on a sphere: each factor's standardized predictors and residual SD. And its marker.",
+            )
+            total = " + ".join(map(symbols.formula, terms)).replace("+ -", "- ")
+            yield f"real prior_of_factors = {total};", ""
+            yield "target += prior_of_factors;", ""
         sharing: dict[tuple[str, bool, tuple[str, ...]], list[str]] = {}
         for parameter, name in zip(self._plan.parameters, self._symbols.stated, strict=True):
             arguments = tuple(self._symbols.prior_arguments(parameter))
-            if parameter.prior.family != "lkj":
+            if parameter.prior.family not in JOINT:
                 sharing.setdefault((parameter.prior.family, parameter.prior.stretched, arguments), []).append(
                     name
                 )

@@ -70,7 +70,7 @@ def sample(request: Request) -> Draws:
 
 def _collect(request: Request, binding: Binding, sampled: Array, stats: dict[str, Array]) -> Draws:
     with request.timer.stage("collect"):
-        stated = request.signs.align(binding.coordinates.expand(sampled).stated)
+        stated = request.report(binding.coordinates.expand(sampled).stated)
         return Draws(stated, request.diagnose(stated, int(stats["diverging"].sum())), "", stats, sampled)
 
 

@@ -16,20 +16,20 @@ from semsyntax.backends.stan.tape import OPERATIONS, Tape
 from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
-from semsyntax.priors.families import FAMILIES
+from semsyntax.priors.families import FAMILIES, JOINT
 from semsyntax.resources import render
 
 type Arrays = dict[str, Sequence[float]]
 
 # The program has one statement for each (family, stretched). Vectorized ones run faster and compile slower.
 _COMMON = ("normal", "student_t")
-_PRIORS = {name: (name, False) for name in FAMILIES if name != "lkj"} | {"stretched_beta": ("beta", True)}
+_PRIORS = {name: (name, False) for name in FAMILIES if name not in JOINT} | {"stretched_beta": ("beta", True)}
 _PRIOR_ARGUMENTS = {
     name: [f"{name}_{a}" for a in FAMILIES[family].arguments] for name, (family, _) in _PRIORS.items()
 }
 _INTEGER_ARRAYS = (
     *("partial_at", "partial_end", "partial_row", "partial_col", "joint_at", "joint_end", "joint_size"),
-    *("soft_at", "operation", "first_at", "second_at", "width_at"),
+    *("soft_at", "operation", "first_at", "second_at", "term_at"),
     *("root_column", "root_end", "one_sided_at", "two_sided_at"),
     *(f"{name}_at" for name in _PRIORS),
 )
@@ -87,7 +87,7 @@ def shared_data(
         **{f"{name}_at": tape.positions(own) for name, own in nodes.items()},
         **{f"{name}_end": ends(map(len, runs)) for name, runs in entries.items()},
         **_prior_arrays(plan, tape),
-        "width_at": tape.positions(tape.widths),
+        "term_at": tape.positions(tape.terms),
         "partial_at": from_one(k for found in partial for k in found.parameters),
         "partial_row": from_one(row for found in partial for row, _ in found.pairs),
         "partial_col": from_one(column for found in partial for _, column in found.pairs),
@@ -127,7 +127,7 @@ def _prior_arrays(plan: Plan, tape: Tape) -> Arrays:
     arrays: Arrays = {}
     for name, key in _PRIORS.items():
         own = [k for k, p in enumerate(plan.parameters) if (p.prior.family, p.prior.stretched) == key]
-        arrays[f"{name}_at"] = tape.positions([tape.stated[k] for k in own])
+        arrays[f"{name}_at"] = tape.positions([tape.under_prior[k] for k in own])
         for position, argument in enumerate(_PRIOR_ARGUMENTS[name]):
             arrays[argument] = [plan.parameters[k].prior.arguments[position] for k in own]
     return arrays

@@ -1,6 +1,8 @@
 """A plan's formulas as data: a list of operations, each on two earlier entries of one vector."""
 
-from semsyntax.algebra.formula import Apply, Formula, Leaf
+from collections import Counter
+
+from semsyntax.algebra.formula import Apply, Formula, Leaf, apply, combine
 from semsyntax.backends.stan.binding import FUNCTION_NAMES
 from semsyntax.backends.stan.layout import Entry
 from semsyntax.plan.parts import Cell, Plan
@@ -27,15 +29,13 @@ class Tape:
         self._known: dict[float, Node] = {}
         self._results: dict[tuple[str, Node, Node], Node] = {}
         self.stated: list[Node] = [(_PARAMETER, k) for k in range(self._count)]
-        self.widths = []
+        self._later = [own.value for own in (*plan.derived, *plan.joint_prior.steps)]
+        self._made: dict[int, Node] = {}  # those of them that anything has needed
+        self.terms = []  # to be added to the log density
         for gap in plan.region.gaps:
-            self.widths += [] if gap.width is None else [self._node(gap.width)]
+            self.terms += [] if gap.width is None else [self._apply("log", self._node(gap.width))]
             self.stated[gap.parameter] = self._node(gap.stated)
-        for derived in plan.derived:
-            self.stated.append(self._node(derived.value))
-        self._values = [self._node(parameter.value) for parameter in plan.parameters] + self.stated[
-            self._count :
-        ]
+        self._values = [self._node(parameter.value) for parameter in plan.parameters]
         origins: dict[int, Node] = {}
         for block in () if plan.prior_only else plan.blocks:
             carried = {variable: origins[source] for variable, source in block.carried.items()}
@@ -51,9 +51,19 @@ class Tape:
                 else:
                     self._values[k] = self.stated[k] = self._apply("-", self.stated[k], amount)
 
+        self.under_prior = list(self.stated)  # by parameter, what its prior is evaluated at
+        for k, parameter in enumerate(plan.parameters):
+            if parameter.multiplier != 1:
+                self.under_prior[k] = self._apply("*", self.stated[k], self._node(parameter.multiplier))
+        counts = Counter(parameter.multiplier for parameter in plan.parameters)
+        jacobian = combine((float(count), apply("log", multiplier)) for multiplier, count in counts.items())
+        self.terms += [self._node(term) for term in (jacobian, *plan.joint_prior.terms) if term != 0]
+
     def entry(self, entry: Entry) -> Node:
         if isinstance(entry, Cell):
-            return self._node(entry.value) if entry.slot is None else self._values[entry.slot]
+            if entry.slot is None:
+                return self._node(entry.value)
+            return self._values[entry.slot] if entry.slot < self._count else self._node(Leaf(entry.slot))
         return self._node(entry)
 
     def positions(self, nodes: list[Node]) -> list[int]:
@@ -73,8 +83,12 @@ class Tape:
         match formula:
             case float(value):
                 return self._known.setdefault(value, (_KNOWN, len(self._known)))
-            case Leaf(k):
+            case Leaf(k) if k < self._count:
                 return self.stated[k]
+            case Leaf(k):
+                if k not in self._made:
+                    self._made[k] = self._node(self._later[k - self._count])
+                return self._made[k]
             case Apply("+", parts, weights, constant):
                 terms = [
                     self._node(part)

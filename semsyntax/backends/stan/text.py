@@ -3,7 +3,7 @@
 import re
 
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_PRIORS = re.compile(r"(?<=[;{}])(target\+=\w+_lu?pdf\([^;{}]*|[^;{}]*~[^;{}]*);")
+_PRIORS = re.compile(r"(?<=[;{}])((target\+=(\w+_lu?pdf\(|prior_)|realprior_)[^;{}]*|[^;{}]*~[^;{}]*);")
 
 
 def words_in(source: str) -> set[str]:
