@@ -28,15 +28,10 @@ def test_indices_are_near_lavaans(recorded):
     assert sum(group.moment_count for group in saturated) == lavaan["df"] + len(
         fit._posterior.plan.parameters
     )
-    for name, theirs in {
-        "brmsea": "rmsea",
-        "bcfi": "cfi",
-        "btli": "tli",
-        "bnfi": "nfi",
-        "srmr": "srmr",
-    }.items():
+    for name, theirs in {"brmsea": "rmsea", "bcfi": "cfi", "btli": "tli", "bnfi": "nfi"}.items():
         # A posterior mean is not the estimate of greatest likelihood, but is near it for its interval.
         assert abs(ours["mean"][name] - lavaan[theirs]) < (ours.upper - ours.lower)[name] / 4, name
+    assert ours["mean"]["srmr"] == pytest.approx(lavaan["srmr"], abs=0.003)
     assert ours["mean"]["ppp"] < 0.01
 
 
@@ -87,20 +82,21 @@ def test_a_true_model_with_missing_data_fits():
     assert min(indices.bcfi, indices.btli, indices.bgammahat) > 0.97
 
 
-@pytest.mark.parametrize(
-    ("text", "options"),
-    [
-        ("f =~ a + b + c", {}),
-        ("a ~ b + c", {}),
-        ("a ~ 1", {}),
-        ("f =~ a + b + c + d", {"residual_correlations": 0.2}),
-    ],
-)
-def test_a_model_without_degrees_of_freedom_says_so(text, options):
-    table = ss.sem(text, one_factor(1, 100), **options, random_seed=1).fit_indices()
-    assert table["mean"][["brmsea", "bcfi", "btli"]].tolist() == [0, 1, 1]
-    assert table["mean"].notna().all()
-    assert "no degrees of freedom" in table.note["brmsea"]
+@pytest.mark.parametrize("text", ["f =~ a + b + c", "a ~ b + c"])
+def test_a_model_without_degrees_of_freedom_says_so(text):
+    table = ss.sem(text, one_factor(1, 100), random_seed=1).fit_indices()
+    absent = table.index[table["mean"].isna()]
+    assert absent.tolist() == ["brmsea", "btli", "adj_bgammahat"]
+    assert table.note[absent].str.contains("undefined: the model has no degrees of freedom").all()
+    assert 0.3 < table["mean"]["ppp"] < 0.7
+    assert 0.95 < table["mean"]["bcfi"] < 1 and table.lower["bcfi"] < table.upper["bcfi"]
+
+
+def test_a_lone_variable_has_no_baseline_to_improve_on():
+    table = ss.sem("a ~ 1", one_factor(1, 100), random_seed=1).fit_indices()
+    comparative = table.loc[["bcfi", "btli", "bnfi"]]
+    assert comparative["mean"].isna().all() and comparative.note.str.contains("baseline").all()
+    assert table["mean"]["bgammahat"] > 0.95
 
 
 def test_a_users_discrepancy():

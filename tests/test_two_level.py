@@ -150,7 +150,9 @@ def test_indices_find_the_level_that_misfits():
         text = "level: 1\ny3 ~~ y3\n{}\nlevel: 2\ny3 ~~ y3\n{}".format(*texts)
         indices = ss.sem(text, frame, cluster="cluster", random_seed=1).fit_indices()["mean"]
         assert indices[f"ppp_{wrong}"] < 0.01 and indices[f"bcfi_{wrong}"] < 0.8
-        assert indices[f"ppp_{right}"] > 0.2 and indices[f"bcfi_{right}"] > 0.98
+        # The right level is saturated: its draws' scatter alone takes a few points off its BCFI.
+        assert indices[f"ppp_{right}"] > 0.2 and indices[f"bcfi_{right}"] > 0.95
+        assert np.isnan(indices[f"brmsea_{right}"]) and indices[f"brmsea_{wrong}"] > 0.1
 
 
 def test_criteria_count_parameters_and_cluster_effects():

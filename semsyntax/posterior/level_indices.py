@@ -9,6 +9,7 @@ from semsyntax.arrays import Array
 from semsyntax.numeric.moments import diagonal
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.fit_indices import Scope, indices_table, predictive_p, root_mean_square
+from semsyntax.posterior.parameter_counts import data_shares
 from semsyntax.posterior.saturated_levels import SaturatedLevels
 
 _BY_LEVEL = ["ppp", "brmsea", "bcfi", "btli", "srmr"]
@@ -20,47 +21,59 @@ def level_fit_indices(
     observed = np.sum([group.observed for group in groups], axis=0)
     replicated = np.sum([group.replicated[0] for group in groups], axis=0)
     baselines = np.sum([group.baselines() for group in groups], axis=0)
-    parameters, moments = _parameter_counts(posterior), np.sum([group.counts for group in groups], axis=0)
+    moments = np.sum([group.counts for group in groups], axis=0)
+    membership = _membership(posterior)
+    left_to_data = data_shares(posterior) @ membership
+    effective_by_level = min(effective, membership.sum()) * left_to_data / max(left_to_data.sum(), 1e-9)
     sizes = [[group.levels.blocks[level].data.size for group in groups] for level in (0, 1)]
     srmr = np.array(
-        [
-            np.average([_srmr(group, level) for group in groups], axis=0, weights=sizes[level])
-            for level in (0, 1)
-        ]
+        [np.average([_srmr(group, level) for group in groups], weights=sizes[level]) for level in (0, 1)]
     )
     tables = []
     for at, (own, suffix) in enumerate((([0, 1], ""), ([0], "_within"), ([1], "_between"))):
         variables = [
             len({name for level in own for name in g.levels.blocks[level].structure.observed}) for g in groups
         ]
-        count, (least, null_count) = parameters[own].sum(), baselines[at]
+        least, null_count = baselines[at]
         scope = Scope(
-            sizes[own[0]], variables, int(moments[own].sum()), count, effective * count / parameters.sum()
+            sizes[own[0]],
+            variables,
+            int(moments[own].sum()),
+            left_to_data[own].sum(),
+            effective_by_level[own].sum(),
         )
         baseline = least + groups[0].rng.chisquare(null_count, observed.shape[1]), int(null_count)
         checks = {"ppp": predictive_p(observed[at], replicated[at])}
-        table = indices_table(scope, checks, observed[at], baseline, srmr[own].sum(axis=0), prob)
+        table = indices_table(scope, checks, observed[at], baseline, srmr[own].sum(), prob)
         tables.append(table.loc[_BY_LEVEL].add_suffix(suffix, axis=0) if suffix else table)
     return pd.concat(tables)
 
 
-def _parameter_counts(posterior: Posterior) -> Array:
-    """By level, without the covariates' moments. A parameter that both share counts half for each."""
-    counts = np.zeros(2)
-    for parameter in posterior.plan.parameters:
+def _membership(posterior: Posterior) -> Array:
+    """Parameters by levels: 1 where one belongs, a half if both share it, and 0 for a covariate's moments."""
+    membership = np.zeros((len(posterior.plan.parameters), 2))
+    for index, parameter in enumerate(posterior.plan.parameters):
         row = parameter.cell.row
         levels = posterior.plan.levels[row.group - 1]
         if parameter.cell.target not in [
             levels.blocks[row.level - 1].observed[at] for at in levels.exogenous[row.level - 1]
         ]:
             own = list({cell.row.level - 1 for cell in parameter.cells})
-            counts[own] += 1 / len(own)
-    return counts
+            membership[index, own] = 1 / len(own)
+    return membership
 
 
-def _srmr(group: SaturatedLevels, level: int) -> Array:
-    """Of the covariances. A level-2 variance can be zero, so each SD is at least half the implied one."""
-    observed, implied = group.moments[2 * level + 1], group.implied[2 * level + 1]
-    sd = np.sqrt(np.maximum(diagonal(observed)[0], diagonal(implied).mean(axis=0) / 4))
-    sd[sd == 0] = 1
-    return root_mean_square(((observed - implied) / np.outer(sd, sd))[:, *np.tril_indices(len(sd))])
+def _srmr(group: SaturatedLevels, level: int) -> float:
+    """The SRMR of a level's correlations, as lavaan defines it for two levels, at their posterior mean."""
+    observed, implied = group.moments[2 * level + 1][0], group.implied[2 * level + 1]
+    # A variance on level 2 can be estimated at zero, so each SD is at least half the implied one.
+    variances = np.maximum(diagonal(observed), np.median(diagonal(implied), axis=0) / 4)
+    residuals = _in_units(observed, variances) - _in_units(implied, diagonal(implied)).mean(axis=0)
+    np.fill_diagonal(residuals, 0)
+    return root_mean_square(residuals[np.tril_indices(len(residuals))])
+
+
+def _in_units(covariances: Array, variances: Array) -> Array:
+    """Covariances over the products of SDs. A variable with no variance correlates with nothing."""
+    sd = np.sqrt(np.where(variances > 0, variances, 1))
+    return covariances / (sd[..., :, None] * sd[..., None, :])
