@@ -14,6 +14,7 @@ from semsyntax.data.frames import Data, read_frame
 from semsyntax.errors import SemError
 from semsyntax.numeric.two_level import LevelMap, Pair, TwoLevelConditional
 from semsyntax.plan.parts import Levels
+from semsyntax.posterior.column_names import distinct, sd_names
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.scores import group_numbers, prediction_task
 
@@ -26,6 +27,7 @@ type Pick = Callable[[Pair[Array]], dict[str, Array]]  # from every variable to 
 class _Group:
     levels: Levels
     data: Clustered
+    renamed: dict[str, str]  # the column for level 2's part of each variable that is on both levels
 
     def draws(self, values: Array, rng: np.random.Generator | None) -> Iterator[Pair[Array]]:
         """For runs of draws. With no `rng`, the conditional means."""
@@ -38,7 +40,8 @@ class _Group:
         within, between = self.levels.blocks
         found = {within.names[v]: drawn[0][:, v] for v in within.latent if level == 1}
         for variable in (*between.latent, *between.split):
-            name = between.names[variable] + ".l2" * (between.names[variable] in within.names)
+            name = between.names[variable]
+            name = self.renamed[name] if name in within.names else name
             found[name] = drawn[1][:, variable][:, self.data.cluster if level == 1 else slice(None)]
         return found
 
@@ -56,7 +59,10 @@ class _Group:
         return replace(self, data=replace(self.data, within=within, between=between))
 
     def summaries(self, posterior: Posterior, pick: Pick, rng: np.random.Generator) -> pd.DataFrame:
-        """The means are exact in each draw. The variances come from one simulated value in each."""
+        """The picked variables' means and SDs, as columns under "mean" and "sd".
+
+        The means are exact in each draw. The variances come from one simulated value in each.
+        """
         values = posterior.flat[:: -(-len(posterior.flat) // _DRAWS)]
         sums = (
             pd.DataFrame({n: x.sum(axis=0) for n, x in pick(own).items()}) for own in self.draws(values, None)
@@ -66,19 +72,19 @@ class _Group:
             pd.DataFrame({n: np.square(x - mean[n].to_numpy()).sum(axis=0) for n, x in pick(own).items()})
             for own in self.draws(values, rng)
         )
-        return mean.join((reduce(add, squares) / len(values)).pow(0.5).add_suffix("_sd"))
+        return pd.concat({"mean": mean, "sd": (reduce(add, squares) / len(values)).pow(0.5)}, axis=1)
 
 
 def scores(posterior: Posterior, data: Data | None, level: int, rng: np.random.Generator) -> pd.DataFrame:
     index, groups = _groups(posterior, data)
     frames = [g.summaries(posterior, partial(g.latent, level=level), rng) for g in groups]
     if level == 1:
-        return _on_input(frames, groups, index)
+        return _with_plain_columns(_on_input(frames, groups, index))
     labels = {
         g.levels.within.label: frame.set_axis(g.data.labels) for g, frame in zip(groups, frames, strict=True)
     }
     frame = pd.concat(labels, names=[posterior.dataset.grouping.column, posterior.dataset.cluster])
-    return frame.droplevel(0) if "" in labels else frame
+    return _with_plain_columns(frame.droplevel(0) if "" in labels else frame)
 
 
 def plausible_values(
@@ -112,14 +118,27 @@ def predict(
 
         frames = [g.hiding(unseen).summaries(posterior, partial(pick, g), rng) for g in groups]
         found.append(_on_input(frames, groups, index))
-    return pd.concat(found, axis=1).reindex(columns=[*hidden, *(f"{name}_sd" for name in hidden)])
+    columns = pd.MultiIndex.from_product([["mean", "sd"], list(hidden)])
+    return _with_plain_columns(pd.concat(found, axis=1).reindex(columns=columns))
+
+
+def _with_plain_columns(summaries: pd.DataFrame) -> pd.DataFrame:
+    """Each mean under its variable's name, and then the SDs."""
+    means = summaries["mean"]
+    return pd.concat([means, summaries["sd"].rename(columns=sd_names(list(means)))], axis=1)
 
 
 def _groups(posterior: Posterior, data: Data | None) -> tuple[pd.Index, list[_Group]]:
     dataset, plan = posterior.dataset, posterior.plan
+    names = list(dict.fromkeys(name for block in plan.blocks for name in block.names))
+    renamed = distinct({name: f"{name}.l2" for name in names}, names)
     if data is None:
         return dataset.require_cases("Scores"), [
-            _Group(own, Clustered(rows, own.within.data.cases, own.cluster, own.between.data.cases, labels))
+            _Group(
+                own,
+                Clustered(rows, own.within.data.cases, own.cluster, own.between.data.cases, labels),
+                renamed,
+            )
             for own, rows, labels in zip(plan.levels, dataset.rows, dataset.clusters, strict=True)
         ]
     assert dataset.cluster is not None
@@ -130,7 +149,7 @@ def _groups(posterior: Posterior, data: Data | None) -> tuple[pd.Index, list[_Gr
     nested = nest(
         frame, dataset.cluster, group_numbers(posterior, frame), observed, posterior.table.mentions, True
     )
-    groups = [_Group(*own) for own in zip(plan.levels, nested, strict=True) if len(own[1].rows)]
+    groups = [_Group(*own, renamed) for own in zip(plan.levels, nested, strict=True) if len(own[1].rows)]
     if not groups:
         raise SemError("No row of the data has a value of any of the model's variables.")
     return frame.index, groups

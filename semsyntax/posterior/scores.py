@@ -14,6 +14,7 @@ from semsyntax.numeric.latent import Conditional
 from semsyntax.numeric.moments import MomentMap, Moments
 from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block
+from semsyntax.posterior.column_names import sd_names
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.table.options import strings
 
@@ -93,10 +94,9 @@ def _summaries(
         :: -(-len(posterior.flat) // (_ORDINAL_DRAWS if posterior.plan.is_ordinal else _DRAWS))
     ]
     categories = posterior.dataset.categories
+    sds = sd_names([name for name in hidden if name not in categories])
     labels = {
-        name: [f"{name}={label_of(c)}" for c in categories[name]]
-        if name in categories
-        else [name, f"{name}_sd"]
+        name: [f"{name}={label_of(c)}" for c in categories[name]] if name in categories else [name, sds[name]]
         for name in hidden
     }
     found = {name: np.full((len(cases.index), len(own)), np.nan) for name, own in labels.items()}
@@ -110,8 +110,7 @@ def _summaries(
     frame = pd.DataFrame(
         np.hstack(list(found.values())), cases.index, [c for own in labels.values() for c in own]
     )
-    sds = [f"{name}_sd" for name in hidden if name not in categories]
-    return frame[[*frame.columns.drop(sds), *sds]]
+    return frame[[*frame.columns.drop(list(sds.values())), *sds.values()]]
 
 
 def _mixtures(
