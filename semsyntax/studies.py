@@ -22,6 +22,7 @@ from semsyntax.errors import ConvergenceWarning, SemError
 from semsyntax.fit import WARNS, Fit
 from semsyntax.model import Model, split_options
 from semsyntax.progress import watch
+from semsyntax.resources import resource
 from semsyntax.writing import FilePath, as_path, write_file, write_folder
 
 type Collect = Callable[[Fit, Any], Any]
@@ -29,6 +30,20 @@ type Collect = Callable[[Fit, Any], Any]
 type Outcome = tuple[str, bytes] | str
 
 _ABOUT = ["task", "replication", "seed", "converged", "error"]
+
+
+def _installation_digest() -> str:
+    """A hash of this package's code, templates and grammar, which can change under one version number."""
+    digest = hashlib.sha256()
+    sources = {Path(__file__).parent: "*.py", resource("templates"): "*.*", resource("grammar"): "*.*"}
+    for folder, pattern in sources.items():
+        for path in sorted(filter(Path.is_file, folder.rglob(pattern))):
+            digest.update(path.relative_to(folder).as_posix().encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+# Taken on import: after an upgrade, a process that is still running goes on with the old code.
+_INSTALLATION = _installation_digest()
 
 
 @dataclass(frozen=True)
@@ -197,6 +212,7 @@ def _fingerprint(model: Model, data: pd.DataFrame | None, of_fit: dict[str, Any]
     given = model._specification
     settings = sorted((name, value) for name, value in of_fit.items() if name != "cores")
     parts = [
+        _INSTALLATION,
         given.text,
         model.table.to_csv(),
         given.table.groups,
@@ -248,7 +264,9 @@ def _keep(job: _Job, result: Outcome, folder: Path | None) -> pd.DataFrame:
 def _warn(tables: list[pd.DataFrame]) -> None:
     errors = [table.error[0] for table in tables if table.error[0]]
     if errors:
-        warnings.warn(f"{len(errors):,} of {len(tables):,} fits failed. The first: {errors[0]}", stacklevel=3)
+        # The causes stay out of logs, since an error about the data may name a case.
+        message = f"{len(errors):,} of {len(tables):,} fits failed. The column 'error' has the causes."
+        warnings.warn(message, stacklevel=3)
     if count := sum(not table.converged[0] for table in tables) - len(errors):
         warnings.warn(
             f"{count:,} of {len(tables):,} fits did not converge.", ConvergenceWarning, stacklevel=3

@@ -45,8 +45,9 @@ def test_on_a_dask_cluster(expected):
 
 def test_failures_are_rows_and_lose_nothing(expected):
     tasks = {"columns": pd.DataFrame({"y": [1.0]}), **TASKS, "bug": lambda random_seed: 1 / 0}
-    with pytest.warns(UserWarning, match="4 of 8 fits failed.*'x' is not a column"):
+    with pytest.warns(UserWarning, match="4 of 8 fits failed"):
         table = study(tasks)
+    assert "'x' is not a column" in table.error[0]
     assert table.query("error == ''")["mean"].tolist() == expected["mean"].tolist()
     assert table.error.iloc[-1] == "ZeroDivisionError: division by zero" and not table.converged.iloc[-1]
     with pytest.warns(ss.ConvergenceWarning, match="4 of 4 fits did not converge"):
