@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from semsyntax.backends.jags.marginal import MarginalProgram
 from semsyntax.backends.jags.run import WARMUP, jobs_of, program_for
 from semsyntax.backends.request import Request
 from semsyntax.resources import render
@@ -18,8 +19,15 @@ def files(request: Request) -> dict[str, str]:
         seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {own["seed"]}\n'
         found[f"init_{chain}.R"] = _dump(own["inits"]) + seed
     monitors = [*program.monitors, *program.flags]
+    if isinstance(program, MarginalProgram):
+        holds, inits_by_case = "moments", False
+    else:
+        holds = "stand-ins" if request.plan.blocks[0].data.raw is None else "cases"
+        # Each parameter is a scalar node, so any array has a value for each case or cluster.
+        inits_by_case = any(np.ndim(value) for value in jobs[0]["inits"].values())
     return found | {
-        "run.jags": render("jags/run.jags.j2", chains=len(jobs), warmup=WARMUP, monitors=monitors)
+        "run.jags": render("jags/run.jags.j2", chains=len(jobs), warmup=WARMUP, monitors=monitors),
+        "README.txt": render("jags/README.txt.j2", holds=holds, inits_by_case=inits_by_case),
     }
 
 
