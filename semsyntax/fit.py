@@ -21,13 +21,15 @@ from semsyntax.errors import ConvergenceWarning, SemError
 from semsyntax.posterior import level_scores
 from semsyntax.posterior.assessment import Assessment
 from semsyntax.posterior.batches import Estimate
-from semsyntax.posterior.effects import effects, intraclass_correlations, probability, reliability
+from semsyntax.posterior.effects import effects, intraclass_correlations
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.fit_indices import fit_indices, ordinal_fit_indices
+from semsyntax.posterior.hypotheses import probability
 from semsyntax.posterior.level_indices import level_fit_indices
 from semsyntax.posterior.misfit import modification_indices, residual_correlations
 from semsyntax.posterior.ordinal_checks import table_checks
 from semsyntax.posterior.predictive import predictive_check, predictive_data
+from semsyntax.posterior.reliability import reliability
 from semsyntax.posterior.scores import plausible_values, predict, scores
 from semsyntax.posterior.sensitivity import prior_sensitivity
 from semsyntax.posterior.tree import to_tree
@@ -100,6 +102,14 @@ class Fit:
         edited = bool(self._run.program)
         return summarize(self._posterior, facts, () if edited else self._assessment.conflicts, prob, edited)
 
+    def left_out(self) -> pd.Series:
+        """Why each row that was not fitted was left out, on the input's index. Summaries only count them."""
+        dataset = self._posterior.dataset
+        index = pd.RangeIndex(0) if dataset.index is None else dataset.index
+        reasons = {int(row): reason for reason, rows in dataset.left_out.items() for row in rows}
+        rows = sorted(reasons)
+        return pd.Series([reasons[row] for row in rows], index.take(rows), dtype=str, name="reason")
+
     def criteria(self, likelihood: str = "marginal") -> pd.DataFrame:
         """DIC with Spiegelhalter's and with Plummer's penalty, WAIC and PSIS-LOO, on the deviance scale.
 
@@ -126,7 +136,11 @@ class Fit:
         return assessment_of(self).evidence
 
     def fit_indices(self, prob: float = 0.95) -> pd.DataFrame:
-        """The predictive p-value of the likelihood-ratio statistic, BRMSEA, BCFI and the like, and SRMR."""
+        """The predictive p-value of the likelihood-ratio statistic, BRMSEA, BCFI and the like, and SRMR.
+
+        `ppp` and `srmr` are single values, with no interval. An index that the model leaves undefined is NaN,
+        and `note` says why.
+        """
         found = assessment_of(self)
         if self._posterior.plan.is_ordinal:
             return ordinal_fit_indices(self._posterior, found.checks, prob)
@@ -167,7 +181,11 @@ class Fit:
         return effects(self._posterior, standardized, prob)
 
     def reliability(self, prob: float = 0.95) -> pd.DataFrame:
-        """Omega for each factor: its share of the variance of its items' sum, with reversed items turned."""
+        """Omega for each factor: its share of the variance of its items' sum, with reversed items turned.
+
+        Ordinal items enter the sum as their category numbers. `ordinal_omega` is the figure for their latent
+        responses instead, each with unit variance.
+        """
         return reliability(self._posterior, prob)
 
     def icc(self, prob: float = 0.95) -> pd.DataFrame:
@@ -175,7 +193,10 @@ class Fit:
         return intraclass_correlations(self._posterior, prob)
 
     def probability(self, hypothesis: str, standardized: bool = False) -> float:
-        """The share of draws in which a comparison of labels holds, such as "a*b > 0" or "a > 0 & b > a"."""
+        """The share of draws in which a comparison of labels holds, such as "a*b > 0" or "a > 0 & b > a".
+
+        It is an error if the answer is undefined in any draw, as for the root of a negative number.
+        """
         return probability(self._posterior, hypothesis, standardized)
 
     def scores(self, data: Data | None = None, level: int = 1) -> pd.DataFrame:

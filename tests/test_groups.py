@@ -43,7 +43,8 @@ def test_whole_numbers_label_groups_also_in_a_column_with_a_gap():
         site=lambda d: d.site.map({"north": 2, "south": 1}).mask(d.index == 5)
     )
     fit = ss.sem("a ~ x", frame, group="site", groups=[1, 2], random_seed=1)
-    assert "1 row in none of the groups (index 5)" in str(fit.summary())
+    assert "1 row in none of the groups" in str(fit.summary())
+    assert fit.left_out().index.tolist() == [5]
 
 
 def test_a_groups_label_never_reaches_code():

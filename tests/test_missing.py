@@ -54,7 +54,8 @@ def test_odd_missingness():
     frame.loc[south[0], ITEMS] = np.nan
     fit = ss.cfa(FACTOR, frame, group="site", random_seed=1)
     text = str(fit.summary())
-    assert f"1 row with no value on any of the model's variables (index {south[0]})" in text
+    assert "1 row with no value on any of the model's variables" in text
+    assert fit.left_out().index.tolist() == [south[0]]
     assert "99 (0 complete; 2 missing-data patterns)" in text
     assert south[0] not in fit.idata.log_likelihood.case
     with pytest.raises(ss.SemError, match=r"not identified.*'u3 ~~ u4'"):

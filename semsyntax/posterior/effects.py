@@ -1,4 +1,4 @@
-"""Functions of the draws that users ask for by name: effects, reliabilities and hypotheses."""
+"""Direct, indirect and total effects, and intraclass correlations."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,16 +7,11 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
-from semsyntax.errors import ModelSyntaxError, SemError
-from semsyntax.numeric.moments import MomentMap, diagonal
+from semsyntax.errors import SemError
+from semsyntax.numeric.moments import MomentMap
 from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block, Cell
 from semsyntax.posterior.estimates import Posterior, summary_columns
-from semsyntax.syntax.expressions import evaluate
-from semsyntax.syntax.parser import parse_statements
-from semsyntax.syntax.tree import Header
-
-_COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 
 
 def effects(posterior: Posterior, standardized: bool, prob: float) -> pd.DataFrame:
@@ -40,7 +35,7 @@ def _effects(block: Block, draws: Array) -> dict[tuple[int, int], dict[str, Arra
     pairs = [
         (target, source)
         for source in dict.fromkeys(path.source for path in regressions)
-        for target in _reached(source, written.paths)
+        for target in reached(source, written.paths)
         if target in outcomes and target != source
     ]
     if not pairs:
@@ -57,31 +52,6 @@ def _effects(block: Block, draws: Array) -> dict[tuple[int, int], dict[str, Arra
     return found
 
 
-def reliability(posterior: Posterior, prob: float) -> pd.DataFrame:
-    found = {}
-    for number, block in enumerate(posterior.plan.blocks, 1):
-        loadings = [p for p in block.paths if p.row.op == "=~" and (p.row.near or not p.row.small_sd)]
-        for factor in dict.fromkeys(path.source for path in loadings):
-            if items := [variable for variable in _reached(factor, loadings) if variable in block.observed]:
-                found[block.names[factor], number] = _omega(block, factor, items, posterior.flat)
-    if not found:
-        raise SemError("The model has no factor with observed indicators, so it has no reliabilities.")
-    return summary_columns(found, prob).rename_axis(["factor", "block"]).reset_index()
-
-
-def _omega(block: Block, factor: int, items: list[int], draws: Array) -> Array:
-    """The share of the items' sum that the factor accounts for, with reversed items turned."""
-    moments = MomentMap(block)
-    keys = np.where(moments.total(draws.mean(axis=0))[items, factor] < 0, -1.0, 1.0)
-
-    def work(part: Array) -> Array:
-        implied = moments(part)
-        true = np.square(implied.total[:, items, factor] @ keys) * diagonal(implied.cov)[:, factor]
-        return true / (implied.cov[:, items][:, :, items] @ keys @ keys)
-
-    return moments.over(draws, work)
-
-
 def intraclass_correlations(posterior: Posterior, prob: float) -> pd.DataFrame:
     if not posterior.plan.levels:
         raise SemError("Intraclass correlations are for two-level models.")
@@ -95,25 +65,9 @@ def intraclass_correlations(posterior: Posterior, prob: float) -> pd.DataFrame:
     return summary_columns(found, prob).rename_axis(["variable", "group"]).reset_index()
 
 
-def _reached(start: int, paths: Iterable[Cell]) -> list[int]:
+def reached(start: int, paths: Iterable[Cell]) -> list[int]:
+    """The variables that these paths lead to from `start`, nearest first."""
     arrows, found = [(path.source, path.target) for path in paths], [start]
     for variable in found:
         found += [target for source, target in arrows if source == variable and target not in found]
     return found[1:]
-
-
-def probability(posterior: Posterior, hypothesis: str, standardized: bool) -> float:
-    if not isinstance(hypothesis, str) or not (statements := parse_statements(hypothesis.replace("&", ";"))):
-        raise SemError(f"A hypothesis is a string such as 'a*b > 0', not {hypothesis!r}.")
-    known, holds = (
-        posterior.named(posterior.quantities(standardized)),
-        np.ones(posterior.stated.shape[:2], bool),
-    )
-    for statement in statements:
-        if isinstance(statement, Header) or statement.operator not in _COMPARISONS:
-            message = "A hypothesis compares with < or >. For an equality, use a Bayes factor or an interval."
-            raise ModelSyntaxError(message, statement.place)
-        holds &= _COMPARISONS[statement.operator](
-            evaluate(statement.left, known), evaluate(statement.right, known)
-        )
-    return float(holds.mean())

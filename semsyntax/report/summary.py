@@ -9,7 +9,6 @@ import pandas as pd
 
 from semsyntax.data.sample import Sample
 from semsyntax.diagnostics import Diagnostics
-from semsyntax.errors import listing
 from semsyntax.posterior.effects import intraclass_correlations
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.report.document import Line, Section, Summary, Table
@@ -126,9 +125,10 @@ def _data_facts(posterior: Posterior) -> dict[str, str]:
         facts["Clusters"] = f"{len(sizes):,}, of {min(sizes):,} to {max(sizes):,} cases"
         if len(set().union(*dataset.clusters)) < len(sizes):
             facts["Clusters"] += "; a label that is in several groups is a separate cluster in each"
+    # Counts only: an index often holds names or addresses, and summaries are passed on.
     left_out = [
-        f"{len(at):,} row{'s' * (len(at) > 1)} {reason} (index {listing(dataset.require_cases('')[at])})"
-        for reason, at in dataset.left_out.items()
+        f"{len(rows):,} {'row' if len(rows) == 1 else 'rows'} {reason}"
+        for reason, rows in dataset.left_out.items()
     ]
     return facts | ({"Left out": "; ".join(left_out)} if left_out else {})
 
