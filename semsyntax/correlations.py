@@ -1,6 +1,7 @@
 """Correlations among ordinal columns."""
 
 import re
+from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Indices
-from semsyntax.data.frames import Data, column_named, read_frame
+from semsyntax.data.frames import Data, read_frame
 from semsyntax.errors import SemError
 from semsyntax.fit import Fit
 from semsyntax.model import Model, split_options
@@ -29,9 +30,11 @@ def polychoric(data: Data | None = None, *, table: Any = None, **options: Any) -
     frame, counts = (
         (read_frame(data, of_model.pop("missing_codes", None)), None) if data is not None else _cells(table)
     )
+    if isinstance(real := of_model.get("real_values"), Mapping):
+        of_model["real_values"] = {_word(name): values for name, values in real.items()}
+    if counts is not None:  # the numbers of a table's rows and columns
+        of_model["real_values"] = np.unique(frame)
     # A model can only name columns whose names are words.
-    for name in frame.attrs.get("unclear", ()):
-        column_named(frame, name, "polychoric")
     frame = frame.rename(columns=lambda name: name if name == of_model.get("group") else _word(name))
     names = [name for name in frame.columns if name != of_model.get("group")]
     if len(names) < 2:

@@ -62,6 +62,7 @@ class Model:
             which the analyzer picks the first that applies; or "pairwise", which is approximate.
         cluster: the cluster column of a two-level model.
         missing_codes: values that stand for missing, such as -999 or [-9, "refused"]; or a dict by column.
+        real_values: values that look like codes for missing but are real, in the same forms.
     """
 
     def __init__(
@@ -89,6 +90,7 @@ class Model:
         method: str | None = None,
         cluster: str | None = None,
         missing_codes: Any = None,
+        real_values: Any = None,
         **others: object,
     ) -> None:
         _refuse(others, _keywords(Model))
@@ -106,7 +108,16 @@ class Model:
             residual_correlations=small_sd("residual_correlations", residual_correlations),
         )
         given = DataOptions(
-            data, group, groups, ordered, cluster, missing_codes, sample_cov, sample_mean, sample_nobs
+            data,
+            group,
+            groups,
+            ordered,
+            cluster,
+            missing_codes,
+            sample_cov,
+            sample_mean,
+            sample_nobs,
+            real_values,
         )
         self._specification = specify(syntax, given, options, PriorChoice.from_option(priors), method or "")
 

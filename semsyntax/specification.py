@@ -1,9 +1,11 @@
 """Reads a user's model, data and options into a parameter table and a data set."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,12 +14,16 @@ import pandas as pd
 from semsyntax.analysis.equations import Equations, build_equations
 from semsyntax.analysis.integration import METHODS
 from semsyntax.arrays import Indices
+from semsyntax.data.checks import refuse_error_labels, refuse_incomplete_products, refuse_nominal
 from semsyntax.data.clusters import split_levels
 from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, split_cases
 from semsyntax.data.frames import Data, column_named, labelled_column, read_frame
+from semsyntax.data.labelled import is_ordinal_item
+from semsyntax.data.missing_codes import MissingCodes, as_lists
 from semsyntax.data.moments import moment_groups, read_moments
 from semsyntax.data.ordinal import Categories, categories_of
 from semsyntax.data.sample import Sample, check_size
+from semsyntax.data.selection import as_read, blank_outside, columns_of, fitted_values
 from semsyntax.errors import SemError, listing, suggestion
 from semsyntax.plan.build import build_plan
 from semsyntax.plan.parts import Plan
@@ -43,6 +49,9 @@ class DataOptions:
     sample_cov: Any = None
     sample_mean: Any = None
     sample_nobs: Any = None
+    real_values: Any = None
+    is_saved: bool = False  # the data come from a saved fit, which no newer check may refuse
+    categories: Categories | None = None  # those that the saved fit had, if its file lists them
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,16 +123,22 @@ def specify(
     syntax, wanted = read_model(text), read_labels(given.groups)
     moments = given.sample_cov, given.sample_mean, given.sample_nobs
     has_moments = any(moment is not None for moment in moments)
-    frame = None if given.data is None else read_frame(given.data, given.missing_codes)
+    frame = (
+        None
+        if given.data is None
+        else read_frame(given.data, None if given.is_saved else given.missing_codes)
+    )
     if frame is not None and has_moments:
         raise SemError("Give either data or sample_cov, sample_mean and sample_nobs, not both.")
     if frame is not None:
-        for name in given.missing_codes if isinstance(given.missing_codes, Mapping) else ():
-            column_named(frame, name, "missing_codes")
+        _check_columns_exist(frame, given)
         grouping = find_groups(frame, given.group, wanted)
+        # Format 1 took an item's categories from every row, also in groups that were not fitted.
+        if not options.rules_of_format_1:
+            frame = _without_other_groups(frame, syntax, grouping, given.cluster)
     else:
         grouping = moment_groups(given.sample_cov, wanted)
-    counts, categories = _categories(syntax, given.ordered, frame)
+    counts, categories = _categories(syntax, given, frame, options)
     table = build_table(syntax, replace(options, groups=grouping.labels, categories=counts))
     if frame is None and given.group is not None and not table.groups:
         raise SemError("Without data, group= does not say how many groups there are. List them in groups=.")
@@ -146,41 +161,54 @@ def specify(
         dataset = split_cases(frame, grouping, observed, table.mentions, categories)
     elif has_moments:
         dataset = read_moments(*moments, grouping, observed)
-    kept = None if frame is None else _used_columns(frame, given, observed, categories)
-    codes = _plain_codes(given.missing_codes, () if kept is None else kept.columns)
-    source = DataOptions(
-        kept,
-        given.group,
-        grouping.labels or None,
-        {n: int(c) for n, c in counts.items() if any(n in own for own in observed)} or False,
-        given.cluster,
-        codes,
-    )
-    return Specification(
-        table, dataset and replace(dataset, missing_codes=codes), priors, method, text, options, source
-    )
+    ordered = {n: int(c) for n, c in counts.items() if any(n in own for own in observed)}
+    source = DataOptions(None, given.group, grouping.labels or None, ordered or False, given.cluster, None)
+    if frame is not None and dataset is not None:
+        modelled = columns_of(frame, (name for own in observed for name in own))
+        kept = as_read(frame, modelled, categories, given.group, given.cluster)
+        codes = MissingCodes(
+            as_lists(given.missing_codes, kept.columns, "missing_codes"),
+            as_lists(given.real_values, kept.columns, "real_values"),
+            fitted_values(frame, modelled, dataset),
+            columns_of(frame, (name for roles in table.roles for name in roles.covariates)),
+        )
+        dataset = replace(dataset, missing_codes=codes)
+        source = replace(source, data=kept, missing_codes=codes.declared, real_values=codes.real)
+        if not given.is_saved:
+            codes.check_fitted()
+            refuse_error_labels(dataset)
+            _refuse_nominal_regressions(frame, syntax, given.ordered, modelled, categories)
+            refuse_incomplete_products(dataset, modelled)
+    return Specification(table, dataset, priors, method, text, options, source)
 
 
-def _used_columns(
-    frame: pd.DataFrame, given: DataOptions, observed: list[tuple[str, ...]], categories: Categories
+def _check_columns_exist(frame: pd.DataFrame, given: DataOptions) -> None:
+    for option in ("missing_codes", "real_values"):
+        by_column = getattr(given, option)
+        for name in by_column if isinstance(by_column, Mapping) else ():
+            column_named(frame, name, option)
+
+
+def _without_other_groups(
+    frame: pd.DataFrame, syntax: Syntax, grouping: Grouping, cluster: Any
 ) -> pd.DataFrame:
-    present = set(map(str, frame.columns))
-    names = [
-        part for own in observed for name in own for part in ([name] if name in present else name.split(":"))
-    ]
-    names += [given.group, given.cluster]
-    read = dict.fromkeys(filter(None, names), column_named) | dict.fromkeys(
-        filter(None, [given.group, *categories]), labelled_column
-    )
-    return pd.DataFrame(
-        {name: column(frame, name, "").array for name, column in read.items()}, frame.index, copy=True
-    )
+    """Blanks the model's variables in the rows of no fitted group, so that those have no say in anything."""
+    observed = (name for section in syntax.sections for name in find_roles(section.terms).observed)
+    names = [name for name in columns_of(frame, observed) if name not in (grouping.column, cluster)]
+    return blank_outside(frame, names, grouping.numbers(frame) >= 0)
 
 
-def _plain_codes(codes: Any, columns: Any) -> Any:
-    if isinstance(codes, Mapping):
-        return {name: _plain_codes(own, ()) for name, own in codes.items() if name in columns}
-    return list(codes) if isinstance(codes, tuple | set | np.ndarray) else codes
+def _refuse_nominal_regressions(
+    frame: pd.DataFrame, syntax: Syntax, ordered: Any, modelled: list[str], categories: Categories
+) -> None:
+    """Refuses nominal variables on either side of a regression, unless `ordered` says how to take them."""
+    terms = [term for section in syntax.sections for term in section.terms]
+    predictors = columns_of(frame, [term.rhs for term in terms if term.op in ("~", "<~")])
+    outcomes = [] if ordered is False else [term.lhs for term in terms if term.op == "~"]
+    in_order = {*categories, *(() if isinstance(ordered, bool) else strings("ordered", ordered))}
+    for name in modelled:
+        if name not in in_order and (name in predictors or name in outcomes):
+            refuse_nominal(name, column_named(frame, name, ""), name in predictors)
 
 
 def _with_method(plan: Plan, method: str) -> Plan:
@@ -197,28 +225,41 @@ def _with_method(plan: Plan, method: str) -> Plan:
 
 
 def _categories(
-    syntax: Syntax, ordered: Any, frame: pd.DataFrame | None
+    syntax: Syntax, given: DataOptions, frame: pd.DataFrame | None, options: TableOptions
 ) -> tuple[dict[str, int], Categories]:
     """How many each ordered variable has, and with data, which."""
+    ordered = given.ordered
     if frame is None and (ordered is None or ordered is False):
         return {}, {}
     roles = [find_roles(section.terms) for section in syntax.sections]
     observed = [name for own in roles for name in own.observed]
     outcomes = [name for own in roles for name in own.observed if name not in own.covariates]
-    names = outcomes if ordered is True else list(strings("ordered", None if ordered is False else ordered))
+    factors = {part for name in observed for part in name.split(":")}
+    names = (
+        list(outcomes) if ordered is True else list(strings("ordered", None if ordered is False else ordered))
+    )
     for name in names:
         if name not in observed and (frame is None or name not in frame):
             raise SemError(f"ordered names '{name}', which is not in the model.{suggestion(name, observed)}")
+    if unused := [repr(name) for name in names if name not in observed and name not in factors]:
+        # Not an error, since one list of items may serve several models.
+        message = f"ordered names {listing(unused)}, which the model does not use."
+        warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))
     if frame is None and not isinstance(ordered, Mapping):
         raise SemError("Without data, ordered must give the numbers of categories, as in {'x1': 3}.")
     counts = dict(ordered) if isinstance(ordered, Mapping) else {}
-    categories = {}
+    categories: Categories = {}
     if frame is not None:
-        names += [str(name) for name, dtype in frame.dtypes.items() if getattr(dtype, "ordered", False)]
-        names += frame.attrs.get("ordinal", []) if ordered is None else []
         names += [term.lhs for section in syntax.sections for term in section.terms if term.op == "|"]
-        present = (name for name in names if name in outcomes and name in frame)
-        categories = {name: categories_of(name, labelled_column(frame, name, "ordered")) for name in present}
+        for name in (name for name in outcomes if name in frame):
+            column = column_named(frame, name, "The model")
+            if getattr(column.dtype, "ordered", False) or (ordered is None and is_ordinal_item(column)):
+                names.append(name)
+        present = dict.fromkeys(name for name in names if name in outcomes and name in frame)
+        categories = dict(given.categories or {}) or {
+            name: categories_of(name, labelled_column(frame, name, "ordered"), not options.rules_of_format_1)
+            for name in present
+        }
         for name, own in categories.items():
             if counts.setdefault(name, len(own)) != len(own):
                 raise SemError(

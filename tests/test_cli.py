@@ -93,3 +93,13 @@ def test_emitting_imports_nothing_heavy():
         "scipy",
         "xarray",
     }
+
+
+def test_names_and_real_values(run, tmp_path):
+    frame = cases.simulated()[["a", "x", "z"]]
+    frame.loc[:3, "x"] = -99
+    frame.to_csv(tmp_path / "bare.dat", sep=" ", header=False, index=False)
+    for flags, words in (("", "--names"), ("--names a,x,z", "'x' holds -99")):
+        code, _, error = run(f"table one.lav bare.dat {flags}")
+        assert code == 2 and words in error
+    assert run("table one.lav bare.dat --names a,x,z --real-values -99,-9")[0] == 0

@@ -103,3 +103,52 @@ def test_later_changes_to_the_frame_do_not_reach_the_model():
     model, before = ss.Model(MODEL, frame), frame.x1.to_numpy(copy=True)
     frame.loc[:, "x1"] = 0.0
     np.testing.assert_array_equal(model._plan.blocks[0].data.cases[:, 0], before)
+
+
+def five_points():
+    frame = cases.data("holzinger")
+    return frame.assign(q=pd.qcut(frame.x1, 5, labels=False) + 1)
+
+
+def test_a_number_typed_as_text_is_the_same_category():
+    frame = five_points()
+    mixed = frame.assign(q=[str(answer) if at % 2 else answer for at, answer in enumerate(frame.q)])
+    found, expected = (
+        ss.Model("q ~ x2", own, ordered=["q"])._specification.dataset for own in (mixed, frame)
+    )
+    assert found.categories == {"q": (1, 2, 3, 4, 5)}
+    pd.testing.assert_frame_equal(found.cases(), expected.cases())
+
+
+def test_ordered_columns_outside_the_model_are_named():
+    with pytest.warns(UserWarning, match="ordered names 'grade', which the model does not use"):
+        model = ss.Model("q ~ x2", five_points(), ordered=["q", "grade"])
+    assert list(model._specification.dataset.categories) == ["q"]
+
+
+def test_groups_that_are_left_out_add_no_category():
+    frame = five_points()
+    frame.loc[(frame.school == "Pasteur") & (frame.q == 5), "q"] = 4
+    model = ss.Model("q ~ x2", frame, ordered=["q"], group="school", groups=["Pasteur"])
+    assert model._specification.dataset.categories == {"q": (1, 2, 3, 4)}
+
+
+def test_a_product_with_a_missing_factor_is_refused():
+    frame, model = cases.data("holzinger"), "x1 ~ x2 + x3 + x2:x3"
+    frame.loc[200, "x2"] = np.nan
+    with pytest.raises(ss.SemError, match=r"product x2:x3 .*'Grant-White'.*dropna\(subset=\['x2', 'x3'\]\)"):
+        ss.Model(model, frame, group="school")
+    assert ss.Model(model, frame, group="school", groups=["Pasteur"]).groups == ["Pasteur"]
+    frame.loc[200, ["x1", "x3"]] = np.nan
+    fit = ss.sem(model, frame, random_seed=1)
+    assert fit._posterior.dataset.left_out_counts == {"with no value on any of the model's variables": 1}
+    assert fit.predict(pd.DataFrame({"x2": [np.nan], "x3": [2.0]})).shape == (1, 2)
+
+
+@pytest.mark.parametrize(("within", "between", "gap"), [("x1:x2", "w1", "x1"), ("x1", "w1:w2", "w1")])
+def test_a_product_with_a_missing_factor_is_refused_on_either_level(within, between, gap):
+    frame, model = ss.datasets.twolevel(), f"level: 1\ny1 ~ {within}\nlevel: 2\ny1 ~ {between}"
+    ss.Model(model, frame, cluster="cluster")
+    frame.loc[frame.cluster == 3, gap] = np.nan
+    with pytest.raises(ss.SemError, match=f"product {gap}:"):
+        ss.Model(model, frame, cluster="cluster")

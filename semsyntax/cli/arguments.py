@@ -46,12 +46,14 @@ MODEL: Options = {
     "cross_loadings": _SMALL | {"help": "free them all, under a small-variance prior"},
     "residual_correlations": _SMALL | {"help": "the same"},
     "missing_codes": _LIST | {"help": "values that stand for missing, such as -999"},
+    "real_values": _LIST | {"help": "values that look like such codes but are real"},
 }
 READING: Options = {
     "sheet": {"help": "of a workbook that has several"},
     "separator": {"metavar": "CHARACTER", "help": "between fields"},
     "decimal": {"choices": [".", ","], "metavar": "MARK", "help": "the decimal mark"},
     "encoding": {"help": "if not UTF-8, such as cp1252"},
+    "names": _LIST | {"help": "of the columns, for a file that has no row of names"},
 }
 SAMPLING: Options = {
     "draws": _COUNT | {"help": "kept from each chain (1000)"},

@@ -136,7 +136,7 @@ def _join_negative(arguments: Sequence[str]) -> list[str]:
     """argparse would take the value in `--missing-codes -9,-99` for a flag."""
     joined: list[str] = []
     for argument in arguments:
-        if joined[-1:] == ["--missing-codes"] and re.match(r"-[\d.]", argument):
+        if joined[-1:] in (["--missing-codes"], ["--real-values"]) and re.match(r"-[\d.]", argument):
             argument = f"{joined.pop()}={argument}"
         joined.append(argument)
     return joined

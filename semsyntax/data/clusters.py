@@ -9,6 +9,7 @@ import pandas as pd
 from semsyntax.arrays import Array, Indices
 from semsyntax.data.dataset import Dataset, Grouping, label_of, left_out
 from semsyntax.data.frames import column_named, numeric_columns
+from semsyntax.data.labelled import measure_of
 from semsyntax.data.sample import Sample, dependent_columns, guiding_sample
 from semsyntax.errors import Place, SemError, listing
 
@@ -98,6 +99,8 @@ def split_levels(
 def cluster_labels(frame: pd.DataFrame, name: str | None) -> pd.Index:
     """Numbers stay numbers, and sort as such."""
     column = column_named(frame, name, "cluster")
+    if measure_of(column):
+        column = column.astype(float)
     if pd.api.types.is_numeric_dtype(column):
         return pd.Index(column.convert_dtypes())
     codes, found = pd.factorize(column)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array, Indices
-from semsyntax.data.frames import labelled_column, numeric_columns
+from semsyntax.data.frames import column_among, labelled_column, numeric_columns
+from semsyntax.data.missing_codes import MissingCodes
 from semsyntax.data.ordinal import Categories
 from semsyntax.data.sample import Sample, summarize, summarize_ordinal
 from semsyntax.errors import Place, SemError, listing, suggestion
@@ -27,9 +28,17 @@ class Grouping:
         """Each row's group, counted from 0; -1 if it is in none."""
         if self.column is None:
             return np.zeros(len(frame), dtype=int)
-        codes, found = pd.factorize(labelled_column(frame, self.column, "group"))
+        codes, found = pd.factorize(column_among(frame, self.column, "group", self.labels))
         position = {label: index for index, label in enumerate(self.labels)}
         return np.array([*(position.get(label_of(value), -1) for value in found), -1])[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a saved fit keeps of the input, of which it holds only the rows that were fitted."""
+
+    positions: Indices  # of those rows in the input
+    left_out_counts: Mapping[str, int]  # by reason
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +47,24 @@ class Dataset:
     grouping: Grouping
     index: pd.Index | None = None  # the input's; None if only moments were given
     rows: tuple[Indices, ...] = ()  # by group, where its cases are in the input
-    left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason
+    left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason, positions in `index`
     has_means: bool = True
     categories: Categories = field(default_factory=dict)  # of the ordinal variables
-    missing_codes: Any = None  # as the option has them
+    missing_codes: MissingCodes = field(default_factory=MissingCodes)  # for reading new cases
     cluster: str | None = None  # the column
     clusters: tuple[pd.Index, ...] = ()  # by group, their labels
+    origin: Origin | None = None  # for a loaded fit, whose `index` lacks the rows that were left out
+
+    @property
+    def left_out_counts(self) -> dict[str, int]:
+        """How many of the input's rows were left out, by reason; also for a loaded fit."""
+        if self.origin:
+            return dict(self.origin.left_out_counts)
+        return {reason: len(positions) for reason, positions in self.left_out.items()}
+
+    def input_positions(self, rows: Indices) -> Indices:
+        """Where these rows of `index` were in the user's data; also for a loaded fit."""
+        return self.origin.positions[rows] if self.origin else rows
 
     @property
     def case_samples(self) -> tuple[Sample, ...]:

@@ -5,32 +5,38 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, zip_longest
 
 import pandas as pd
 
+from semsyntax.data.cells import MISSING, NUMBER, tidied, without_empty_rows
+from semsyntax.data.header import names_and_start
 from semsyntax.errors import SemError
-
-MISSING = ["", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!"]
 
 _SEPARATORS = "\t;|, "
 _SAMPLE = 200  # lines
-_NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
-_WITH_MARK = r"[-+]?\d*[{}]\d+(?:[eE][-+]?\d+)?"
-_LIKE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+# A leading zero, a long whole number, or a trailing zero in a short fraction: a number loses each.
+_LOST_IN_A_NUMBER = r"(?:^|[^\d.])(?:0\d|\d{16})|\.\d{0,4}[1-9]0+(?:\D|$)"
+_MEASUREMENT = re.compile(r"^\s*-|\.\d{7}")
 
 
-def read_delimited(text: str, separator: str | None, decimal: str | None) -> pd.DataFrame:
-    if not text.strip():
-        raise SemError("It is empty.")
+def read_delimited(
+    text: str, separator: str | None, decimal: str | None, given: Sequence[str] | None
+) -> pd.DataFrame:
+    """Reads a table from text. `given` has the columns' names, if the text has none."""
     separator = separator or max(_SEPARATORS, key=lambda candidate: _agreement(text, candidate))
     if separator == " ":
         text = re.sub(r"(?m)^ +| +$", "", text)
     sample = list(islice(_rows(text, separator), _SAMPLE))
-    line, names = sample[find_header([cells for _, cells in sample])]
+    if not sample:
+        raise SemError("It is empty.")
+    names, start = names_and_start([cells for _, cells in sample], given)
+    line = sample[start - 1][0] if start else 0  # the last one above the cases
+    named_in = f"line {line}" if given is None else "names="
     while not names[-1].strip():
         names.pop()
-    width = max(len(cells) for _, cells in sample)
+    width = max(len(names), *(len(cells) for _, cells in sample))
+    is_all_text = separator == ";" or decimal == "," or _has_commas(sample)
     try:
         body = pd.read_csv(
             io.StringIO(text.split("\n", line)[line] if text.count("\n") >= line else ""),
@@ -41,74 +47,23 @@ def read_delimited(text: str, separator: str | None, decimal: str | None) -> pd.
             keep_default_na=False,
             na_values=MISSING,
             low_memory=False,
-            float_precision="round_trip",
-            dtype=str if separator == ";" or decimal == "," or _has_commas(sample) else None,
+            dtype=str if is_all_text else dict.fromkeys(_possible_labels(text, sample[start:]), str),
         )
     except pd.errors.ParserError:
-        _check_widths(text, separator, line, len(names))
+        _check_widths(text, separator, line, len(names), named_in)
         raise
     if body.iloc[:, len(names) :].notna().any(axis=None) or body[len(names) - 1].isna().any():
-        _check_widths(text, separator, line, len(names))
-    return tidied(body.iloc[:, : len(names)], names, decimal, usual="," if separator == ";" else ".")
+        _check_widths(text, separator, line, len(names), named_in)
+    usual = "," if separator == ";" else "."
+    return without_empty_rows(tidied(body.iloc[:, : len(names)], names, decimal, usual))
 
 
-def find_header(rows: Sequence[Sequence[str]]) -> int:
-    """The fullest row above the first full one that has a number. Titles are less full than that."""
-    filled = [sum(bool(cell.strip()) for cell in row) for row in rows]
-    most = max(filled)
-    numeric = (
-        at for at, row in enumerate(rows) if 2 * filled[at] > most and any(map(_NUMBER.fullmatch, row))
-    )
-    above = filled[: next(numeric, 0)]
-    if above and 2 * max(above) >= most:
-        return len(above) - 1 - above[::-1].index(max(above)) if most < 3 else above.index(max(above))
-    return next(at for at, count in enumerate(filled) if count >= max(most - 1, min(most, 2)))
-
-
-def tidied(body: pd.DataFrame, names: Sequence[str], decimal: str | None, usual: str) -> pd.DataFrame:
-    """Text that is all numbers becomes numbers. `usual` is the decimal mark where the file does not show it.
-
-    A column that could be read in two ways stays text, with the reason in `attrs`, in case it is used.
-    """
-    body = body.set_axis(range(len(names)), axis=1)
-    texts = {}
-    for at in body.select_dtypes(include=["object", "string"]):
-        text = body[at].astype("string").str.strip()
-        texts[at] = text.mask(text.isin(MISSING))
-    distinct = {at: pd.Series(text.dropna().unique()).str.replace("−", "-") for at, text in texts.items()}
-    marked = {
-        (at, mark): found
-        for at, own in distinct.items()
-        for mark in ".,"
-        if len(found := own[own.str.fullmatch(_WITH_MARK.format(mark))])
-    }
-    certain = {key for key, found in marked.items() if not found.str.fullmatch(_LIKE_THOUSANDS).all()}
-    shown, unclear = {decimal} if decimal else {mark for _, mark in certain} or {usual}, {}
-    for at, text in texts.items():
-        marks = [mark for mark in ".," if (at, mark) in marked]
-        doubtful = [
-            m for m in marks if shown != {m} and (decimal or len(marks) > 1 or (at, m) not in certain)
-        ]
-        if doubtful:
-            cell = min((marked[at, mark] for mark in doubtful), key=len).iloc[0]
-            unclear[names[at].strip()] = (
-                f"holds '{cell}', and it is unclear whether that mark is for decimals or for thousands. "
-                "Save it without thousands marks, and name the decimal one in read_data() or --decimal."
-            )
-            body[at] = text
-            continue
-        plain = text.str.replace("−", "-").str.replace(",", ".")
-        is_number = plain.str.fullmatch(_NUMBER.pattern).fillna(False).astype(bool)
-        if (is_number | text.isna()).all():
-            body[at] = plain.astype(float)
-            body[at] = (
-                body[at].astype(int) if plain.str.fullmatch(r"-?\d{1,15}").fillna(False).all() else body[at]
-            )
-        else:  # only the words are left to be named in an error
-            body[at] = text.mask(is_number & (is_number.mean() > 0.5), plain)
-    frame = body.set_axis([name.strip() for name in names], axis=1).dropna(how="all").reset_index(drop=True)
-    frame.attrs = {"unclear": unclear} if unclear else {}
-    return frame
+def _possible_labels(text: str, sample: Sequence[tuple[int, list[str]]]) -> list[int]:
+    """The columns that must be seen as typed. The rest are left to pandas, which is much faster."""
+    if not pd.Series([text], dtype="str").str.contains(_LOST_IN_A_NUMBER).item():
+        return []
+    columns = zip_longest(*(cells for _, cells in sample), fillvalue="")
+    return [at for at, cells in enumerate(columns) if not any(map(_MEASUREMENT.search, cells))]
 
 
 def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -133,13 +88,13 @@ def _agreement(text: str, separator: str) -> tuple[int, bool]:
 
 
 def _has_commas(sample: Sequence[tuple[int, list[str]]]) -> bool:
-    return any("," in cell and _NUMBER.fullmatch(cell) for _, cells in sample for cell in cells)
+    return any("," in cell and NUMBER.fullmatch(cell) for _, cells in sample for cell in cells)
 
 
-def _check_widths(text: str, separator: str, header: int, width: int) -> None:
+def _check_widths(text: str, separator: str, header: int, width: int, named_in: str) -> None:
     for line, cells in _rows(text, separator):
         if line > header and (len(cells) < width or any(map(str.strip, cells[width:]))):
+            fields = "1 field" if len(cells) == 1 else f"{len(cells)} fields"
             raise SemError(
-                f"Line {line} has {len(cells)} field{'s' * (len(cells) > 1)} separated by {separator!r}, "
-                f"but line {header} has {width} names."
+                f"Line {line} has {fields} separated by {separator!r}, but {named_in} has {width} names."
             )

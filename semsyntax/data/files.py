@@ -1,15 +1,24 @@
-"""Data files to data frames. Each format has its own library; delimited text is in delimited.py."""
+"""Data files to data frames, each format by its own reader."""
 
 import os
+import re
+from collections.abc import Iterable
+from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from semsyntax.data.delimited import find_header, read_delimited, tidied
-from semsyntax.errors import SemError, listing, suggestion
+from semsyntax.data.delimited import read_delimited
+from semsyntax.data.labelled import LabelledArray, LabelledDtype
+from semsyntax.data.workbooks import read_workbook
+from semsyntax.errors import SemError
+from semsyntax.writing import as_path
 
 _SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _LABELLED = {".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por", ".dta": "read_dta"}
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9]\d{0,14}")
+_PARQUET = {".parquet", ".pq"}
 _NOT_READ = {".rds", ".rda", ".rdata", ".pkl", ".pickle", ".sas7bdat", ".mat", ".numbers", ".nc"}
 
 
@@ -19,13 +28,27 @@ def read_data(
     sheet: str | None = None,
     separator: str | None = None,
     decimal: str | None = None,
-    encoding: str = "utf-8-sig",
+    encoding: str | None = None,
+    names: str | Iterable[str] | None = None,
 ) -> pd.DataFrame:
     """Reads delimited text, Excel, SPSS, Stata or Parquet, by the file's extension.
 
     `Model` does this itself when given a path. The options settle what a file leaves open.
+
+    Args:
+        path: the file.
+        sheet: the sheet of a workbook that has several.
+        separator: the character between the fields of a text file.
+        decimal: the decimal mark, "." or ",".
+        encoding: that of a text file that is not UTF-8, or of an SPSS or Stata file that misstates its own.
+        names: the columns' names, for a text file or workbook that has no row of names; a list, or one
+            string with spaces or commas between them.
     """
-    path, kind = Path(path), Path(path).suffix.lower()
+    path = as_path(path)
+    kind = path.suffix.lower()
+    given = None if names is None else _checked_names(names)
+    if given and (kind in _LABELLED or kind in _PARQUET):
+        raise SemError(f"names= is for text files and workbooks. A {kind} file has its own names.")
     if decimal not in (None, ".", ",") or not (
         separator is None or (isinstance(separator, str) and len(separator) == 1)
     ):
@@ -36,12 +59,12 @@ def read_data(
         )
     try:
         if kind in _SHEETS:
-            return _read_sheet(path, sheet, decimal)
+            return read_workbook(path, sheet, decimal, given)
         if kind in _LABELLED:
-            return _read_labelled(path, _LABELLED[kind])
-        if kind in {".parquet", ".pq"}:
+            return _read_labelled(path, _LABELLED[kind], encoding)
+        if kind in _PARQUET:
             return pd.read_parquet(path)
-        return read_delimited(read_text(path, encoding), separator, decimal)
+        return read_delimited(read_text(path, encoding or "utf-8-sig"), separator, decimal, given)
     except Exception as error:  # the readers' errors share no other base class
         raise SemError(f"Cannot read {str(path)!r}: {error}") from error
 
@@ -58,37 +81,43 @@ def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
         raise SemError(f"{error.strerror}.") from None
 
 
-def _read_sheet(path: Path, sheet: str | None, decimal: str | None) -> pd.DataFrame:
-    options = {"header": None, "dtype": object, "na_filter": False, "engine": "calamine"}
-    sheets = {name: cells for name, cells in pd.read_excel(path, None, **options).items() if cells.size}
-    if not sheets:
-        raise SemError("It is empty.")
-    if sheet not in sheets and (sheet is not None or len(sheets) > 1):
-        hint = suggestion(str(sheet), sheets) * (sheet is not None)
-        raise SemError(
-            f"It has the sheets {listing(list(map(repr, sheets)))}. "
-            f"Name one as sheet in read_data() or --sheet.{hint}"
-        )
-    cells = sheets[sheet] if sheet in sheets else next(iter(sheets.values()))
-    header = find_header(cells[:200].astype(str).to_numpy().tolist())
-    body = cells[header + 1 :].map(lambda cell: int(cell) if isinstance(cell, bool) else cell)
-    body = body.where(body != "").infer_objects()
-    return tidied(body, cells.iloc[header].astype(str).tolist(), decimal, usual=".")
+def _checked_names(names: Any) -> list[str]:
+    if isinstance(names, str):
+        names = names.replace(",", " ").split()
+    listed = list(names) if isinstance(names, Iterable) else []
+    if not listed or not all(isinstance(name, str) and name.strip() for name in listed):
+        raise SemError(f"names must be a list with a name for each column, not {names!r}.")
+    return listed
 
 
-def _read_labelled(path: Path, reader: str) -> pd.DataFrame:
-    """Its missing codes become NaN. Labels wait in `attrs` until a column is used by category."""
+def _read_labelled(path: Path, reader: str, encoding: str | None) -> pd.DataFrame:
+    """Reads an SPSS or Stata file. Its missing codes become NaN, and its value labels go in the dtypes."""
     import pyreadstat
 
-    frame, about = getattr(pyreadstat, reader)(path)
+    if encoding and reader == "read_por":
+        raise SemError("A portable file has its own character set. Leave out encoding.")
+    options = {"encoding": encoding.removesuffix("-sig")} if encoding else {}
+    frame, about = getattr(pyreadstat, reader)(path, **options)
     frame = frame.replace("", None)
-    labels = {
-        name: own
-        for name, own in about.variable_value_labels.items()
-        if frame[name].dropna().isin(list(own)).all() and len(set(own.values())) == len(own)
-    }
-    frame.attrs = {
-        "labels": labels,
-        "ordinal": [name for name in labels if about.variable_measure[name] == "ordinal"],
-    }
+    for name, labels in about.variable_value_labels.items():
+        frame[name] = _labelled(frame[name], labels, about.variable_measure[name])
     return frame
+
+
+def _labelled(column: pd.Series, labels: dict[Any, str], measure: str) -> Any:
+    values = column.dropna().unique()
+    if column.dtype.kind in "iuf" or all(map(_is_number, values)):
+        # Stata also labels its missing codes .a to .z, which no cell holds any more.
+        by_code = {float(code): label.strip() for code, label in labels.items() if _is_number(code)}
+        if by_code:
+            return LabelledArray(column.astype(float).to_numpy(copy=True), LabelledDtype(by_code, measure))
+    elif set(values) <= labels.keys() and len(set(labels.values())) == len(labels):
+        # Codes that are letters are of no use as numbers, so the labels can take their place.
+        in_order = [labels[code] for code in sorted(labels)]
+        return pd.Categorical(column.map(labels), in_order, ordered=measure == "ordinal")
+    return column
+
+
+def _is_number(value: Any) -> bool:
+    """Text counts if it is a whole number as Python would write it, so that 01 and 1 stay apart."""
+    return isinstance(value, Real) or (isinstance(value, str) and bool(_WHOLE_NUMBER.fullmatch(value)))

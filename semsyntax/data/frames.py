@@ -1,15 +1,17 @@
 """A user's data frame or file to a checked matrix of numbers."""
 
 import os
-from collections.abc import Mapping
-from numbers import Real
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
+from semsyntax.data.cells import NUMBER, Unreadable
 from semsyntax.data.files import read_data
+from semsyntax.data.labelled import measure_of, with_labels
+from semsyntax.data.missing_codes import MissingCodes, without_codes
 from semsyntax.data.ordinal import Categories, codes_of
 from semsyntax.errors import Place, SemError, listing, suggestion
 
@@ -19,9 +21,19 @@ _ADVICE = (
     "A covariate needs numbers, or a 0/1 dummy column for each category but one, as from "
     "pd.get_dummies(data, columns=[...], drop_first=True). Or use it in group=."
 )
+# The columns by which files of summary statistics are known.
+_SUMMARY_COLUMNS = {
+    "Stata": {"_group", "_type"},
+    "SPSS": {"ROWTYPE_", "VARNAME_"},
+    "SAS": {"_TYPE_", "_NAME_"},
+}
 
 
 def read_frame(data: Data, missing_codes: Any = None) -> pd.DataFrame:
+    """The user's cases as a pandas frame, with NaN for the missing codes.
+
+    `missing_codes` is the user's option, or for new cases a fit's `MissingCodes`, which also checks them.
+    """
     if isinstance(data, str | os.PathLike):
         data = read_data(data)
     elif type(data).__module__.startswith("polars.") and hasattr(data, "lazy"):
@@ -30,25 +42,18 @@ def read_frame(data: Data, missing_codes: Any = None) -> pd.DataFrame:
         raise SemError(
             f"data must be a pandas or Polars DataFrame or a file's path, not {type(data).__name__}."
         )
-    return data if missing_codes is None else _without_codes(data, missing_codes)
-
-
-def _without_codes(frame: pd.DataFrame, codes: Any) -> pd.DataFrame:
-    by_column = dict(codes) if isinstance(codes, Mapping) else {}
-    cleaned = _bare(frame)
-    for at, (name, column) in enumerate(_bare(frame).items()):
-        own = by_column.get(str(name), ()) if isinstance(codes, Mapping) else codes
-        own = list(own) if isinstance(own, list | tuple | set | np.ndarray) else [own]
-        if not all(isinstance(code, str | Real) for code in own):
+    for program, columns in _SUMMARY_COLUMNS.items():
+        if columns <= set(data.columns):
             raise SemError(
-                f"missing_codes must be numbers or words, or a dict of them by column, not {codes!r}."
+                f"These data are {program} summary statistics, not cases: they have the columns "
+                f"{listing(sorted(columns))}. Give their covariances, means and number of cases as "
+                "sample_cov, sample_mean and sample_nobs."
             )
-        numbers = pd.to_numeric(pd.Series(own, dtype=object), errors="coerce").dropna().tolist()
-        is_code = column.isin([*numbers, *map(str, own)])
-        if is_code.any():
-            cleaned.isetitem(at, column.mask(is_code))
-    cleaned.attrs = frame.attrs
-    return cleaned
+    if not isinstance(missing_codes, MissingCodes):
+        return without_codes(data, missing_codes)
+    frame = without_codes(data, missing_codes.declared)
+    missing_codes.check_new(frame)
+    return frame
 
 
 def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place], categories: Categories) -> Array:
@@ -69,7 +74,7 @@ def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place], categories
                 place.point_at(f"'{name}' is not a column of the data.{_hint(name, names, wanted)}")
             )
         if name in categories:
-            return codes_of(name, labelled_column(frame, name, "The model"), categories[name])
+            return codes_of(name, column_among(frame, name, "The model", categories[name]), categories[name])
         return _numbers(name, column_named(frame, name, "The model"))
 
     columns = [numbers(name, place) for name, place in wanted.items()]
@@ -79,6 +84,7 @@ def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place], categories
 
 
 def column_named(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
+    """The one column of this name. `option` says in a message who asked for it."""
     names = [str(column) for column in frame.columns]
     if not isinstance(name, str) or name not in names:
         raise SemError(
@@ -86,28 +92,57 @@ def column_named(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
         )
     if names.count(name) > 1:
         raise SemError(f"The data have {names.count(name)} columns named '{name}'.")
-    if problem := frame.attrs.get("unclear", {}).get(name):
-        raise SemError(f"Column '{name}' {problem}")
-    return _bare(frame).iloc[:, names.index(name)]
+    column = frame.iloc[:, names.index(name)]
+    if column.dtype == object:
+        cells = column.to_numpy()
+        if Unreadable in map(type, cells):
+            cell = next(cell for cell in cells if isinstance(cell, Unreadable))
+            raise SemError(f"Column '{name}' holds '{cell}', {cell.reason}")
+    return _with_pandas_categories(column)
 
 
-def _bare(frame: pd.DataFrame) -> pd.DataFrame:
-    """A view without `attrs`, of which pandas would make a deep copy for every column that is read."""
-    return pd.DataFrame(frame, copy=False)
+def _with_pandas_categories(column: pd.Series) -> pd.Series:
+    """Arrow's kind of categorical as pandas' own."""
+    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
+        return column.array.__arrow_array__().to_pandas().set_axis(column.index)
+    return column
 
 
 def labelled_column(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
-    """With the labels that an SPSS or Stata file gives its values, in the order of their codes."""
+    """A column of groups or categories, with the labels that an SPSS or Stata file gives its codes."""
+    return with_labels(column_named(frame, name, option))
+
+
+def column_among(frame: pd.DataFrame, name: object, option: str, known: Iterable[Any]) -> pd.Series:
+    """A column of groups or categories, in the terms of the `known` ones.
+
+    A labelled variable is given by its labels if the known ones are labels, and else by its codes. That
+    must not depend on which of its values these rows happen to have.
+    """
     column = column_named(frame, name, option)
-    labels = dict(sorted(frame.attrs.get("labels", {}).get(name, {}).items()))
-    if not labels or not column.dropna().isin(list(labels)).all():
+    if measure_of(column) is None:
         return column
-    return column.map(labels).astype(pd.CategoricalDtype(list(labels.values()), ordered=True))
+    words = column.dtype.labels
+    codes, wanted = column.astype(float), set(known)
+    is_by_label = wanted <= set(words.values())
+    if not is_by_label and not any(_is_word(label) for label in wanted):
+        return codes
+    positions, found = pd.factorize(codes)
+    return pd.Series(np.array([*(words.get(code, code) for code in found), None])[positions], column.index)
+
+
+def _is_word(label: Any) -> bool:
+    return isinstance(label, str) and not NUMBER.fullmatch(label)
 
 
 def _hint(name: str, names: list[str], wanted: Mapping[str, Place]) -> str:
     if len(names) == 1 and any(separator in names[0] for separator in ",;\t "):
         return " The data have a single column: were they read with the wrong separator?"
+    if 2 * sum(bool(NUMBER.fullmatch(column)) for column in names) > len(names):
+        return (
+            f" The columns are {listing(names, 4)}. If the file has no row of names, give them as names= "
+            "in read_data() or with --names."
+        )
     unused = [column for column in names if column not in wanted]
     return suggestion(name, unused) or suggestion(name, names) or f" The columns are {listing(names, 12)}."
 

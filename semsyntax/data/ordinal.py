@@ -14,8 +14,11 @@ from semsyntax.errors import SemError
 type Categories = Mapping[str, tuple[Any, ...]]
 
 
-def categories_of(name: str, column: pd.Series) -> tuple[Any, ...]:
-    """Those that occur, in order. A level that no case has would have a threshold that nothing informs."""
+def categories_of(name: str, column: pd.Series, merges_text: bool = True) -> tuple[Any, ...]:
+    """Those that occur, in order. A level that no case has would have a threshold that nothing informs.
+
+    1 and "1" are one category, unless `merges_text` is off, as it was for the fits in files of format 1.
+    """
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
         return tuple(column.cat.remove_unused_categories().cat.categories)
     found = list(column.dropna().unique())
@@ -26,12 +29,22 @@ def categories_of(name: str, column: pd.Series) -> tuple[Any, ...]:
             f"The ordinal column '{name}' holds {word!r}, which has no order of its own. "
             "Give it as numbers, or as pd.Categorical(values, categories=[...], ordered=True)."
         )
+    if merges_text and any(isinstance(value, str) for value in found):
+        return tuple(int(number) if number.is_integer() else number for number in sorted(set(numbers)))
     return tuple(found[index] for index in np.argsort(numbers.to_numpy()))
 
 
 def codes_of(name: str, column: pd.Series, categories: tuple[Any, ...]) -> Array:
     """Each answer's category counted from 0, or NaN."""
-    codes = pd.Index(categories, dtype=object).get_indexer(column.astype(object))
+    known = pd.Index(categories, dtype=object)
+    positions, answers = pd.factorize(column)
+    answers = answers.astype(object)
+    # An answer such as "1" is the category 1, if there is no category "1".
+    as_typed, as_numbers = (
+        known.get_indexer(answers),
+        known.get_indexer(pd.to_numeric(answers, errors="coerce")),
+    )
+    codes = np.append(np.where(as_typed < 0, as_numbers, as_typed), -1)[positions]
     if len(unknown := np.flatnonzero((codes < 0) & column.notna().to_numpy())):
         cell, row = column.iloc[unknown[0]], column.index[unknown[0]]
         raise SemError(f"Column '{name}' holds '{cell}' at index {row}, which is not one of its categories.")

@@ -1,0 +1,73 @@
+"""Refuses data that could be fitted, but only to a wrong answer."""
+
+from collections.abc import Collection
+
+import pandas as pd
+
+from semsyntax.data.cells import SPREADSHEET_ERRORS
+from semsyntax.data.dataset import Dataset
+from semsyntax.data.labelled import labels_in_use, measure_of
+from semsyntax.errors import SemError, listing
+
+
+def refuse_error_labels(dataset: Dataset) -> None:
+    """A spreadsheet's error that was saved as text must not become a group or a cluster."""
+    named = [(dataset.grouping.column, dataset.grouping.labels)]
+    named += [(dataset.cluster, labels) for labels in dataset.clusters]
+    for column, labels in named:
+        for error in sorted(SPREADSHEET_ERRORS.intersection(labels)):
+            raise SemError(
+                f"Column '{column}' holds '{error}', a spreadsheet's error. "
+                "Mend it, or list it in missing_codes."
+            )
+
+
+def refuse_nominal(name: str, column: pd.Series, is_predictor: bool) -> None:
+    """A regression on, or of, the codes of three or more unordered categories means nothing.
+
+    Stata gives no level of measurement, so a predictor whose every value has a label may be such a variable.
+    """
+    measure = measure_of(column)
+    if measure != "nominal" and not (measure == "unknown" and is_predictor):
+        return
+    in_use = labels_in_use(column)
+    labels = [repr(label) for label in in_use if label is not None]
+    if column.dtype.labels and (len(labels) < 3 or (measure == "unknown" and None in in_use)):
+        return
+    if len(in_use) < 3:
+        return
+    kind = "is nominal" if measure == "nominal" else "may be nominal"
+    categories = f"the categories {listing(labels, 4)}" if labels else f"{len(in_use)} categories"
+    as_dummies = (
+        f"Give it as dummy columns, from pd.get_dummies(data, columns=['{name}'], drop_first=True), "
+        "or use it in group=."
+    )
+    raise SemError(
+        f"Column '{name}' {kind}, with {categories}, and one slope cannot describe categories that have no "
+        f"order. {as_dummies if is_predictor else 'Nominal outcomes are not supported.'} If its codes are in "
+        f"order, name it in ordered=, or use them as numbers with data['{name}'].astype(float)."
+    )
+
+
+def refuse_incomplete_products(dataset: Dataset, columns: Collection[str]) -> None:
+    """A product that is computed here, from `columns`, must have both of its factors in every fitted row.
+
+    Taking it as one more normal variable with gaps biases its slope.
+    """
+    levels = 2 if dataset.clusters else 1
+    for at, sample in enumerate(dataset.samples):
+        # On level 2, a variable that is on both levels has no values of its own.
+        seen_below = dataset.samples[at - 1].names if at % levels else ()
+        for name in sample.incomplete:
+            if ":" in name and name not in columns and name not in seen_below:
+                factors = list(dict.fromkeys(name.split(":")))
+                either, where = (
+                    listing(list(map(repr, factors)), last="or"),
+                    dataset.grouping.where(at // levels),
+                )
+                raise SemError(
+                    f"The product {name} is not supported where {either} is missing, as in some rows{where}: "
+                    f"its slope would be biased. Leave those rows out with data.dropna(subset={factors}), "
+                    "which is right unless their being missing depends on the outcome. Or impute the values "
+                    "by a method that allows for the interaction."
+                )

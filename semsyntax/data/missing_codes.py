@@ -1,0 +1,117 @@
+"""The options `missing_codes` and `real_values`, and the error for a code that neither of them lists."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from semsyntax.arrays import Array
+from semsyntax.data.labelled import measure_of
+from semsyntax.data.suspect_values import is_usual_code, suspect_values, written
+from semsyntax.errors import SemError, listing
+
+
+@dataclass(frozen=True, eq=False)
+class MissingCodes:
+    """What a model knows of missing codes, with which it checks its own cases and new ones."""
+
+    declared: Any = None  # the option missing_codes
+    real: Any = None  # the option real_values
+    fitted: Mapping[str, Array] = field(default_factory=dict)  # by column, its values in the fitted rows
+    predictors: Collection[str] = ()
+
+    def check_fitted(self) -> None:
+        self._refuse({name: self._suspects(name, values) for name, values in self.fitted.items()}, False)
+
+    def check_new(self, frame: pd.DataFrame) -> None:
+        """Judges new cases together with the fitted ones, so that a single row can be judged too."""
+        suspects = {}
+        for name, column in frame.items():
+            if not len(self.fitted.get(str(name), ())):
+                continue
+            fitted, new = self.fitted[str(name)], values_of(column)
+            if len(new) and (is_usual_code(new.min()) or is_usual_code(new.max())):
+                found = self._suspects(str(name), np.concatenate([fitted, new]))
+                suspects[str(name)] = [value for value in found if value not in fitted]
+        self._refuse(suspects, True)
+
+    def _suspects(self, name: str, values: Array) -> list[float]:
+        real = set(map(written, _numbers(listed_for(name, self.real, "real_values"))))
+        found = suspect_values(values, name in self.predictors)
+        return [value for value in found if written(value) not in real]
+
+    def _refuse(self, suspects: Mapping[str, list[float]], is_new: bool) -> None:
+        names = [name for name, values in suspects.items() if values]
+        if not names:
+            return
+        name, *others = names
+        codes, fitted = list(map(written, suspects[name])), self.fitted[name]
+        rest = fitted[~np.isin(fitted, suspects[name])]
+        option = f"{{{name!r}: [{', '.join(codes)}]}}"
+        alike = [f"'{other}' ({', '.join(map(written, suspects[other]))})" for other in others]
+        message = (
+            f"Column '{name}' holds {listing(codes)}, which looks like a code for missing: "
+            f"its {'fitted' if is_new else 'other'} values run from {rest.min():.7g} to {rest.max():.7g}. "
+        )
+        if is_new:
+            message += (
+                f"If it is one, replace it with NaN, or fit the model with missing_codes={option}. "
+                f"If it is a real value, fit the model with real_values={option}."
+            )
+        else:
+            message += f"If it is one, give missing_codes={option}. If it is real, give real_values={option}."
+        raise SemError(f"{message} The same goes for {listing(alike)}." if alike else message)
+
+
+def values_of(column: pd.Series) -> Array:
+    """The column's finite numbers, also if they are held as text or as categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        numbers = pd.to_numeric(pd.Series(column.cat.categories, dtype=object), errors="coerce")
+        values = np.append(numbers.to_numpy(float, na_value=np.nan), np.nan)[column.cat.codes]
+    else:
+        values = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    return values[np.isfinite(values)]
+
+
+def without_codes(frame: pd.DataFrame, codes: Any) -> pd.DataFrame:
+    """The frame with NaN for the values that the option `missing_codes` lists."""
+    if codes is None:
+        return frame
+    cleaned = frame.copy(deep=False)
+    for at, (name, column) in enumerate(frame.items()):
+        listed = listed_for(str(name), codes, "missing_codes")
+        numbers = _numbers(listed)
+        if column.dtype.kind == "f":  # Stata keeps -99.99 in single precision
+            with np.errstate(over="ignore"):
+                numbers += [float(np.float32(number)) for number in numbers if not number.is_integer()]
+        is_code = column.isin(numbers if column.dtype.kind in "iuf" else [*numbers, *map(str, listed)])
+        if numbers and pd.api.types.is_string_dtype(column.dtype):  # where 9 may be typed as 09 or 9.0
+            is_code |= pd.to_numeric(column, errors="coerce").isin(numbers)
+        if measure_of(column):  # a code may also be named by its label
+            is_code |= column.isin([code for code, label in column.dtype.labels.items() if label in listed])
+        if is_code.any():
+            cleaned.isetitem(at, column.mask(is_code))
+    return cleaned
+
+
+def listed_for(name: str, given: Any, option: str) -> list[Any]:
+    """What an option lists for one column. It may be one value, several, or a dict of either by column."""
+    listed = given.get(name, ()) if isinstance(given, Mapping) else () if given is None else given
+    listed = list(listed) if isinstance(listed, list | tuple | set | range | np.ndarray) else [listed]
+    if not all(isinstance(value, str | Real) for value in listed):
+        raise SemError(f"{option} must be numbers or words, or a dict of them by column, not {given!r}.")
+    return listed
+
+
+def as_lists(given: Any, columns: Collection[str], option: str) -> Any:
+    """The option in a form that JSON can hold, for these columns only."""
+    if isinstance(given, Mapping):
+        return {name: listed_for(name, given, option) for name in given if name in columns}
+    return None if given is None else listed_for("", given, option)
+
+
+def _numbers(listed: list[Any]) -> list[float]:
+    return pd.to_numeric(pd.Series(listed, dtype=object), errors="coerce").dropna().astype(float).tolist()
