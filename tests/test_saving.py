@@ -1,11 +1,13 @@
 """A saved fit comes back whole, also from the files of earlier releases."""
 
 import os
+from dataclasses import replace
 
 import cases
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 
 import semsyntax as ss
 from semsyntax import backends
@@ -101,3 +103,72 @@ def test_files_that_cannot_be_loaded(tmp_path, monkeypatch):
     monkeypatch.setattr(netcdf, "FORMAT", 0)
     with pytest.raises(ss.SemError, match="or later"):
         ss.load(SAVED / "groups.1.nc")
+
+
+@pytest.mark.parametrize("path", sorted(SAVED.glob("*.1.nc")), ids=lambda path: path.stem)
+def test_an_old_fit_is_the_same_after_saving_it_again(path, tmp_path):
+    old = ss.load(path)
+    old.save(tmp_path / "fit.nc")
+    new = ss.load(tmp_path / "fit.nc")
+    assert new._given.options.rules_of_format_1
+    pd.testing.assert_frame_equal(new.estimates(standardized=True), old.estimates(standardized=True))
+    pd.testing.assert_frame_equal(
+        new._posterior.dataset.cases().set_axis(old._posterior.dataset.used), old._posterior.dataset.cases()
+    )
+
+
+def stored_text(path):
+    with xarray.open_datatree(path, engine="netcdf4") as tree:
+        return tree["semsyntax"].sizes["row"], tree["semsyntax"].attrs["model"]
+
+
+@pytest.mark.parametrize("index_type", [str, "category"])
+def test_a_file_holds_only_the_rows_that_were_fitted(index_type, tmp_path):
+    frame = cases.data("holzinger")[::-1].astype({"school": "category"})
+    frame.index = pd.Index([f"pupil{number}@" for number in frame.index], dtype=index_type)
+    frame.loc["pupil7@", ["x1", "x2"]] = np.nan
+    fit = ss.sem("x1 ~ x2", frame, group="school", groups=["Pasteur"], **SHORT)
+    fit.save(tmp_path / "fit.nc")
+    rows, text = stored_text(tmp_path / "fit.nc")
+    assert rows == text.count("@") == 155
+    assert "Grant-White" not in text and "pupil7@" not in text
+    ss.load(tmp_path / "fit.nc").save(tmp_path / "again.nc")
+    loaded = ss.load(tmp_path / "again.nc")
+    assert list(loaded._posterior.dataset.left_out_counts.values()) == [1, 145]
+    assert loaded._posterior.dataset.left_out_counts == fit._posterior.dataset.left_out_counts
+    assert loaded.idata.equals(fit.idata)
+    assert loaded.casewise_criteria().to_csv() == fit.casewise_criteria().to_csv()
+
+
+def test_a_row_that_holds_only_its_clusters_value_is_kept(tmp_path):
+    frame = ss.datasets.twolevel().query("cluster <= 30")
+    frame.loc[0, ["y1", "x1"]] = np.nan
+    frame.loc[(frame.cluster == 1) & (frame.index > 0), "w1"] = np.nan
+    frame.loc[20, ["y1", "x1", "w1"]] = np.nan
+    fit = ss.sem("level: 1\ny1 ~ x1\nlevel: 2\ny1 ~ w1", frame, cluster="cluster", **SHORT)
+    fit.save(tmp_path / "fit.nc")
+    assert stored_text(tmp_path / "fit.nc")[0] == len(frame) - 1
+    pd.testing.assert_frame_equal(ss.load(tmp_path / "fit.nc").criteria(), fit.criteria())
+
+
+def test_data_with_arrow_dtypes(tmp_path):
+    frame = cases.data("holzinger").astype({"school": "category"})
+    frame["band"] = pd.qcut(frame.x1, 3, labels=["low", "mid", "high"])
+    frame.set_index(pd.date_range("2020-01-01", periods=301, tz="UTC")).to_parquet(tmp_path / "data.parquet")
+    arrow = pd.read_parquet(tmp_path / "data.parquet", dtype_backend="pyarrow")
+    fit = ss.sem("band ~ sex", arrow, group="school", **SHORT)
+    fit.save(tmp_path / "fit.nc")
+    loaded = ss.load(tmp_path / "fit.nc")
+    assert loaded._posterior.dataset.categories == {"band": ("low", "mid", "high")}
+    pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
+
+
+def test_a_missed_mode_is_remembered(tmp_path):
+    fit = ss.sem("x1 ~ x2", cases.data("holzinger"), random_seed=1)
+    assert fit.converged
+    fit._draws = replace(
+        fit._draws, diagnostics=replace(fit.diagnostics, missed_mode="another mode holds 40%")
+    )
+    fit.save(tmp_path / "fit.nc")
+    loaded = ss.load(tmp_path / "fit.nc")
+    assert not loaded.converged and loaded.diagnostics.problems == ["another mode holds 40%"]

@@ -42,7 +42,7 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array], with_likeli
     groups |= {"posterior": draws, "sample_stats": stats}
     if posterior.dataset.index is not None:
         cases = posterior.dataset.cases()
-        coords |= {"case": posterior.dataset.used, "column": list(cases)}
+        coords |= {"case": posterior.dataset.input_positions(posterior.dataset.used), "column": list(cases)}
         groups["observed_data"] = {"data": cases.to_numpy()}
         if plan.levels:
             coords["cluster"] = [

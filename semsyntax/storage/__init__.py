@@ -1,1 +1,1 @@
-"""A fit as one NetCDF file. docs/files.md describes the format."""
+"""A fit as one NetCDF file. docs/output.md describes the format."""

@@ -9,7 +9,10 @@ type Arrays = dict[str, Any]
 
 
 def encode_frame(frame: pd.DataFrame) -> tuple[Arrays, list[dict[str, Any]]]:
+    """The index's levels and the columns as arrays by name, and a description of each for JSON."""
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    # A categorical index would otherwise carry the labels of rows that are not here.
+    levels = [level.remove_unused_categories() if level.dtype == "category" else level for level in levels]
     arrays, described = {}, []
     for at, column in enumerate([*levels, *(pd.Index(own) for _, own in frame.items())]):
         arrays[f"column_{at}"], about = _encode(column)
@@ -47,10 +50,17 @@ def _decode(array: Any, about: dict[str, Any]) -> pd.Index:
         if "datetime" in about["dtype"] and "," in about["dtype"]
         else pd.Index(values, dtype=object)
     )
-    column = pd.CategoricalIndex(
-        pd.Categorical.from_codes(array, values.astype(about["dtype"]), about.get("ordered"))
-    )
-    return column if "ordered" in about else column.astype(object if (array < 0).any() else about["dtype"])
+    values = _typed(values, about["dtype"])
+    column = pd.CategoricalIndex(pd.Categorical.from_codes(array, values, about.get("ordered")))
+    return column if "ordered" in about else column.astype(object if (array < 0).any() else values.dtype)
+
+
+def _typed(values: pd.Index, dtype: str) -> pd.Index:
+    """pandas cannot read every name that it gives a dtype, such as those of Arrow's categoricals."""
+    try:
+        return values.astype(dtype)
+    except TypeError, ValueError, NotImplementedError:
+        return values.infer_objects()
 
 
 def _plain(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """Writes and reads what a fit cannot compute again: the model as it was given, its data, priors and draws."""
 
-import io
 import json
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -9,7 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from semsyntax.arrays import Indices
 from semsyntax.backends.request import Draws
+from semsyntax.data.dataset import Origin
 from semsyntax.diagnostics import diagnose
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
@@ -23,7 +24,9 @@ from semsyntax.storage.frames import decode_frame, encode_frame
 from semsyntax.table.options import TableOptions
 from semsyntax.writing import FilePath, as_path, write_file
 
-FORMAT = 1
+FORMAT = 2
+
+_DATA_OPTIONS = ("group", "groups", "ordered", "cluster", "missing_codes", "real_values")
 
 
 @dataclass(frozen=True)
@@ -42,15 +45,20 @@ def write(path: FilePath, given: Specification, posterior: Posterior, draws: Dra
     import xarray  # slow to import
 
     plan, source = posterior.plan, given.source
-    columns, described = ({}, None) if source.data is None else encode_frame(source.data)
+    columns: dict[str, Any] = {}
+    described = None
+    if source.data is not None:
+        frame, positions = _fitted_rows(given)
+        columns, described = encode_frame(frame)
+        columns["position"] = positions
     model = {
         "syntax": given.text,
         "options": asdict(given.options) | {"group_equal": sorted(given.options.group_equal)},
         "priors": given.priors.option,
         "method": given.method,
-        "data": {
-            name: getattr(source, name) for name in ("group", "groups", "ordered", "cluster", "missing_codes")
-        },
+        "data": {name: getattr(source, name) for name in _DATA_OPTIONS},
+        "ordinal": list(posterior.dataset.categories),
+        "left_out": posterior.dataset.left_out_counts,
         "columns": described,
         "moments": _moments(given),
         "counts": None if given.counts is None else given.counts.tolist(),
@@ -62,6 +70,7 @@ def write(path: FilePath, given: Specification, posterior: Posterior, draws: Dra
         "plan": {"prior_only": bool(plan.prior_only), "method": plan.method, "nodes": plan.nodes},
         "method": draws.method,
         "divergences": draws.diagnostics.divergences,
+        "missed_mode": draws.diagnostics.missed_mode,
         "run": asdict(run),
     }
     tree = to_tree(posterior, draws.sample_stats, with_likelihood=False)
@@ -73,17 +82,20 @@ def write(path: FilePath, given: Specification, posterior: Posterior, draws: Dra
     }
     tree["semsyntax"] = xarray.Dataset(variables, attrs=texts)
     tree.attrs |= {"semsyntax_format": FORMAT, "semsyntax_version": version("semsyntax")}
-    buffer = io.BytesIO()  # HDF5 does not recover from a failed write
     checked = {"/semsyntax": {name: {"fletcher32": True} for name in variables}}
-    tree.to_netcdf(buffer, engine="h5netcdf", encoding=checked)
-    write_file(path, buffer.getvalue())
+    # In memory first, since HDF5 does not recover from a failed write.
+    write_file(path, bytes(tree.to_netcdf(engine="netcdf4", encoding=checked)))
 
 
 def read(path: FilePath) -> tuple[Specification, Posterior, Draws, Run]:
     import xarray
 
     try:
-        with xarray.open_datatree(io.BytesIO(as_path(path).read_bytes()), engine="h5netcdf") as tree:
+        content = as_path(path).read_bytes()
+    except OSError as error:
+        raise SemError(f"Cannot read {str(path)!r}: {error.strerror}.") from error
+    try:
+        with xarray.open_datatree(content, engine="netcdf4") as tree:
             if tree.attrs["semsyntax_format"] > FORMAT:
                 raise SemError(f"{str(path)!r} needs semsyntax {tree.attrs['semsyntax_version']} or later.")
             arrays = {str(name): own.to_numpy() for name, own in tree["semsyntax"].data_vars.items()}
@@ -92,14 +104,33 @@ def read(path: FilePath) -> tuple[Specification, Posterior, Draws, Run]:
         plan, dataset = given.for_fitting(sampled["plan"]["prior_only"], sampled["plan"]["method"])
         plan = _with_priors(replace(plan, nodes=tuple(sampled["plan"]["nodes"])), sampled["parameters"])
         stated, run = arrays["stated"], Run(**sampled["run"])
-    except OSError as error:
-        raise SemError(f"Cannot read {str(path)!r}: {error.strerror or 'it is damaged'}.") from error
-    except (KeyError, ValueError, TypeError, RuntimeError) as error:
+    except (OSError, AttributeError, KeyError, ValueError, TypeError, RuntimeError) as error:
         raise SemError(f"{str(path)!r} is not a fit that semsyntax saved, or it is damaged.") from error
     diagnostics = diagnose(Coordinates(plan).values(stated)[..., : stated.shape[-1]], sampled["divergences"])
+    diagnostics = replace(diagnostics, missed_mode=sampled.get("missed_mode", ""))
     stats = {name.removeprefix("stat_"): own for name, own in arrays.items() if name.startswith("stat_")}
     draws = Draws(stated, diagnostics, sampled["method"], stats)
     return given, Posterior(plan, given.table, dataset, stated, diagnostics), draws, run
+
+
+def _fitted_rows(given: Specification) -> tuple[pd.DataFrame, Indices]:
+    """The rows that gave the model a value, with no label of any other row, and their input positions."""
+    frame, dataset = given.source.data, given.dataset
+    assert isinstance(frame, pd.DataFrame) and dataset is not None
+    if given.counts is not None:  # the cells of a table
+        return frame, np.arange(len(frame))
+    is_fitted = np.zeros(len(frame), dtype=bool)
+    is_fitted[dataset.used] = True
+    if dataset.clusters:  # a row that is no case may still hold its cluster's values
+        groups = dataset.grouping.numbers(frame)
+        for group, level_2 in enumerate(dataset.samples[1::2]):
+            names = [part for name in level_2.names for part in (name, *name.split(":")) if part in frame]
+            is_fitted |= (groups == group) & frame[names].notna().any(axis=1).to_numpy()
+    frame = frame[is_fitted]
+    for name, dtype in frame.dtypes.items():
+        if isinstance(dtype, pd.CategoricalDtype) and name not in dataset.categories:
+            frame[name] = frame[name].cat.remove_unused_categories()
+    return frame, dataset.input_positions(np.flatnonzero(is_fitted))
 
 
 def _as_json(value: Any) -> Any:
@@ -122,9 +153,12 @@ def _moments(given: Specification) -> list[dict[str, Any]] | None:
 
 
 def _specification(model: dict[str, Any], arrays: dict[str, Any]) -> Specification:
-    data = DataOptions(
-        None if model["columns"] is None else decode_frame(arrays, model["columns"]), **model["data"]
-    )
+    frame = None if model["columns"] is None else decode_frame(arrays, model["columns"])
+    data = DataOptions(frame, **model["data"], is_saved=True)
+    if frame is not None and "ordinal" in model:  # since format 2
+        data = replace(
+            data, categories={name: tuple(frame[name].cat.categories) for name in model["ordinal"]}
+        )
     if moments := model["moments"]:
         data = replace(
             data,
@@ -141,7 +175,13 @@ def _specification(model: dict[str, Any], arrays: dict[str, Any]) -> Specificati
         PriorChoice.from_option(model["priors"]),
     )
     given = specify(model["syntax"], data, options, priors, model["method"])
-    return given if model["counts"] is None else given.with_counts(np.array(model["counts"]))
+    if model["counts"] is not None:
+        return given.with_counts(np.array(model["counts"]))
+    if given.dataset is None or "position" not in arrays:  # format 1 has every row
+        return given
+    return replace(
+        given, dataset=replace(given.dataset, origin=Origin(arrays["position"], model["left_out"]))
+    )
 
 
 def _with_priors(plan: Plan, stored: list[dict[str, Any]]) -> Plan:
