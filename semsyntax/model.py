@@ -13,6 +13,7 @@ import pandas as pd
 
 from semsyntax import backends
 from semsyntax.analysis.structure import ModelStructure
+from semsyntax.backends.availability import check_installed
 from semsyntax.backends.request import Settings, Timer, check_count
 from semsyntax.data.files import read_text
 from semsyntax.data.frames import Data
@@ -189,6 +190,7 @@ class Model:
         """
         _refuse(others, _keywords(Model.fit))
         backends.check_backend(backend, form)
+        check_installed(backend)
         if prior_only not in (True, False):
             raise SemError(f"prior_only must be True or False, not {prior_only!r}.")
         edited = "" if program is None else _program_text(program)

@@ -16,6 +16,7 @@ import pandas as pd
 
 from semsyntax import backends
 from semsyntax.backend_comparison import compare_backends
+from semsyntax.backends.availability import check_installed
 from semsyntax.cli.arguments import MODEL, READING, SAMPLING, parser
 from semsyntax.data.files import read_data, read_text
 from semsyntax.errors import ModelSyntaxError, SemError
@@ -71,6 +72,7 @@ def _emit(given: Namespace) -> bool:
 
 
 def _fit(given: Namespace) -> bool:
+    check_installed(given.backend)
     program = given.program and _text(given.program)
     fit = _model(given, given.model, _data(given)).fit(given.backend, program=program, **_sampling(given))
     try:  # first, so that a closed pipe cannot lose them
@@ -108,6 +110,7 @@ def _fit_text(fit: Fit, form: str) -> str:
 def _compare(given: Namespace) -> bool:
     if (len(given.model) == 1) != given.backends or len(set(given.model)) < len(given.model):
         raise SemError("compare takes two or more different models, or one with --backends.")
+    check_installed("jags" if given.backends else given.backend)
     data = _data(given)
     models = {path: _model(given, path, data) for path in given.model}
     if given.backends:

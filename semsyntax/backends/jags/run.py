@@ -2,7 +2,6 @@
 
 import math
 from functools import partial
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from semsyntax.backends.jags.chains import Chains, open_chains
 from semsyntax.backends.jags.emit import Program
 from semsyntax.backends.jags.marginal import MarginalProgram, is_faster
 from semsyntax.backends.request import MARGINAL, Draws, Request
-from semsyntax.errors import SemError
 from semsyntax.plan.parts import Block
 from semsyntax.progress import watch
 
@@ -24,10 +22,6 @@ _GROWTH = 1.4  # of the run, after each check that fails
 
 
 def sample(request: Request) -> Draws:
-    if find_spec("pyjags") is None:
-        raise SemError(
-            'JAGS needs PyJAGS, which is not installed; it has no Windows build. Use backend="stan".'
-        )
     settings, timer = request.settings, request.timer
     with timer.stage("prepare"):
         program = program_for(request)
