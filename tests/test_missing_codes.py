@@ -124,7 +124,7 @@ def test_a_cluster_counts_once():
 def test_new_cases_are_judged_by_the_fitted_ones(tmp_path):
     ss.sem("z ~ x", answers(), real_values={"x": 99}, draws=50, random_seed=1).save(tmp_path / "fit.nc")
     fit = ss.load(tmp_path / "fit.nc")
-    with pytest.raises(ss.SemError, match="'x' holds -999.*fitted values run from 1 to 5"):
+    with pytest.raises(ss.SemError, match=r"'x' holds -999.*fitted values run from 1 to 5"):
         fit.predict(pd.DataFrame({"x": [-999]}))
     assert fit.predict(pd.DataFrame({"x": [6, 99]})).z.notna().all()
 

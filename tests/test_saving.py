@@ -163,6 +163,13 @@ def test_data_with_arrow_dtypes(tmp_path):
     pd.testing.assert_frame_equal(loaded.estimates(), fit.estimates())
 
 
+def test_a_loaded_fit_knows_categories_that_are_intervals(tmp_path):
+    frame = cases.data("holzinger").assign(band=lambda d: pd.cut(d.x1, 3))
+    fit = ss.sem("band ~ sex", frame, **SHORT)
+    fit.save(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(ss.load(tmp_path / "fit.nc").predict(frame[:3]), fit.predict(frame[:3]))
+
+
 def test_a_missed_mode_is_remembered(tmp_path):
     fit = ss.sem("x1 ~ x2", cases.data("holzinger"), random_seed=1)
     assert fit.converged

@@ -39,12 +39,11 @@ def codes_of(name: str, column: pd.Series, categories: tuple[Any, ...]) -> Array
     known = pd.Index(categories, dtype=object)
     positions, answers = pd.factorize(column)
     answers = answers.astype(object)
-    # An answer such as "1" is the category 1, if there is no category "1".
-    as_typed, as_numbers = (
-        known.get_indexer(answers),
-        known.get_indexer(pd.to_numeric(answers, errors="coerce")),
-    )
-    codes = np.append(np.where(as_typed < 0, as_numbers, as_typed), -1)[positions]
+    # "1" is the category 1 if there is no category "1"; and a saved fit has intervals and dates as text.
+    matches = np.full(len(answers), -1)
+    for form in (answers, pd.to_numeric(answers, errors="coerce"), answers.map(str)):
+        matches = np.where(matches < 0, known.get_indexer(form), matches)
+    codes = np.append(matches, -1)[positions]
     if len(unknown := np.flatnonzero((codes < 0) & column.notna().to_numpy())):
         cell, row = column.iloc[unknown[0]], column.index[unknown[0]]
         raise SemError(f"Column '{name}' holds '{cell}' at index {row}, which is not one of its categories.")
