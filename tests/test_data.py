@@ -88,6 +88,8 @@ def test_a_file_as_a_spreadsheet_saves_it(tmp_path):
         ("x1,x2,x3\n1,2,3\n1,2,3,4\n4,5,6\n", "Line 3 has 4 fields"),
         ("x1,x2,x3\n1,2,3\n\n1,2\n", "Line 4 has 2 fields"),
         ("x1;x2;x3\n1,5;2;3\n2,5;3;3\nten;2;1\n", r"'x1' holds 'ten' at index 2 \(row 3"),
+        ("x1;x2;x3\n1,5;2.291,38;3\n", "'x2' holds '2.291,38'.*thousands"),
+        ("id,x1,x2,x3\na,1,2,3\nb,2,5,1\nc,4,1,1\nTotal,7,8,5\n", "last row, 'Total'"),
         ("\n \n", "empty"),
         ("x1,x2,x3,x1\n1,2,3,4\n", "2 columns named"),
     ],

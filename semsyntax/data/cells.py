@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Indices
+from semsyntax.errors import SemError
 
 MISSING = ["", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!"]
 NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
@@ -15,6 +16,7 @@ SPREADSHEET_ERRORS = {"#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#SPILL!
 _WITH_MARK = r"[-+]?\d*[{}]\d+(?:[eE][-+]?\d+)?"
 _LIKE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _IDENTIFIER = r"0\d+|\d{16,}"  # a float has no leading zeros, and only 15 sure digits
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _UNCLEAR_MARK = (
     "and it is unclear whether that mark is for decimals or for thousands. "
     "Save it without thousands marks, and name the decimal one in read_data() or --decimal."
@@ -56,8 +58,16 @@ def tidied(body: pd.DataFrame, names: Sequence[str], decimal: str | None, usual:
     return body.set_axis([name.strip() for name in names], axis=1)
 
 
-def without_empty_rows(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.dropna(how="all").reset_index(drop=True)
+def only_cases(frame: pd.DataFrame) -> pd.DataFrame:
+    """The table without its empty rows. A last row of totals is an error, or it would be fitted as a case."""
+    frame = frame.dropna(how="all").reset_index(drop=True)
+    last = frame.iloc[-1] if len(frame) > 2 else ()
+    if titles := [cell for cell in last if isinstance(cell, str) and _TOTAL.fullmatch(cell)]:
+        for _, column in frame.select_dtypes("number").items():
+            above = column.iloc[:-1]
+            if above.nunique() > 1 and np.isclose([above.sum(), above.mean()], column.iloc[-1], 1e-3).any():
+                raise SemError(f"Its last row, '{titles[0]}', sums up the others and is no case. Delete it.")
+    return frame
 
 
 def _doubtful_marks(texts: dict[int, pd.Series], decimal: str | None, usual: str) -> dict[int, set[str]]:

@@ -9,7 +9,7 @@ from itertools import islice, zip_longest
 
 import pandas as pd
 
-from semsyntax.data.cells import MISSING, NUMBER, tidied, without_empty_rows
+from semsyntax.data.cells import MISSING, NUMBER, only_cases, tidied
 from semsyntax.data.header import names_and_start
 from semsyntax.errors import SemError
 
@@ -55,7 +55,7 @@ def read_delimited(
     if body.iloc[:, len(names) :].notna().any(axis=None) or body[len(names) - 1].isna().any():
         _check_widths(text, separator, line, len(names), named_in)
     usual = "," if separator == ";" else "."
-    return without_empty_rows(tidied(body.iloc[:, : len(names)], names, decimal, usual))
+    return only_cases(tidied(body.iloc[:, : len(names)], names, decimal, usual))
 
 
 def _possible_labels(text: str, sample: Sequence[tuple[int, list[str]]]) -> list[int]:

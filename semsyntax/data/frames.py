@@ -1,6 +1,7 @@
 """A user's data frame or file to a checked matrix of numbers."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -21,6 +22,7 @@ _ADVICE = (
     "A covariate needs numbers, or a 0/1 dummy column for each category but one, as from "
     "pd.get_dummies(data, columns=[...], drop_first=True). Or use it in group=."
 )
+_WITH_THOUSANDS = re.compile(r"[-+−]?\d{1,3}([\s.,'’]\d{3})+([.,]\d+)?")
 # The columns by which files of summary statistics are known.
 _SUMMARY_COLUMNS = {
     "Stata": {"_group", "_type"},
@@ -155,6 +157,8 @@ def _numbers(name: str, column: pd.Series) -> Array:
     missing = column.isna().to_numpy()
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     unusable = np.flatnonzero(~np.isfinite(values) & ~missing)
+    if unusable.size and _WITH_THOUSANDS.fullmatch(str(cell := column.iloc[unusable[0]])):
+        raise SemError(f"Column '{name}' holds '{cell}'. Give its numbers without marks for thousands.")
     if unusable.size and np.isnan(values).all():
         raise SemError(f"Column '{name}' holds text, such as '{column.iloc[unusable[0]]}'. {_ADVICE}")
     if unusable.size:

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from semsyntax.data.cells import MISSING, Unreadable, tidied, unreadable, without_empty_rows
+from semsyntax.data.cells import MISSING, Unreadable, only_cases, tidied, unreadable
 from semsyntax.data.header import names_and_start
 from semsyntax.errors import SemError, listing, suggestion
 
@@ -41,7 +41,7 @@ def read_workbook(
     frame = tidied(body.mask(is_unreadable | (body == "")).infer_objects(), names, decimal, usual=".")
     for at in is_unreadable.any(axis=0).nonzero()[0]:
         frame.isetitem(at, frame.iloc[:, at].astype(object).mask(is_unreadable[:, at], body.iloc[:, at]))
-    return without_empty_rows(frame)
+    return only_cases(frame)
 
 
 def _chosen_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[Any]]]:
