@@ -14,7 +14,12 @@ import pandas as pd
 from semsyntax.analysis.equations import Equations, build_equations
 from semsyntax.analysis.integration import METHODS
 from semsyntax.arrays import Indices
-from semsyntax.data.checks import refuse_error_labels, refuse_incomplete_products, refuse_nominal
+from semsyntax.data.checks import (
+    refuse_error_labels,
+    refuse_incomplete_products,
+    refuse_nominal,
+    refuse_rounded_labels,
+)
 from semsyntax.data.clusters import split_levels
 from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, split_cases
 from semsyntax.data.frames import Data, column_named, labelled_column, read_frame
@@ -177,6 +182,8 @@ def specify(
         if not given.is_saved:
             codes.check_fitted()
             refuse_error_labels(dataset)
+            for name in filter(None, [given.group, given.cluster]):
+                refuse_rounded_labels(name, column_named(frame, name, ""))
             _refuse_nominal_regressions(frame, syntax, given.ordered, modelled, categories)
             refuse_incomplete_products(dataset, modelled)
     return Specification(table, dataset, priors, method, text, options, source)

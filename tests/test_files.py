@@ -147,6 +147,19 @@ def test_labels_stay_as_typed(labels, name, tmp_path):
     assert set(levels._specification.dataset.clusters[0]) == set(labels)
 
 
+def test_long_labels_that_a_workbook_holds_as_numbers_are_refused(tmp_path):
+    frame = CLEAN.assign(school=10**17 + (CLEAN.school == "Pasteur"))
+    with pytest.raises(ss.SemError, match=r"'school' holds labels .* only 15 digits"):
+        ss.Model(MODEL, write(frame, tmp_path / "data.xlsx"), group="school")
+    assert len(ss.Model(MODEL, frame, group="school").groups) == 2
+
+
+def test_a_missing_code_in_a_column_of_padded_numbers(tmp_path):
+    (tmp_path / "data.csv").write_text("q\n01\n02\n09\n04\n02\n")
+    model = ss.Model("q ~ 1", tmp_path / "data.csv", missing_codes=9)
+    assert list(model._specification.dataset.cases().q) == [1, 2, 4, 2]
+
+
 def test_numbers_stay_numbers_however_they_are_padded(tmp_path):
     (tmp_path / "data.csv").write_text("g,x,y,z\n1,2.50,-1.5,1.10\n1.0,0.10,-1.50,1.1\n2,3.25,0.05,2.5\n")
     frame = ss.read_data(tmp_path / "data.csv")

@@ -11,6 +11,7 @@ from semsyntax.errors import SemError
 
 MISSING = ["", ".", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", "#NULL!"]
 NUMBER = re.compile(r"\s*[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
+LONG_NUMBER = 1e15  # from here on, a spreadsheet or a float may have rounded away the last digits
 SPREADSHEET_ERRORS = {"#DIV/0!", "#REF!", "#VALUE!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"}
 
 _WITH_MARK = r"[-+]?\d*[{}]\d+(?:[eE][-+]?\d+)?"

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from semsyntax.data.cells import SPREADSHEET_ERRORS
+from semsyntax.data.cells import LONG_NUMBER, SPREADSHEET_ERRORS
 from semsyntax.data.dataset import Dataset
 from semsyntax.data.labelled import labels_in_use, measure_of
 from semsyntax.errors import SemError, listing
@@ -20,6 +20,15 @@ def refuse_error_labels(dataset: Dataset) -> None:
                 f"Column '{column}' holds '{error}', a spreadsheet's error. "
                 "Mend it, or list it in missing_codes."
             )
+
+
+def refuse_rounded_labels(name: str, column: pd.Series) -> None:
+    """Groups or clusters whose labels are long floats may have been merged before they got here."""
+    if column.dtype.kind == "f" and (column >= LONG_NUMBER).any():
+        raise SemError(
+            f"Column '{name}' holds labels such as {column.max():.0f} as numbers, which keep only 15 digits, "
+            "so different labels may have become one. Store them as text, starting from the original labels."
+        )
 
 
 def refuse_nominal(name: str, column: pd.Series, is_predictor: bool) -> None:

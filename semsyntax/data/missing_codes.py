@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.arrays import Array
+from semsyntax.data.cells import NUMBER
 from semsyntax.data.labelled import measure_of
 from semsyntax.data.suspect_values import is_usual_code, suspect_values, written
 from semsyntax.errors import SemError, listing
@@ -89,7 +90,9 @@ def without_codes(frame: pd.DataFrame, codes: Any) -> pd.DataFrame:
                 numbers += [float(np.float32(number)) for number in numbers if not number.is_integer()]
         is_code = column.isin(numbers if column.dtype.kind in "iuf" else [*numbers, *map(str, listed)])
         if numbers and pd.api.types.is_string_dtype(column.dtype):  # where 9 may be typed as 09 or 9.0
-            is_code |= pd.to_numeric(column, errors="coerce").isin(numbers)
+            texts = pd.Series(column.unique(), dtype="str")
+            texts = texts[texts.str.fullmatch(NUMBER.pattern)]
+            is_code |= column.isin(texts[pd.to_numeric(texts, errors="coerce").isin(numbers)])
         if measure_of(column):  # a code may also be named by its label
             is_code |= column.isin([code for code, label in column.dtype.labels.items() if label in listed])
         if is_code.any():

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from semsyntax.data.cells import MISSING, Unreadable, only_cases, tidied, unreadable
+from semsyntax.data.cells import LONG_NUMBER, MISSING, Unreadable, only_cases, tidied, unreadable
 from semsyntax.data.header import names_and_start
 from semsyntax.errors import SemError, listing, suggestion
 
@@ -73,7 +73,9 @@ def _chosen_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[Any]]]
                 return ""
             reason = f"an error in cell {_address(row, column)}. Mend it, or list it in missing_codes."
             return unreadable(cell.value, reason)
-        is_whole = isinstance(cell, bool) or (isinstance(cell, float) and cell.is_integer())
+        is_whole = isinstance(cell, bool) or (
+            isinstance(cell, float) and cell.is_integer() and cell < LONG_NUMBER
+        )
         return int(cell) if is_whole else cell
 
     rows: list[list[Any]] = sheets[name].to_python(skip_empty_area=False, preserve_errors=True)
