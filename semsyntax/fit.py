@@ -21,6 +21,7 @@ from semsyntax.errors import ConvergenceWarning, SemError
 from semsyntax.posterior import level_scores
 from semsyntax.posterior.assessment import Assessment
 from semsyntax.posterior.batches import Estimate
+from semsyntax.posterior.centre import typical
 from semsyntax.posterior.effects import effects, intraclass_correlations
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.fit_indices import fit_indices, ordinal_fit_indices
@@ -75,7 +76,8 @@ class Fit:
     ) -> pd.DataFrame:
         """A row for each row of the parameter table and each `:=`.
 
-        `lower` and `upper` are quantiles of the draws with `prob` between them. `standardized` gives
+        `median`, `lower` and `upper` are quantiles of the draws, with `prob` between the last two.
+        `standardized` gives
         lavaan's std.all, computed in each draw. Ordinal variables are on lavaan's "theta" or "delta" scale.
         """
         if parameterization not in ("theta", "delta"):
@@ -105,6 +107,10 @@ class Fit:
     def left_out(self) -> pd.Series:
         """Why each row that was not fitted was left out, on the input's index. Summaries only count them."""
         dataset = self._posterior.dataset
+        if sum(map(len, dataset.left_out.values())) < sum(dataset.left_out_counts.values()):
+            raise SemError(
+                "A saved fit holds no labels of the rows that were left out. Its summary counts them."
+            )
         index = pd.RangeIndex(0) if dataset.index is None else dataset.index
         reasons = {int(row): reason for reason, rows in dataset.left_out.items() for row in rows}
         rows = sorted(reasons)
@@ -254,11 +260,11 @@ class Fit:
         )
 
     def plot_paths(self, standardized: bool = False) -> Figure:
-        """A path diagram with the posterior means. Its `savefig` writes SVG, PDF or PNG."""
+        """A path diagram with the summary's estimates. Its `savefig` writes SVG, PDF or PNG."""
         from semsyntax.pictures.paths import path_diagram
 
-        means = [float(draws.mean()) for draws in self._posterior.quantities(standardized)]
-        return path_diagram(self._posterior.table, means, "NOT converged" * (not self.converged))
+        estimates = list(map(typical, self._posterior.quantities(standardized)))
+        return path_diagram(self._posterior.table, estimates, "NOT converged" * (not self.converged))
 
     def plot_residuals(self) -> Figure:
         """`residuals()` as a map for each group and level."""

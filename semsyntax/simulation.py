@@ -192,9 +192,8 @@ def _covariates(
 def _from_prior(plan: Plan, rng: np.random.Generator) -> Array:
     waits_for_data = any(isinstance(step.value, float) for step in plan.joint_prior.steps)
     for parameter in plan.parameters:
-        if np.isnan(parameter.prior.arguments).any() or (
-            waits_for_data and parameter.prior.family == "spherical"
-        ):
+        is_joint = parameter.prior.family == "spherical"
+        if np.isnan(parameter.prior.arguments).any() or (is_joint and waits_for_data):
             raise SemError(
                 f"The default prior of '{parameter.cell.row.term}' follows the data's units. Give it a prior."
             )

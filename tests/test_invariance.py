@@ -87,12 +87,9 @@ def test_only_true_symmetries_are_reflected():
         ones = np.ones(len(plan.parameters))
         draw = ones.copy()
         draw[:2] = -5  # the loadings of f
-        names = [parameter.cell.row.name for parameter in plan.parameters]
-        return {
-            name
-            for name, flipped in zip(names, Signs(plan, ones, ones).align(draw) != draw, strict=True)
-            if flipped
-        }
+        draw[2] = -5 if "k*c" in text else 1  # and of g, if the tie joins them
+        is_flipped = Signs(plan, ones).align(draw) != draw
+        return {parameter.cell.row.name for parameter in np.array(plan.parameters)[is_flipped]}
 
     assert aligned("f =~ a + b\ng =~ c + d") == {"f=~a", "f=~b", "f~~g"}
     assert aligned("f =~ k*a + b\ng =~ k*c + d") == {"f=~a", "f=~b", "g=~d"}

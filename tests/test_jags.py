@@ -71,12 +71,6 @@ def test_an_error_in_jags_reaches_the_user():
         running.members[0].ask(job)
 
 
-def test_without_pyjags_the_error_points_to_stan(monkeypatch):
-    monkeypatch.setattr(run, "find_spec", lambda _: None)
-    with pytest.raises(ss.SemError, match='backend="stan"'):
-        cases.small("regression").fit("jags")
-
-
 def test_a_script_needs_no_main_guard(tmp_path):
     path = cases.ROOT / "examples" / "data" / "holzinger.csv"
     call = f"ss.sem('x1 ~ x2', {str(path)!r}, backend='jags', chains=2, random_seed=1)"

@@ -53,8 +53,13 @@ def test_default_priors_are_sampled_with_both_signs_and_an_uncentred_intercept()
         "f =~ u1 + u2\nf ~ x", cases.simulated(), std_lv=True
     )  # not identified, which is no matter
     prior = model.fit(prior_only=True, random_seed=1).idata.prior
+    slope = prior.regression.sel(regression_term="f~x") * cases.simulated().x.std(ddof=0)
+    # The standardized slope and residual SD are uniform on a half circle.
+    assert_uniform(np.arctan(slope) / np.pi + 0.5)
     stated = {p.cell.row.name: p.prior.arguments for p in model._plan.parameters}
-    assert_uniform(stats.norm.cdf(prior.loading.sel(loading_term="f=~u1"), *stated["f=~u1"]))
+    assert_uniform(
+        stats.norm.cdf(prior.loading.sel(loading_term="f=~u1") * np.hypot(slope, 1), *stated["f=~u1"])
+    )
     assert_uniform(stats.norm.cdf(prior.intercept.sel(intercept_term="u2~1"), *stated["u2~1"]))
 
 

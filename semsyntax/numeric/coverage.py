@@ -41,18 +41,15 @@ def _describe(sampled: Plan, reported: Plan, points: Array, shares: list[float],
     k = int(np.argmax(np.abs(stated[1] - stated[0]) / (high - low + np.finfo(float).tiny)))
     first, second = Coordinates(reported).values(stated)[:, k]
     text = (
-        f"the posterior has separate modes, with about {shares[0]:.0%} and {shares[1]:.0%} of its mass, and the "
-        f"draws do not hold them in proportion ('{reported.parameters[k].cell.row.term}' is {first:.3g} in one "
-        f"and {second:.3g} in the other)"
+        f"the posterior has separate modes, with roughly {shares[0]:.0%} and {shares[1]:.0%} of its mass, "
+        f"and the draws do not hold them in proportion ('{reported.parameters[k].cell.row.term}' is "
+        f"{first:.3g} in one and {second:.3g} in the other)"
     )
     for marker in (
         c for block in reported.blocks for c in block.paths if c.row.op == "=~" and c.slot is None
     ):
-        slots = [
-            c.slot
-            for c in reported.block_of(marker).paths
-            if c.source == marker.source and reported.parameter(c)
-        ]
+        paths = (cell for cell in reported.block_of(marker).paths if cell.source == marker.source)
+        slots = [cell.slot for cell in paths if cell.slot is not None and reported.parameter(cell)]
         if slots and (stated[0, slots] @ stated[1, slots] < 0):
             return f"{text}; the marker '{marker.row.term}' may be zero, so list another indicator first"
     return f"{text}; a constraint or a prior could choose between them"

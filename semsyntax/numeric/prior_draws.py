@@ -48,7 +48,7 @@ def draw_prior(plan: Plan, count: int, rng: np.random.Generator) -> Array:
 
 
 def _lkj(count: int, size: int, eta: float, rng: np.random.Generator) -> Array:
-    """Draw correlation matrices from independent partial correlations (Lewandowski, Kurowicka and Joe 2009)."""
+    """Draw matrices from independent partial correlations (Lewandowski, Kurowicka and Joe 2009)."""
     root, ones = np.tile(np.eye(size), (count, 1, 1)), np.ones((count, 1))
     for row in range(1, size):
         shapes = eta + (size - 2 - np.arange(row)) / 2

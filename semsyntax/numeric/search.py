@@ -95,7 +95,7 @@ class _Search:
             self._try(start)
 
     def _wide_starts(self) -> Iterator[Array]:
-        """Draw anew all paths in one start, and one doubtful factor's loadings at the best mode in the next."""
+        """Draw all paths anew, and in turn just one doubtful factor's loadings at the best mode."""
         plan, units = self._plan, self._density.units
         doubtful = [
             own

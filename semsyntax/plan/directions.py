@@ -107,10 +107,10 @@ class Patterns:
 
 
 def marker_directions(plan: Plan, values: Array) -> dict[Variable, Array]:
-    """By factor that a marker scales: 1 in the draws where it faces its usual way, and -1 in the rest.
+    """By factor that a marker scales: 1 in the draws where it faces its usual way, else -1.
 
-    A marker's loading is fixed, so where the data let the marker correlate with the other indicators in either
-    direction, the factor turns around from draw to draw.
+    A marker's loading is fixed, so where the data let the marker correlate with the other indicators in
+    either direction, the factor turns around from draw to draw.
     """
     scales = [scale for scale in plan.design.scales if scale.anchor[0].kind == "loading"]
     if plan.prior_only or not scales:

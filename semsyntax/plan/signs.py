@@ -76,9 +76,9 @@ def inexact_reflections(plan: Plan, factors: Sequence[Factors]) -> list[Factors]
 
 
 def turned_around(plan: Plan, stated: Array, by_majority: bool = True) -> Mask:
-    """Mark the parameters with a constraint or a lopsided prior whose signs belong to a factor turned around.
+    """Mark the parameters with a constraint or a lopsided prior whose signs come from a turned factor.
 
-    That is a factor which faces against most of its indicators, or with `by_majority=False` against its first.
+    Such a factor faces against most of its indicators, or with `by_majority=False` against its first.
     """
     is_lopsided = np.array([_is_lopsided(plan, k) for k in range(len(plan.parameters))])
     aligned = Signs(plan, stated, "likelihood", by_majority).align(stated)

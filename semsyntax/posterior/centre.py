@@ -41,7 +41,15 @@ def robust_sd(draws: Array) -> Array:
 
 
 def has_heavy_tails(draws: Array) -> bool:
-    """Say whether a few far draws decide the mean and the SD."""
-    if not np.isfinite(draws).all() or draws.size < 2:
+    """Say whether a few far draws decide the mean and the SD of one quantity."""
+    if draws.size < 2 or not np.isfinite(draws).all():
         return False
-    return bool(draws.std() > _HEAVY * robust_sd(draws.ravel()) > 1e-9 * np.abs(draws).max())
+    # Some hundreds of draws give the quartiles well enough for this.
+    some = np.sort(draws.ravel()[:: max(draws.size // 400, 1)])
+    spread = (some[3 * len(some) // 4] - some[len(some) // 4]) / _NORMAL_IQR
+    return bool(draws.std() > _HEAVY * spread > 1e-9 * abs(some[len(some) // 2]))
+
+
+def typical(draws: Array) -> float:
+    """Return the mean of one quantity's draws, or their median where the tails make the mean meaningless."""
+    return float(np.median(draws) if has_heavy_tails(draws) else draws.mean())

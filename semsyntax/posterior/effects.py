@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from semsyntax.analysis.graph import descendants
 from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric.moments import MomentMap
@@ -24,7 +25,8 @@ def effects(posterior: Posterior, standardized: bool, prob: float) -> pd.DataFra
                 found[block.names[target], "~", block.names[source], number, name] = draws * scale
     if not found:
         raise SemError("The model has no regression, so it has no effects.")
-    return summary_columns(found, prob).rename_axis(["lhs", "op", "rhs", "block", "effect"]).reset_index()
+    table = summary_columns(found, prob).assign(median=list(map(np.median, found.values())))
+    return table.rename_axis(["lhs", "op", "rhs", "block", "effect"]).reset_index()
 
 
 def _effects(block: Block, draws: Array) -> dict[tuple[int, int], dict[str, Array]]:
@@ -67,7 +69,4 @@ def intraclass_correlations(posterior: Posterior, prob: float) -> pd.DataFrame:
 
 def reached(start: int, paths: Iterable[Cell]) -> list[int]:
     """The variables that these paths lead to from `start`, nearest first."""
-    arrows, found = [(path.source, path.target) for path in paths], [start]
-    for variable in found:
-        found += [target for source, target in arrows if source == variable and target not in found]
-    return found[1:]
+    return descendants(start, ((path.source, path.target) for path in paths))

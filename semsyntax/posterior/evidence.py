@@ -69,8 +69,8 @@ def _with_clear_anchors(posterior: Posterior) -> tuple[Plan, Array]:
 class _Directions:
     """The way that each factor faces in some draws, which is taken as a part of the model.
 
-    So a sign such as `b > 0` is a hypothesis under `std_lv` just as under markers. The likelihood is integrated
-    where the factors face this way, and the prior is cut to where their first loadings do.
+    So a sign such as `b > 0` is a hypothesis under `std_lv` just as under markers. The likelihood is
+    integrated where the factors face this way, and the prior is cut to where their first loadings do.
     """
 
     def __init__(self, plan: Plan, stated: Array) -> None:
@@ -135,8 +135,8 @@ def _facing_the_usual_way(plan: Plan, rng: np.random.Generator) -> tuple[Estimat
     integral = Estimate(*log_integral(directions.within(density), mode.free, mode.covariance, rng))
     if contradicted(plan, directions.stated) or not integral.mcse < 1:
         raise SemError(
-            "The data contradict a constraint or a prior unless a factor is turned around, too strongly for a "
-            "marginal likelihood to be computed. Scale that factor by a marker to have one."
+            "The data contradict a constraint or a prior unless a factor is turned around, too strongly "
+            "for a marginal likelihood to be computed. Scale that factor by a marker to have one."
         )
     return integral, directions
 

@@ -46,8 +46,8 @@ def rounded(scale: float) -> float:
 class Scales:
     """The location and width that one block's data suggest for each row's prior.
 
-    `split` has the variables that are on two levels, and on the second, `below` is the first. The priors of the
-    keys in `standardized` are on values with their factors standardized.
+    `split` has the variables that are on two levels, and on the second, `below` is the first. The priors
+    of the keys in `standardized` are on values with their factors standardized.
     """
 
     def __init__(
@@ -93,7 +93,7 @@ class Scales:
         return row_unit(loading, self._units) / (1.0 if fixed else self._marker_strength(loading.source))
 
     def _spread(self, path: Row) -> float:
-        """Return the size of a path's target, with its mean where a factor's mean may have to explain that."""
+        """Return the size of a path's target, with its mean where only a factor's mean explains that."""
         has_mean = path.target in self._without_intercept and path.source in self._with_mean
         return math.hypot(self._units[path.target], self._means.get(path.target, 0.0) if has_mean else 0.0)
 
@@ -154,8 +154,8 @@ class Scales:
     def _inflation(self) -> dict[str, float]:
         """By path, how much wider than its variables' units its prior must be.
 
-        Collinear predictors, such as age and its square, need room for large opposite slopes. So does a change
-        score that varies far less than the waves that give it its unit.
+        Collinear predictors, such as age and its square, need room for large opposite slopes. So does a
+        change score that varies far less than the waves that give it its unit.
         """
         weights = stand_ins(self._rows, self._sample, self._units)
         inflation: dict[str, float] = {}

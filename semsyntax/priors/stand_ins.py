@@ -16,8 +16,8 @@ _EXACT = 1e4  # the weight of an equation that has no residual
 def stand_ins(rows: Sequence[Row], sample: Sample, units: Units) -> dict[str, Array]:
     """Give weights on the observed columns for each variable that those, through fixed paths, determine.
 
-    A latent change score is then the difference of its waves, and a growth factor is each case's least squares
-    estimate.
+    A latent change score is then the difference of its waves, and a growth factor is each case's least
+    squares estimate.
     """
     identity = np.eye(len(sample.names))
     found = dict(zip(sample.names, identity, strict=True))
@@ -49,7 +49,7 @@ def stand_ins(rows: Sequence[Row], sample: Sample, units: Units) -> dict[str, Ar
 
 
 def partial_sds(weights: Array, sample: Sample) -> Array:
-    """Return the SD of each weighted sum of the columns given the others, or given none if they are collinear."""
+    """Return the SD of each weighted sum of the columns given the others, unless they are collinear."""
     cov = weights @ sample.cov @ weights.T
     sds = np.sqrt(np.maximum(np.diag(cov), 0))
     return sds if dependent_columns(cov) else sds / np.sqrt(variance_inflation(cov))

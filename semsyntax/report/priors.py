@@ -5,10 +5,10 @@ from collections import defaultdict
 import pandas as pd
 
 from semsyntax.algebra.formula import leaves
-from semsyntax.plan.parts import Plan
-from semsyntax.priors.prior import Prior
+from semsyntax.plan.parts import Parameter, Plan
+from semsyntax.priors.prior import UNBOUNDED, Prior
 
-QUANTITIES = {
+_QUANTITIES = {
     "sd": "standard deviation",
     "var": "variance",
     "prec": "precision",
@@ -42,7 +42,7 @@ def prior_table(plan: Plan) -> pd.DataFrame:
         ]
         described = (
             parameter.prior_text,
-            QUANTITIES[prior.quantity],
+            quantity_of(parameter),
             parameter.source,
             "; ".join(filter(None, notes)),
         )
@@ -52,7 +52,19 @@ def prior_table(plan: Plan) -> pd.DataFrame:
     )
 
 
+def quantity_of(parameter: Parameter) -> str:
+    """Say in words what a parameter's prior is on."""
+    return (
+        "value with factors standardized"
+        if parameter.multiplier != 1
+        else _QUANTITIES[parameter.prior.quantity]
+    )
+
+
 def _range_note(prior: Prior) -> str:
+    if prior.family == "spherical":
+        cut = "" if prior.truncation == UNBOUNDED else "; truncated to ({:g}, {:g})".format(*prior.bounds)
+        return f"uniform over the factor's standardized predictors and residual SD together{cut}"
     if prior.stretched and prior.bounds == prior.support:
         return "stretched to (-1, 1)"
     return "" if prior.bounds == prior.support else "truncated to ({:g}, {:g})".format(*prior.bounds)

@@ -9,10 +9,13 @@ import pandas as pd
 
 from semsyntax.data.sample import Sample
 from semsyntax.diagnostics import Diagnostics
+from semsyntax.posterior.centre import has_heavy_tails, typical
 from semsyntax.posterior.effects import intraclass_correlations
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.report.directions import direction_notices
 from semsyntax.report.document import Line, Section, Summary, Table
 
+_MEDIAN = "(m) "
 _SECTIONS = {
     "=~": "Latent Variables",
     "<~": "Composites",
@@ -35,9 +38,10 @@ def summarize(
 ) -> Summary:
     plan, diagnostics = posterior.plan, posterior.diagnostics
     table = posterior.estimates(standardized=False, prob=prob)
-    table["std"] = [float(draws.mean()) for draws in posterior.quantities(standardized=True)]
+    table["std"] = [typical(draws) for draws in posterior.quantities(standardized=True)]
     table["prior"] = "" if edited else table.prior
-    shown = table[[not cell.row.exo for cell in posterior.cells] + [True] * len(posterior.table.definitions)]
+    shown = table.assign(heavy=list(map(has_heavy_tails, posterior.quantities(standardized=False))))
+    shown = shown[[not cell.row.exo for cell in posterior.cells] + [True] * len(posterior.table.definitions)]
     facts = facts | _data_facts(posterior)
     facts |= {
         "Free parameters": str(len(plan.parameters)),
@@ -47,6 +51,7 @@ def summarize(
     notices = [verdict(diagnostics) if diagnostics.problems else "semsyntax: the sampler converged"]
     if plan.method == "pairwise" and not plan.prior_only:
         notices.append("This posterior is approximate: it comes from the pairwise likelihood.")
+    notices += direction_notices(posterior)
     if conflicts:
         notices.append("\n    ".join(["These priors conflict with the data:", *conflicts]))
     if plan.prior_only:
@@ -55,7 +60,7 @@ def summarize(
         *_block_sections(posterior, shown, prob),
         Section((), _tables(shown[shown.op == ":="], set(), prob)),
     ]
-    return Summary(tuple(notices), facts, tuple(sections), tuple(_notes(posterior, table)), table)
+    return Summary(tuple(notices), facts, tuple(sections), tuple(_notes(posterior, shown)), table)
 
 
 def _block_sections(posterior: Posterior, table: pd.DataFrame, prob: float) -> Iterator[Section]:
@@ -81,6 +86,8 @@ def _block_sections(posterior: Posterior, table: pd.DataFrame, prob: float) -> I
 
 def _notes(posterior: Posterior, table: pd.DataFrame) -> Iterator[str]:
     plan = posterior.plan
+    if table.heavy.any():
+        yield f"{_MEDIAN}marks a median, where the tails are too heavy for a mean or an SD to say anything."
     if constraints := posterior.table.constraints:
         texts = (f"{c.left_text} {c.operator} {c.right_text}" for c in constraints)
         yield f"Constraints, which hold in every draw: {'; '.join(texts)}."
@@ -91,8 +98,13 @@ def _notes(posterior: Posterior, table: pd.DataFrame) -> Iterator[str]:
         "Undefined in some draws (a root or log of a negative number?)": list(
             table.lhs[(table.op == ":=") & table["mean"].isna()]
         ),
-        "Covariates that are modelled as jointly normal, not conditioned on": list(
+        "Covariates that are modelled as normal, given any others": list(
             dict.fromkeys(p.cell.row.lhs for p in plan.parameters if p.cell.row.exo and p.kind == "variance")
+        ),
+        "Products with an outcome in them, which covary freely with the other predictors": list(
+            dict.fromkeys(
+                row.lhs for block in plan.design.equations.blocks for row in block.added if not row.exo
+            )
         ),
     }
     yield from (f"{note}: {', '.join(names)}." for note, names in notes.items() if names)
@@ -127,8 +139,8 @@ def _data_facts(posterior: Posterior) -> dict[str, str]:
             facts["Clusters"] += "; a label that is in several groups is a separate cluster in each"
     # Counts only: an index often holds names or addresses, and summaries are passed on.
     left_out = [
-        f"{len(rows):,} {'row' if len(rows) == 1 else 'rows'} {reason}"
-        for reason, rows in dataset.left_out.items()
+        f"{count:,} {'row' if count == 1 else 'rows'} {reason}"
+        for reason, count in dataset.left_out_counts.items()
     ]
     return facts | ({"Left out": "; ".join(left_out)} if left_out else {})
 
@@ -171,7 +183,13 @@ def _tables(table: pd.DataFrame, predicted: set[str], prob: float) -> tuple[Tabl
 def _figures(row: Any) -> tuple[str, ...]:
     if row.sd == 0:
         return _number(row.mean, abs(row.mean)), "", "", "", f"{row.std:.3f}", "", "", ""
-    numbers = [_number(value, row.sd) for value in (row.mean, row.sd, row.lower, row.upper)]
+    if row.heavy:
+        median, lower, upper = (
+            _number(x, (row.upper - row.lower) / 4) for x in (row.median, row.lower, row.upper)
+        )
+        numbers = [_MEDIAN + median, "", lower, upper]
+    else:
+        numbers = [_number(value, row.sd) for value in (row.mean, row.sd, row.lower, row.upper)]
     return *numbers, f"{row.std:.3f}", f"{row.rhat:.3f}", f"{row.ess_bulk:.0f}", row.prior
 
 

@@ -1,8 +1,8 @@
 """The default prior of factors, stated on standardized quantities so that every scaling has the same one.
 
 It is written with every anchor freed. A path out of a factor has a prior on its product with the factor's
-total SD. The residual SDs and the paths into the factors of a scale, each standardized, are the coordinates of
-a point on a sphere, and that point is uniform. Its distance from the origin is the scale itself, which an
+total SD. The residual SDs and the paths into the factors of a scale, each standardized, are the coordinates
+of a point on a sphere, and that point is uniform. Its distance from the origin is the scale itself, which an
 anchor then fixes.
 """
 
@@ -180,7 +180,7 @@ class ScalePriors:
 
 
 def anchor_log_density(prior: Prior, standardized: Formula, scale: Formula) -> Formula:
-    """Return the log density of the logarithm of a marker's standardized loading, which is taken as positive."""
+    """Return the log density of the logarithm of a marker's standardized loading, taken as positive."""
     z = divide(standardized, scale)
     if prior.family == "normal":
         return combine([(1.0, apply("log", z)), (-0.5, power(z, 2.0)), (0.5, math.log(2 / math.pi))])

@@ -63,7 +63,7 @@ def evaluated(plan: Plan, formulas: Sequence[Formula], values: Array) -> list[Ar
 
     @cache
     def of_leaf(leaf: Leaf) -> Array:
-        return of_formula(plan.design.steps[leaf.key]) if leaf.key in plan.design.steps else known[leaf.key]
+        return np.asarray(known[leaf.key]) if leaf.key in known else of_formula(plan.design.steps[leaf.key])
 
     def of_formula(formula: Formula) -> Array:
         return np.asarray(evaluate(formula, {leaf.key: of_leaf(leaf) for leaf in leaves(formula)}))
@@ -74,9 +74,9 @@ def evaluated(plan: Plan, formulas: Sequence[Formula], values: Array) -> list[Ar
 def from_independent(unanchored: Plan, independent: Array) -> Array:
     """Turn independent draws into draws from the joint default prior, in a plan that has no anchors.
 
-    `independent` has a row for each draw: standard normals for the coordinates of spheres, and the standardized
-    value of each other parameter. Every parameter depends only on those that lie before it along the paths, so
-    repeated substitution ends.
+    `independent` has a row for each draw: standard normals for the coordinates of spheres, and the
+    standardized value of each other parameter. Every parameter depends only on those that lie before it along
+    the paths, so repeated substitution ends.
     """
     design, column, coordinates = unanchored.design, _columns(unanchored.design), Coordinates(unanchored)
     parts = [part for sphere in design.spheres for part in sphere.parts]

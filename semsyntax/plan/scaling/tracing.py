@@ -43,8 +43,8 @@ class Steps:
 class Tracer:
     """Follows the paths into a variable (Wright's rules), for the priors' idea of its size.
 
-    A prior must not depend on its own parameter, so paths within a feedback loop are left out. Covariates have
-    their sample moments, and a composite counts as an independent variable of its unit's size.
+    A prior must not depend on its own parameter, so paths within a feedback loop are left out. Covariates
+    have their sample moments, and a composite counts as an independent variable of its unit's size.
     """
 
     def __init__(self, block: BlockEquations, sample: Sample, units: Units, steps: Steps) -> None:
