@@ -11,19 +11,37 @@ from populations import random_workload
 import semsyntax as ss
 from semsyntax.numeric.likelihood import Likelihood
 
-MODEL = "f =~ y1 + y2 + y3\ng =~ y4 + y5 + y6\ng ~ f"
-VALUES = {"loading": 0.8, "variance": 0.5, "f ~~ f": 0.7, "g ~ f": 0.4}
+MODELS = {
+    "one_factor": (
+        "f =~ y1 + y2 + y3 + y4",
+        {"f =~ y2": 0.9, "f =~ y3": 0.7, "f =~ y4": 0.8, "variance": 0.64},
+    ),
+    "two_factors": (
+        "f =~ y1 + y2 + y3\ng =~ y4 + y5 + y6\ng ~ f",
+        {"loading": 0.8, "variance": 0.5, "f ~~ f": 0.7, "g ~ f": 0.4},
+    ),
+}
 
 
-def coverage(replications, **options):
-    tasks = {n: partial(ss.simulate, MODEL, n, values=VALUES) for n in (50, 200, 1000)}
-    table = ss.fit_many(tasks, replications, syntax=MODEL, random_seed=1, **options)
-    rows = table[table.free.eq(True)].eval("bias = mean - truth\ncovered = lower < truth < upper")
+def run(model, sizes, replications, **options):
+    syntax, values = MODELS[model]
+    tasks = {n: partial(ss.simulate, syntax, n, values=values) for n in sizes}
+    return ss.fit_many(tasks, replications, syntax=syntax, random_seed=1, **options)
+
+
+def by_fit(table):
+    """By class of parameter and fit, since the terms of one fit are dependent. No fit may have failed."""
+    assert not table.error.any(), table.error.max()
+    rows = table[table.free.eq(True)].eval("bias = median - truth\ncovered = lower < truth < upper")
     kinds = rows.op.map({"=~": "loading", "~": "regression", "~1": "intercept", "~~": "residual variance"})
     kinds = kinds.mask(rows.lhs.isin(["f", "g"]) & (rows.op == "~~"), "factor variance")
-    # Terms of one fit are dependent, so the errors are of the means by fit.
-    by_fit = rows.groupby([kinds, "task", "replication"])[["bias", "covered", "converged"]].mean()
-    print(by_fit.groupby(["op", "task"]).agg(["mean", "sem"]).round(3).to_string())
+    return rows.groupby([kinds, "task", "replication"])[["bias", "covered", "converged"]].mean()
+
+
+def coverage(replications, sizes=(50, 200), **options):
+    for model in MODELS:
+        figures = by_fit(run(model, sizes, replications, **options)).groupby(["op", "task"])
+        print(model, figures.agg(["mean", "sem"]).round(3).to_string(), sep="\n", flush=True)
 
 
 def against_truth(fit, data):

@@ -43,8 +43,7 @@ class Model:
         kind: "cfa", "sem" or "growth": the defaults of lavaan's function of that name.
         std_lv: scale each factor by fixing its (residual) variance to 1, not its first loading.
         orthogonal: fix the automatic covariances among factors to 0.
-        fixed_x: condition on the observed covariates, rather than model them. As in lavaan, the default
-            is True unless there are ordered outcomes.
+        fixed_x: condition on the observed covariates, rather than model them. The default is True.
         group: the column that holds the groups, which come in order of appearance.
         groups: the groups' labels in the order wanted; enough by itself where there are no data.
         group_equal: the sets of parameters that are equal across groups, such as ["loadings", "intercepts"].

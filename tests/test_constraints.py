@@ -10,7 +10,8 @@ from semsyntax.algebra.formula import Leaf, apply, evaluate, leaves
 from semsyntax.algebra.solve import domain, isolate, solve
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.guess import first_guess
-from semsyntax.numeric.mode import find_mode
+from semsyntax.numeric.mode import first_mode
+from semsyntax.numeric.search import search
 
 REGRESSION = "a ~ p*x + q*z + r*w\na ~~ e*a\n"
 
@@ -111,8 +112,10 @@ def test_every_constraint_holds_in_every_draw():
 
 def test_the_mode_is_found_on_the_branch_that_the_data_favour():
     density = Density(cases.small("nonlinear_equalities")._plan)
-    modes = [find_mode(density, first_guess(density), np.random.default_rng(seed)) for seed in range(8)]
-    assert all(mode.free[density.plan.of_kind("regression")].min() > 0 for mode in modes)
+    guess = first_guess(density)
+    for rng in map(np.random.default_rng, range(8)):
+        mode, _ = search(density, guess, first_mode(density, guess, rng), rng)[0]
+        assert mode.free[density.plan.of_kind("regression")].min() > 0
 
 
 def test_equalities_lead_to_lavaans_estimates():

@@ -104,3 +104,45 @@ def test_the_prior_mass_of_a_long_order():
 def test_democracy_against_itself():
     model = cases.example("democracy")
     assert_near(ss.bayes_factor(*(model.fit(random_seed=seed) for seed in (1, 2))), 0)
+
+
+@pytest.mark.parametrize("std_lv", [True, False])
+def test_the_bayes_factor_of_an_inequality_under_any_scaling(std_lv):
+    text = cases.syntax("three_factors") + "\nvisual ~ b1*textual + b2*speed\n"
+
+    def fitted(constraint):
+        return ss.sem(text + constraint, cases.data("holzinger"), std_lv=std_lv, random_seed=1)
+
+    free = fitted("")
+    prior = ss.sem(text, cases.data("holzinger"), std_lv=std_lv, prior_only=True, random_seed=1)
+    for hypothesis, chance in (("b1 > 0", 0.5), ("b1 > 0; b2 > 0", 0.25), ("b2 > b1", 0.5)):
+        assert prior.probability(hypothesis) == pytest.approx(chance, abs=4 * 0.5 / np.sqrt(4000))
+        share = free.probability(hypothesis)
+        error = np.sqrt((1 - share) / share / 2000)
+        assert_near(ss.bayes_factor(fitted(hypothesis), free), np.log(share / chance), error)
+    # The slope is four SDs above zero, so under one draw in a thousand is below it.
+    assert ss.bayes_factor(fitted("b1 < 0"), free).value < np.log(0.001 / 0.5)
+
+
+@pytest.mark.parametrize("prior", [stats.norm(0.3, 1), stats.norm(1, 0.5)])
+def test_a_prior_on_the_loadings_that_favours_one_direction(prior):
+    frame = cases.simulated(25)[["u1", "u2"]].pipe(lambda d: d - d.mean())
+    text, written = (
+        "f =~ u1 + u2\nu1 ~~ 0.8*u1\nu2 ~~ 0.8*u2\nu1 + u2 ~ 0",
+        "normal({}, {})".format(*prior.args),
+    )
+    fit = ss.cfa(text, frame, std_lv=True, priors={"loading": written}, random_seed=1)
+    loadings = prior.rvs((400_000, 2, 1), random_state=0)
+    assert_near(
+        fit.log_marginal_likelihood(), *over_the_prior(frame, loadings @ loadings.mT + 0.8 * np.eye(2))
+    )
+
+
+def test_a_bayes_factor_says_what_it_is():
+    frame = cases.simulated()
+    good, poor = (ss.sem(text, frame, random_seed=1) for text in ("a ~ x", "a ~ 0*x"))
+    assert "Log Bayes factor" in (text := str(ss.bayes_factor(poor, good)))
+    assert "under the second model as under the first" in text and "NOT" not in text
+    with pytest.warns(ss.ConvergenceWarning):
+        short = ss.sem("a ~ x", frame, draws=20, random_seed=1)
+    assert "the second fit did NOT converge" in str(ss.bayes_factor(poor, short))

@@ -20,7 +20,7 @@ def test_estimates_have_a_row_for_each_table_row_and_definition(democracy):
     estimates = democracy.estimates()
     assert (
         " ".join(estimates.columns)
-        == "lhs op rhs block label free mean sd lower upper rhat ess_bulk ess_tail prior"
+        == "lhs op rhs block label free mean sd lower upper rhat ess_bulk ess_tail prior median"
     )
     assert len(estimates) == len(cases.example("democracy").table) + 1
     rows = cases.by_term(estimates)

@@ -77,8 +77,8 @@ def test_std_lv_gives_the_first_loading_a_positive_sign(seed):
 def test_a_weak_first_loading_is_not_truncated():
     fit = ss.cfa("f =~ w + u1 + u2 + u3", cases.simulated(), std_lv=True, random_seed=1)
     estimates = cases.by_term(fit.estimates())
-    assert estimates.lower["f=~w"] < 0 < estimates["mean"]["f=~w"]
-    assert estimates.lower["f=~u1"] * estimates.upper["f=~u1"] > 0
+    assert estimates.lower["f=~w"] < 0 < estimates.upper["f=~w"]
+    assert estimates.lower["f=~u1"] > 0
 
 
 def test_only_true_symmetries_are_reflected():

@@ -1,5 +1,6 @@
 import cases
 import numpy as np
+import pandas as pd
 import pytest
 
 import semsyntax as ss
@@ -13,15 +14,32 @@ from semsyntax.plan.coordinates import Coordinates
 RECORDED = [*cases.EXAMPLES, *cases.FEATURES]
 
 
+def covariate_regressions(block, est):
+    """From lavaan's moments, the regression of each modelled covariate on the complete ones."""
+    complete = list(block.structure.covariates)
+    modelled = [name for at in block.exogenous if (name := block.structure.observed[at]) not in complete]
+    if not (complete and modelled):
+        return {}
+    names = complete + modelled
+    cov = pd.DataFrame(
+        [[est.get(f"{a}~~{b}", est.get(f"{b}~~{a}")) for a in names] for b in names], names, names
+    )
+    slopes = np.linalg.solve(cov.loc[complete, complete], cov.loc[complete, modelled])
+    left = cov.loc[modelled, modelled] - cov.loc[modelled, complete].to_numpy() @ slopes
+    found = {f"{x}~{z}": slopes[i, j] for i, z in enumerate(complete) for j, x in enumerate(modelled)}
+    return found | {f"{x}~~{y}": left[x][y] for x in modelled for y in modelled}
+
+
 def at_lavaans_estimates(name):
     model = cases.example(name) if name in cases.EXAMPLES else cases.feature(name)
     lavaan, stated = cases.by_term(cases.reference(name, "lavaan")), []
+    est = lavaan.est.to_dict() | covariate_regressions(model._plan.blocks[0], lavaan.est)
     for row in (parameter.cell.row for parameter in model._plan.parameters):
-        variances = [lavaan.est.get(f"{v}~~{v}{row.suffix}") for v in (row.lhs, row.rhs)]
+        variances = [est.get(f"{v}~~{v}{row.suffix}") for v in (row.lhs, row.rhs)]
         if row.kind == "covariance":
-            stated.append(lavaan.est[row.name] / np.sqrt(np.prod(variances)))
+            stated.append(est[row.name] / np.sqrt(np.prod(variances)))
         else:
-            stated.append(lavaan.est[row.name] ** (0.5 if row.kind == "variance" else 1))
+            stated.append(est[row.name] ** (0.5 if row.kind == "variance" else 1))
     return model, lavaan, np.array(stated)
 
 

@@ -112,9 +112,9 @@ def test_any_coordinates_give_a_positive_definite_matrix_with_the_zeros():
 @pytest.mark.parametrize("std_lv", [False, True])
 def test_a_small_fixed_loading_does_not_set_a_factors_unit(std_lv):
     plain, extended = (
-        ss.Model(f"f =~ u1 + u2 + u3 + {value}*w\nf ~ x", cases.simulated(), std_lv=std_lv).priors.query(
-            "op != '~1'"
-        )
+        ss.Model(
+            f"f =~ u1 + u2 + u3 + {value}*w\nf ~ x + 0.1*z", cases.simulated(), std_lv=std_lv
+        ).priors.query("op != '~1'")
         for value in (0, 0.01)
     )
     assert extended.prior.tolist() == plain.prior.tolist()

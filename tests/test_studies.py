@@ -61,10 +61,11 @@ def die(random_seed):
 def test_a_dead_worker_loses_no_finished_fit():
     with (
         ProcessPoolExecutor(1, get_context("spawn")) as pool,
-        pytest.warns(UserWarning, match="BrokenProcessPool"),
+        pytest.warns(UserWarning, match="2 of 4 fits failed"),
     ):
         table = study({30: TASKS[30], "dies": die}, executor=pool)
     assert table.groupby("task", sort=False).converged.all().tolist() == [True, False]
+    assert "BrokenProcessPool" in table.error.iloc[-1]
 
 
 def test_an_interrupted_study_goes_on_and_a_changed_one_runs_again(tmp_path, monkeypatch, expected):

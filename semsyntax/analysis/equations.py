@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import groupby
 
 from semsyntax.algebra.formula import Formula
@@ -25,7 +26,7 @@ class BlockEquations:
     added: tuple[Row, ...]  # the parameters among those that the table lacks; see analysis/covariates.py
     structure: Structure
 
-    @property
+    @cached_property
     def rows(self) -> list[Row]:
         """The table's rows, with the added ones in place of any of the same name."""
         return list({row.name: row for row in self.reported + self.added}.values())

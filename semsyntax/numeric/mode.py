@@ -14,6 +14,7 @@ from semsyntax.numeric.density import Density
 
 _MAX_ITERATIONS = 200
 _TOLERANCE = 1e-3  # the gain in log density that a full step promises
+_NEARLY_THERE = 0.1  # the same, for a climb that can go no further
 _STEP_LENGTHS = np.array([1.0, 0.5, 0.2, 0.05, 0.01, 1e-3, 1e-4])[:, None]
 _OVERDISPERSION = 1.5
 _NEAR = 4.0  # a squared distance, in posterior SDs
@@ -24,6 +25,7 @@ class Mode:
     free: Array
     log_density: float
     covariance: Array  # the inverse curvature
+    is_peak: bool  # False where the climb gave up, as along a narrow curved ridge
 
     def is_near(self, free: Array) -> bool:
         """Say whether a point is within two posterior SDs, in all directions together."""
@@ -93,7 +95,7 @@ def climb(density: Density, free: Array, known: Sequence[Mode] = ()) -> Mode:
             break
         free, height = candidates[heights.argmax()], float(heights.max())
     covariance = _solve(curvature, np.eye(len(free)))
-    return Mode(free, height, (covariance + covariance.T) / 2)
+    return Mode(free, height, (covariance + covariance.T) / 2, is_peak=gradient @ step < 2 * _NEARLY_THERE)
 
 
 def _fit_intercepts(density: Density, free: Array) -> Array:

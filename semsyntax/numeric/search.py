@@ -22,6 +22,7 @@ REAL_SHARE = 0.02  # of the posterior, from which a mode must be among the draws
 _NEGLIGIBLE = math.log(1e-3)  # of the mass, under which factors are turned around to meet a constraint
 _FAR_BELOW = 15.0  # in log density: no width makes up for more
 _WELL_DETERMINED = 5.0  # a loading over its posterior SD
+_VALLEY = 1.0  # in log density: a sampler crosses a shallower one at will
 _WEIGHING_DRAWS = 400
 
 
@@ -173,8 +174,9 @@ class _Search:
 def _with_shares(density: Density, modes: list[Mode], rng: np.random.Generator) -> list[tuple[Mode, float]]:
     plan, top = density.plan, max(mode.log_density for mode in modes)
     modes = sorted(modes, key=lambda mode: -mode.log_density)
-    if not plan.region.walls:
-        modes = _distinct(density, [mode for mode in modes if mode.log_density > top - _FAR_BELOW])
+    if not plan.region.walls:  # which may rule out the highest
+        modes = [mode for mode in modes if mode.log_density > top - _FAR_BELOW]
+    modes = _distinct(density, modes)
     modes = [replace(mode, covariance=density.inverse_hessian(mode.free, mode.covariance)) for mode in modes]
     if len(modes) == 1:
         return [(modes[0], 1.0)]
@@ -198,15 +200,22 @@ def _with_shares(density: Density, modes: list[Mode], rng: np.random.Generator) 
 
 
 def _distinct(density: Density, modes: list[Mode]) -> list[Mode]:
-    """Drop the exact mirror images of earlier modes, and the climbs that ended on the same one."""
+    """Keep the peaks that a valley parts from each higher one, and from its exact mirror images."""
     if len(modes) == 1:
         return modes
     stated = density.prior(np.array([mode.free for mode in modes]))[0].stated
     is_reflected = Signs(density.plan, stated[0]).align(stated) * stated < 0
-    kept: list[int] = []
-    for at, mode in enumerate(modes):
-        images = (np.where(is_reflected[at] ^ is_reflected[other], -mode.free, mode.free) for other in kept)
-        if not any(modes[other].is_near(image) for other, image in zip(kept, images, strict=True)):
+
+    def is_parted(lower: int, higher: int) -> bool:
+        image = np.where(is_reflected[lower] ^ is_reflected[higher], -modes[lower].free, modes[lower].free)
+        if modes[higher].is_near(image):
+            return False
+        between = np.linspace(image, modes[higher].free, 9)[1:-1]
+        return bool(density(between).min() < modes[lower].log_density - _VALLEY)
+
+    kept = [0]
+    for at in range(1, len(modes)):
+        if modes[at].is_peak and all(is_parted(at, higher) for higher in kept):
             kept.append(at)
     return [modes[at] for at in kept]
 

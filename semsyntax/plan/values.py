@@ -5,12 +5,23 @@ from dataclasses import replace
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
-from semsyntax.algebra.formula import Formula, Leaf, add, leaves, multiply, power, substitute, subtract
+from semsyntax.algebra.formula import (
+    Formula,
+    Leaf,
+    add,
+    combine,
+    leaves,
+    multiply,
+    power,
+    substitute,
+    subtract,
+)
 from semsyntax.analysis.constraints import Inequality, value_of
 from semsyntax.analysis.equations import Equations
 from semsyntax.errors import SemError, listing
 from semsyntax.plan.parts import Derived
 from semsyntax.plan.responses import response_scale, threshold_order
+from semsyntax.plan.scaling.scales import with_tied_thresholds
 from semsyntax.priors.prior import POWERS, STANDARDIZED, Prior
 from semsyntax.table.rows import Row
 
@@ -27,6 +38,8 @@ class Values:
     ) -> None:
         self._blocks, self._means = equations.blocks, means
         rows = [row for block in equations.blocks for row in block.rows]
+        tied = () if equations.rules_of_format_1 else with_tied_thresholds(equations)
+        self._sharing_thresholds = {item: items for items in tied for item in items}
         self._named = {row.name: row for row in rows}
         self._variances = {(row.block, row.lhs): row for row in rows if row.kind == "variance"}
         self._leads = {row.key: (row, prior) for row, prior in zip(leads, priors, strict=True)}
@@ -94,7 +107,9 @@ class Values:
         if lead.kind == "covariance":
             return [value_of(self._variances[lead.block, name]) for name in (lead.lhs, lead.rhs)]
         if self._leads[lead.key][1].quantity == STANDARDIZED:
-            return response_scale(self._blocks[lead.block - 1].rows, lead.lhs, self._means[lead.block - 1])
+            items = self._sharing_thresholds.get((lead.block, lead.lhs), [(lead.block, lead.lhs)])
+            scales = [response_scale(self._blocks[b - 1].rows, item, self._means[b - 1]) for b, item in items]
+            return [combine((1 / len(items), part) for part in own) for own in zip(*scales, strict=True)]
         return [value_of(self._named[lead.near])] if lead.near else []
 
     def _order(self) -> list[str]:

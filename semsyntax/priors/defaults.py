@@ -158,13 +158,14 @@ class Scales:
         change score that varies far less than the waves that give it its unit.
         """
         weights = stand_ins(self._rows, self._sample, self._units)
+        exact = stand_ins(self._rows, self._sample, self._units, only_exact=True)
         inflation: dict[str, float] = {}
         for target, paths in self._paths.items():
             known = [path for path in paths if path.source in weights]
             if not any(path.op == "~" and path.value is None for path in known):
                 continue
             sds = partial_sds(np.array([weights[path.source] for path in known]), self._sample)
-            own = partial_sds(weights[target][None], self._sample)[0] if target in weights else 0.0
+            own = partial_sds(exact[target][None], self._sample)[0] if target in exact else 0.0
             of_target = max(own / self._units[target], 1.0)
             for path, sd in zip(known, sds.tolist(), strict=True):
                 # A column's SD counts its missing values as its mean, and its unit does not.

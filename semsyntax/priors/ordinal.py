@@ -12,16 +12,19 @@ def with_ordinal_defaults(
     chosen: Sequence[tuple[Prior, str]],
     rows: Sequence[Row],
     standardized: Collection[str],
+    standardized_responses: Collection[tuple[int, str]],
 ) -> list[tuple[Prior, str]]:
     """`leads` and `chosen` have one entry for each parameter, and `rows` are the whole table's.
 
-    The priors of the keys in `standardized` are on values with their factors standardized.
+    The priors of the keys in `standardized` are on values with their factors standardized, and
+    with the `standardized_responses`, given by block and name, in units of their residual SDs.
     """
     by_default = {lead.name for lead, (_, source) in zip(leads, chosen, strict=True) if source == "default"}
     items = {(row.block, row.lhs) for row in rows if row.op == "|"}
     # One threshold that is fixed, or set elsewhere, has to be ordered with the others on their own scale.
     raw = {(row.block, row.lhs) for row in rows if row.op == "|" and row.name not in by_default}
     variances = {(row.block, row.lhs): row.value for row in rows if row.kind == "variance"}
+    variances |= dict.fromkeys(standardized_responses, 1.0)
 
     def default(row: Row, prior: Prior) -> Prior:
         target, source = (row.block, row.target), (row.block, row.source)

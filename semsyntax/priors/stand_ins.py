@@ -13,11 +13,13 @@ from semsyntax.table.rows import Row
 _EXACT = 1e4  # the weight of an equation that has no residual
 
 
-def stand_ins(rows: Sequence[Row], sample: Sample, units: Units) -> dict[str, Array]:
+def stand_ins(
+    rows: Sequence[Row], sample: Sample, units: Units, only_exact: bool = False
+) -> dict[str, Array]:
     """Give weights on the observed columns for each variable that those, through fixed paths, determine.
 
     A latent change score is then the difference of its waves, and a growth factor is each case's least
-    squares estimate.
+    squares estimate. With `only_exact`, equations that have a residual are not used.
     """
     identity = np.eye(len(sample.names))
     found = dict(zip(sample.names, identity, strict=True))
@@ -30,7 +32,7 @@ def stand_ins(rows: Sequence[Row], sample: Sample, units: Units) -> dict[str, Ar
     column = {name: at for at, name in enumerate([*latent, *sample.names])}
     equations = []
     for target, paths in into.items():
-        if all(path.value is not None for path in paths):
+        if all(path.value is not None for path in paths) and (target in exact or not only_exact):
             equation = np.zeros(len(column))
             equation[column[target]] = 1
             for path in paths:

@@ -11,7 +11,7 @@ from semsyntax.analysis.equations import Equations
 from semsyntax.data.sample import Sample
 from semsyntax.errors import SemError
 from semsyntax.plan.scaling.prior import Members, ScalePriors, Sphere
-from semsyntax.plan.scaling.scales import Scale, ends, exponents, find_scales, with_values
+from semsyntax.plan.scaling.scales import Scale, ends, exponents, find_scales, response_scales, with_values
 from semsyntax.plan.scaling.tracing import Steps, Tracer
 from semsyntax.priors.choice import PriorChoice
 from semsyntax.priors.defaults import Scales, default_prior
@@ -83,7 +83,8 @@ class PriorDesign:
             if set(block.roles.composites) - set(block.roles.exogenous_factors)
         }
         movable = [
-            not any(
+            not scale.of_responses
+            and not any(
                 factor[0] in with_composites
                 or any(any(exponents(row, scale.factors)) or row.kind == "covariance" for row in held[factor])
                 for factor in scale.factors
@@ -105,7 +106,7 @@ def design_priors(equations: Equations, samples: Sequence[Sample], choice: Prior
     """`samples` has each block's data; it is empty without data."""
     members = _parameter_rows(equations)
     by_default = set() if equations.rules_of_format_1 else _by_default(equations, members, choice)
-    scales = find_scales(equations, by_default)
+    scales = [*find_scales(equations, by_default), *response_scales(equations, by_default)]
     if scales:
         freed = {row.name: (scale.anchor[0].name, None) for scale in scales for row in scale.anchor}
         equations = with_values(equations, freed)
@@ -138,8 +139,9 @@ def design_priors(equations: Equations, samples: Sequence[Sample], choice: Prior
         else choice.choose(rows, equations.blocks[rows[0].block - 1].roles.latent, widths)
         for key, rows in members.items()
     ]
+    responses = [item for scale in scales if scale.of_responses for item in scale.factors]
     chosen = with_ordinal_defaults(
-        leads, chosen, [row for rows in written for row in rows], multipliers.keys()
+        leads, chosen, [row for rows in written for row in rows], multipliers.keys(), responses
     )
     priors = dict(zip(members, chosen, strict=True))
     for key in (key for sphere in spheres for key in sphere.keys):
@@ -180,7 +182,7 @@ def _standardized(
         key
         for key, own in members.items()
         if key in by_default
-        and own[0].kind != "covariance"
+        and own[0].kind not in {"covariance", "threshold"}
         and (not on_scales.isdisjoint(ends(own[0])) or all(map(is_plain_loading, own)))
     ]
 

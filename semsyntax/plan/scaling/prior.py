@@ -85,7 +85,7 @@ class ScalePriors:
         of_source = self._size(ends(row)[1] for row in rows)
         if target not in self._scale_of:
             return of_source
-        return divide(of_source, self._size(ends(row)[0] for row in rows))  # within a feedback loop
+        return divide(of_source, self._size(ends(row)[0] for row in rows))  # in a loop, or into a response
 
     def _sphere(self, scale: Scale) -> Sphere:
         parts, squares, slopes = [], list[Formula](), dict[str, Sequence[Row]]()
@@ -102,6 +102,8 @@ class ScalePriors:
                 mean = combine((1 / len(rows), self._tracers[row.block - 1].mean(row.lhs)) for row in rows)
                 parts.append(Coupled((key,), ((weight,),), subtract(mean, value_of(rows[0]))))
                 squares.append(multiply(weight, power(mean, 2.0)))
+            elif scale.of_responses:  # whose other priors are relative to their residual SDs
+                continue
             elif traced := [row for row in rows if row in self._tracers[row.block - 1].into[row.target]]:
                 slopes[key] = self._earliest(traced)
 
@@ -161,7 +163,11 @@ class ScalePriors:
         squares = []
         for block, name in (found := list(dict.fromkeys(variables))):
             tracer, scale = self._tracers[block - 1], self._scale_of.get((block, name))
-            squares.append(tracer.covariance(name, name))
+            squares.append(
+                tracer.residual_variance(name)
+                if scale and scale.of_responses
+                else tracer.covariance(name, name)
+            )
             if scale and scale.means_matter:
                 squares.append(power(tracer.mean(name), 2.0))
         mean_square = combine((1 / len(found), square) for square in squares)

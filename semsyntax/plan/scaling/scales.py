@@ -23,6 +23,7 @@ class Scale:
     measured: tuple[Variable, ...]  # those that have a free loading
     anchor: tuple[Row, ...]  # one row, or its copies in other groups and waves
     means_matter: bool  # as in a latent basis growth curve, where the means show the loadings
+    of_responses: bool = False  # the factors are one ordinal item's latent responses, in groups or waves
 
 
 def ends(row: Row) -> tuple[Variable, Variable]:
@@ -104,6 +105,31 @@ def find_scales(equations: Equations, by_default: Collection[str]) -> list[Scale
                     Scale(members, tuple(f for f in members if f in measured), anchor, means_matter)
                 )
     return scales
+
+
+def response_scales(equations: Equations, by_default: Collection[str]) -> list[Scale]:
+    """Find the ordinal items whose residual variance is 1 in one group or wave, and free in others."""
+    variances = {
+        ends(row)[0]: row for block in equations.blocks for row in block.reported if row.kind == "variance"
+    }
+    in_equalities = {leaf.key for formula in equations.solved.values() for leaf in leaves(formula)}
+    scales = []
+    for items in with_tied_thresholds(equations):
+        anchor = tuple(variances[item] for item in items if not variances[item].key)
+        free = {variances[item].key for item in items} - {""}
+        is_alone = all(row.key not in free or variable in items for variable, row in variances.items())
+        is_plain = free and free <= set(by_default) - in_equalities and is_alone
+        if is_plain and {row.value for row in anchor} == {1}:
+            scales.append(Scale(items, items, anchor, means_matter=False, of_responses=True))
+    return scales
+
+
+def with_tied_thresholds(equations: Equations) -> tuple[tuple[Variable, ...], ...]:
+    """Return the sets of ordinal variables that share a threshold."""
+    rows = [row for block in equations.blocks for row in block.reported if row.op == "|" and row.key]
+    first = {row.key: ends(row)[0] for row in reversed(rows)}
+    items = list(dict.fromkeys(ends(row)[0] for row in rows))
+    return connected_sets(items, ((first[row.key], ends(row)[0]) for row in rows))
 
 
 def with_values(equations: Equations, changed: Mapping[str, tuple[str, float | None]]) -> Equations:

@@ -77,6 +77,9 @@ class Tracer:
         self.covariance, self.mean = cache(self._covariance), cache(self._mean)
         self._with_residual = cache(self._trace_residual)
 
+    def residual_variance(self, name: str) -> Formula:
+        return value_of(self._residuals[name][name])
+
     def explained(self, paths: list[Row]) -> Formula:
         """Return the variance of what these paths add to their common target."""
         parts = (multiply(value_of(path), self._through(paths, path.source)) for path in paths)

@@ -1,0 +1,159 @@
+"""The order of things never changes the answer, and a mode that the draws miss is never passed over."""
+
+import cases
+import numpy as np
+import order
+import pandas as pd
+import pytest
+from scipy import optimize
+
+import semsyntax as ss
+from semsyntax import sampling
+from semsyntax.backends.request import Settings, Timer
+from semsyntax.numeric.likelihood import Likelihood
+
+BFI = ss.datasets.bfi().dropna()
+OTHERS = "\nC =~ C1 + C2 + C3\n"
+
+
+def agreeableness(first):
+    """A1 is reverse-keyed."""
+    return "A =~ " + ("A1 + A2 + A3 + A4 + A5" if first else "A2 + A3 + A4 + A5 + A1")
+
+
+@pytest.mark.parametrize("reversed_first", [True, False])
+@pytest.mark.parametrize(
+    ("rest", "options", "term", "expected"),
+    [
+        ("\nE =~ E3 + E4 + E5\ng =~ a*A + a*E", {}, "g=~A", 0.876),
+        (OTHERS + "C ~ b*A; b > 0", {}, "C~A", 0.300),
+        (OTHERS + "C ~ b*A; b > 0", {"backend": "jags"}, "C~A", 0.300),
+        (OTHERS + "E =~ E3 + E4 + E5\nC ~~ r*A + r*E", {}, "A~~C", 0.343),
+        ("\nA =~ lower(0)*A2", {}, "A=~A2", 0.668),
+        ("", {"priors": {"loading": "normal(0.5, 0.5)"}}, "A=~A3", 0.771),
+    ],
+)
+def test_a_reversed_first_item_leaves_the_best_mode(reversed_first, rest, options, term, expected):
+    """The expected values are those of release 0.2.1 with the reversed item last."""
+    fit = ss.sem(agreeableness(reversed_first) + rest, BFI, std_lv=True, random_seed=1, **options)
+    estimates = cases.by_term(fit.estimates(standardized=True))
+    assert estimates["mean"][term] == pytest.approx(expected, abs=0.5 * estimates.sd[term])
+    assert estimates.upper["A=~A1"] < 0 < estimates.lower["A=~A2"]
+
+
+@pytest.mark.parametrize("seed", range(2 * len(order.RELATIONS)))
+def test_reordering_and_reverse_keying_a_random_model(seed):
+    found = order.compare_orders(seed)
+    assert found["converged"]
+    assert found["errors"] < 4.5
+
+
+def weak_first_item(seed, cases_each=200):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_normal(2 * cases_each)
+    factor = 0.6 * x + rng.standard_normal(len(x))
+    items = {
+        f"y{k}": own * factor + 0.7 * rng.standard_normal(len(x))
+        for k, own in enumerate([0.05, 0.8, 0.7, 0.7])
+    }
+    return pd.DataFrame(items).assign(x=x, site=np.arange(len(x)) % 2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_groups_face_one_way_whatever_a_weak_first_item_does(seed):
+    text = "f =~ y0 + y1 + y2 + y3\nf ~ c(b1, b2)*x"
+    fit = ss.sem(text, weak_first_item(seed), group="site", std_lv=True, random_seed=1)
+    assert fit.probability("b1 > 0 & b2 > 0") == 1
+
+
+def test_waves_face_one_way_where_only_one_has_a_clear_first_item():
+    rng = np.random.default_rng(0)
+    trait, columns = rng.standard_normal(400), {}
+    for wave, first in ((1, -0.3), (2, 0.0)):
+        factor = 0.7 * trait + 0.7 * rng.standard_normal(400)
+        for item, loading in zip("abcd", (first, 0.8, 0.7, 0.7), strict=True):
+            columns[f"{item}{wave}"] = loading * factor + 0.7 * rng.standard_normal(400)
+    text = "mood1 =~ a1 + b1 + c1 + d1\nmood2 =~ a2 + b2 + c2 + d2\nmood2 ~ stability*mood1"
+    fit = ss.sem(text, pd.DataFrame(columns), std_lv=True, random_seed=1)
+    assert fit.probability("stability > 0") == 1
+
+
+def at_the_mode(model):
+    settings = Settings(1000, None, 4, 1, progress=False, specialize=False, max_iterations=None)
+    request = sampling.prepare(model._plan, "stan", settings, np.random.default_rng(1), Timer())
+    values = request.coordinates.expand(request.coordinates.constrain(request.mode)[0]).values
+    return float(Likelihood.of(request.plan).log_density(values))
+
+
+def greatest_likelihood(frame, pattern, starts):
+    """Of orthogonal factors with loadings where `pattern` has ones, by SciPy from random starts."""
+    cov, rng, size = frame.cov(ddof=0).to_numpy(), np.random.default_rng(0), len(pattern)
+
+    def misfit(point):
+        loadings, residuals = point[size:].reshape(pattern.shape) * pattern, np.exp(point[:size])
+        precision = np.linalg.inv(loadings @ loadings.T + np.diag(residuals))
+        slope = precision - precision @ cov @ precision
+        gradient = np.append(np.diag(slope) * residuals, 2 * slope @ loadings * pattern)
+        return np.trace(precision @ cov) - np.linalg.slogdet(precision).logabsdet, gradient
+
+    points = (np.append(np.zeros(size), rng.normal(0, 0.6, pattern.size)) for _ in range(starts))
+    least = min(optimize.minimize(misfit, point, jac=True, method="L-BFGS-B").fun for point in points)
+    return -len(frame) / 2 * (least + size * np.log(2 * np.pi))
+
+
+@pytest.mark.parametrize("std_lv", [True, False])
+def test_the_highest_mode_of_a_bifactor_model_is_found(std_lv):
+    items = {trait: [f"{trait}{k}" for k in range(1, 6)] for trait in "ACENO"}
+    every = [item for own in items.values() for item in own]
+    text = "\n".join(f"{name} =~ {' + '.join(own)}" for name, own in {"g": every, **items}.items())
+    best = greatest_likelihood(
+        BFI[every], np.column_stack([np.ones(25), np.repeat(np.eye(5), 5, axis=0)]), 20
+    )
+    assert at_the_mode(ss.Model(text, BFI, orthogonal=True, std_lv=std_lv)) > best - 1
+
+
+def two_clusters(first, second, cases=400):
+    """Each has its loadings on a factor of its own, and the two are exactly uncorrelated."""
+    noise = np.random.default_rng(0).standard_normal((cases, 2 + len(first) + len(second)))
+    z = np.linalg.qr(noise - noise.mean(axis=0)).Q * np.sqrt(cases)
+    loadings = np.array([*first, *second])
+    factors = np.repeat(z[:, :2], [len(first), len(second)], axis=1)
+    return pd.DataFrame(factors * loadings + z[:, 2:] * np.sqrt(1 - loadings**2)).add_prefix("y")
+
+
+def test_one_factor_follows_the_cluster_that_it_fits_best():
+    frame = two_clusters([0.6] * 6, [0.9] * 3)  # the first has the larger principal component
+    model = ss.Model("f =~ " + " + ".join(frame), frame, std_lv=True)
+    assert at_the_mode(model) > greatest_likelihood(frame, np.ones((9, 1)), 10) - 1
+
+
+@pytest.mark.parametrize("backend", ["stan", "jags"])
+def test_two_separate_modes_with_real_mass_do_not_pass_as_converged(backend, tmp_path):
+    frame = two_clusters([0.8] * 3, [0.8] * 3)
+    with pytest.warns(ss.ConvergenceWarning, match="separate modes"):
+        fit = ss.cfa("f =~ " + " + ".join(frame), frame, std_lv=True, backend=backend, random_seed=1)
+    fit.save(tmp_path / "fit.nc")
+    assert not ss.load(tmp_path / "fit.nc").converged
+    assert "separate modes" in str(fit.summary()).splitlines()[0]
+
+
+def test_a_constraint_that_turns_a_factor_around_is_said():
+    text = cases.syntax("three_factors") + "\nvisual ~ b*textual\n"
+    agreeing, contrary = (
+        str(ss.sem(text + sign, cases.data("holzinger"), std_lv=True, random_seed=1).summary())
+        for sign in ("b > 0", "b < 0")
+    )
+    assert "turned around" in contrary and "turned around" not in agreeing
+
+
+def test_the_order_of_groups_with_equal_thresholds():
+    """The first group's responses have their residual variances fixed, and the prior must not mind which."""
+    frame = cases.simulated(240)
+    frame = frame.assign(**{item: pd.qcut(frame[item], 4, labels=False) for item in ("u1", "u2", "u3")})
+    options = {"ordered": True, "group": "site", "group_equal": ["thresholds", "loadings"], "random_seed": 1}
+    one, two = (
+        ss.cfa("f =~ u1 + u2 + u3", frame, groups=groups, **options).estimates(standardized=True)
+        for groups in (["north", "south"], ["south", "north"])
+    )
+    two = two.assign(block=3 - two.block).sort_values("block", kind="stable")
+    cases.assert_same_estimates(one, two, ["=~"])
