@@ -81,7 +81,7 @@ def standardized(fit, case, keys):
     for factor in ("f0", "f1", "f2", "g"):
         # One sign serves all groups, so groups that face different ways show as a difference.
         loadings = table.query("op == '=~' and lhs == @factor")
-        signs[factor] = np.sign((loadings["mean"] * loadings.rhs.map(signs)).sum())
+        signs[factor] = np.sign(sum(row.mean * signs[row.rhs] for row in loadings.itertuples()))
     sign = table.lhs.map(signs).fillna(1) * table.rhs.map(signs).fillna(1)
     groups = case.options.get("groups", [""])
     terms = [(groups[row.block - 1], row.op, *sorted((row.lhs, row.rhs))) for row in table.itertuples()]

@@ -157,7 +157,7 @@ def _spread(request: Request, draws: Draws, count: int) -> Array:
 
 def _request(reported: Plan, settings: Settings, rng: np.random.Generator, timer: Timer) -> Request:
     with timer.stage("prepare"), watch("Finding the mode", settings.progress):
-        density = Density(reported)
+        density = Density(reported, for_climbing=True)
         if not reported.prior_only:
             check_identified(density)
         density, modes = _modes(density, not settings.specialize, rng)
@@ -167,7 +167,7 @@ def _request(reported: Plan, settings: Settings, rng: np.random.Generator, timer
         if not (settings.specialize or plan.prior_only or plan.is_ordinal):
             better = stretched(plan, at_mode.stated, at_mode.values, mode.covariance)
             if better is not plan:
-                plan, density = better, Density(better)
+                plan, density = better, Density(better, for_climbing=True)
                 mode = find_mode(density, mode.free, rng)
         return Request(
             plan,
@@ -191,7 +191,7 @@ def _modes(
     """Return the density under the anchors that suit a sampler, and its modes with their shares."""
     may_rescale = may_rescale and any(density.plan.design.movable)
     if may_rescale and (anchors := variance_anchors(density.plan)) != density.plan.anchors:
-        density = Density(with_anchors(density.plan, anchors))
+        density = Density(with_anchors(density.plan, anchors), for_climbing=True)
     guess = first_guess(density)
     if density.plan.prior_only:
         return density, [(find_mode(density, guess, rng), 1.0)]
@@ -200,7 +200,7 @@ def _modes(
         with np.errstate(all="ignore"):
             rough = density.prior(rough_draws(mode, _ROUGH_DRAWS, rng)[0])[0]
         if (anchors := clearest_anchors(density.plan, rough.stated, rough.values)) != density.plan.anchors:
-            density = Density(with_anchors(density.plan, anchors))
+            density = Density(with_anchors(density.plan, anchors), for_climbing=True)
             guess = first_guess(density)
             mode = first_mode(density, guess, rng)
     return density, search(density, guess, mode, rng)

@@ -18,13 +18,13 @@ def test_an_ordinal_outcome_is_a_probit_regression_on_its_covariates():
     assert list(estimates.index[estimates.free]) == ["band~sex", "band~x2", "band|t1", "band|t2"]
 
     def misfit(point):
-        cuts, mean = np.array([-np.inf, *point[2:], np.inf]), frame[["sex", "x2"]] @ point[:2]
+        cuts, mean = np.array([-np.inf, *sorted(point[2:]), np.inf]), frame[["sex", "x2"]] @ point[:2]
         return -np.log(
             stats.norm.cdf(cuts[frame.band + 1] - mean) - stats.norm.cdf(cuts[frame.band] - mean)
         ).sum()
 
     free = estimates[estimates.free]
-    best = optimize.minimize(misfit, [0, 0, -1, 1], method="Powell").x
+    best = optimize.minimize(misfit, [0.0, 0.0, -1.0, 1.0]).x
     assert ((free["mean"] - best).abs() < 0.25 * free.sd).all()
 
 

@@ -87,7 +87,7 @@ def test_the_marginal_likelihood_is_the_mean_likelihood_under_the_documented_pri
     )
     likelihood = np.exp(-squares / 2 - size * np.log(2 * np.pi * np.sqrt(growth)))
 
-    found = model.fit(random_seed=1).log_marginal_likelihood()
+    found = model.fit("jags", random_seed=1).log_marginal_likelihood()
     error = np.hypot(found.mcse, likelihood.std() / likelihood.mean() / np.sqrt(draws))
     assert error < 0.05
     assert found.value == pytest.approx(np.log(likelihood.mean()), abs=4 * error)

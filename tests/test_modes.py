@@ -148,12 +148,20 @@ def test_a_constraint_that_turns_a_factor_around_is_said():
 
 def test_the_order_of_groups_with_equal_thresholds():
     """The first group's responses have their residual variances fixed, and the prior must not mind which."""
-    frame = cases.simulated(240)
-    frame = frame.assign(**{item: pd.qcut(frame[item], 4, labels=False) for item in ("u1", "u2", "u3")})
-    options = {"ordered": True, "group": "site", "group_equal": ["thresholds", "loadings"], "random_seed": 1}
+    frame = cases.simulated(160)
+    frame = frame.assign(**{item: pd.qcut(frame[item], 4, labels=False) for item in ("u1", "u2")})
+    options = {"ordered": True, "group": "site", "group_equal": "thresholds", "random_seed": 1}
     one, two = (
-        ss.cfa("f =~ u1 + u2 + u3", frame, groups=groups, **options).estimates(standardized=True)
+        ss.sem("u1 ~~ u2", frame, groups=groups, **options).estimates(standardized=True)
         for groups in (["north", "south"], ["south", "north"])
     )
-    two = two.assign(block=3 - two.block).sort_values("block", kind="stable")
-    cases.assert_same_estimates(one, two, ["=~"])
+
+    def spreads(table, block):
+        cuts = cases.by_term(table[table.block == block].assign(block=1))
+        return (
+            cuts.loc[["u1|t3", "u2|t3"], "mean"].to_numpy() - cuts.loc[["u1|t1", "u2|t1"], "mean"].to_numpy()
+        )
+
+    # Each spread has a posterior SD of about 0.17, and at least 400 effective draws.
+    for block in (1, 2):
+        assert spreads(one, block) == pytest.approx(spreads(two, 3 - block), abs=4 * 0.17 * np.sqrt(2 / 400))

@@ -18,6 +18,7 @@ from semsyntax.numeric.density import Density
 from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.mode import find_mode, scatter
 from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.stretching import stretched
 
 NAMES = [*cases.SMALL, *cases.EXAMPLES]
 
@@ -90,6 +91,17 @@ def test_a_variance_near_zero_gives_no_false_peak(name, term, variance):
     for form in plan.blocks[0].structure.forms:
         binding = shared_continuous.bind(plan, Coordinates(plan), form)
         np.testing.assert_allclose(stan_density(binding, free), density(free), 0, 1e-3, err_msg=form)
+
+
+@pytest.mark.parametrize("name", ["mimic", "second_order", "scalar_invariance", "democracy"])
+def test_paths_sampled_as_standardized_values(name):
+    plan = model_named(name)._plan
+    free = points(Density(plan))
+    point = Density(plan).prior(free[0])[0]
+    density = Density(stretched(plan, point.stated, point.values, np.eye(len(free[0]))))
+    assert any(gap.standardizes for gap in density.plan.region.gaps)
+    binding = shared_continuous.bind(density.plan, density.coordinates)
+    np.testing.assert_allclose(stan_density(binding, free), density(free), rtol=0, atol=1e-8)
 
 
 def many_features():

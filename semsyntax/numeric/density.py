@@ -21,9 +21,12 @@ class Density:
     """Leaves out the constants of truncated priors and of priors on correlation matrices.
 
     Unless `exact`, it may have the stand-in that `Likelihood.of` describes.
+
+    `for_climbing` gives the density of the standardized values where priors are on those. That of the raw
+    values grows without bound as a factor's residual SD falls to nothing and squeezes its loadings together.
     """
 
-    def __init__(self, plan: Plan, exact: bool = False) -> None:
+    def __init__(self, plan: Plan, exact: bool = False, for_climbing: bool = False) -> None:
         self.plan = plan
         self.coordinates = Coordinates(plan)
         self.likelihood = Likelihood([]) if plan.prior_only else Likelihood.of(plan, exact)
@@ -48,6 +51,14 @@ class Density:
         for index, parameter in enumerate(plan.parameters):
             if parameter.multiplier != 1:
                 self._multipliers[parameter.multiplier].append(index)
+        # A logarithm, or a gap that standardizes, takes the multiplier's Jacobian out by itself.
+        by_gaps = {gap.parameter for gap in plan.region.gaps if gap.standardizes}
+        self._squeezed = [
+            k
+            for own in self._multipliers.values()
+            for k in own
+            if for_climbing and k not in by_gaps and not self.coordinates.bounded[k]
+        ]
         shifted = (s.intercept for block in plan.blocks for s in block.shifts if s.intercept is not None)
         self._centred = [k for k in shifted if plan.parameters[k].prior.arguments]
 
@@ -65,9 +76,16 @@ class Density:
         sampled, total = self.coordinates.constrain(free)
         point = self.coordinates.expand(sampled)
         known = self.plan.prior_leaves(point.stated, point.values)
-        own = self.log_priors(point.stated, self.multipliers(known)).sum(axis=-1)
+        multipliers = self.multipliers(known)
+        own = self.log_priors(point.stated, multipliers).sum(axis=-1)
+        own = own - np.log(multipliers[..., self._squeezed]).sum(axis=-1)
         joint = sum(evaluate(term, known) for term in self.plan.joint_prior.terms)
         return point, total + point.log_jacobian + own + joint + self.log_correlation_priors(point.values)
+
+    def log_squeeze(self, point: Point) -> Array:
+        """Return what `for_climbing` takes off the log density."""
+        multipliers = self.multipliers(self.plan.prior_leaves(point.stated, point.values))
+        return np.log(multipliers[..., self._squeezed]).sum(axis=-1)
 
     def multipliers(self, known: list[Array]) -> Array:
         """Return what each stated quantity is multiplied by under its prior, from `Plan.prior_leaves`."""

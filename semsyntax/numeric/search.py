@@ -223,7 +223,8 @@ def _distinct(density: Density, modes: list[Mode]) -> list[Mode]:
 def _log_mass(density: Density, mode: Mode, rng: np.random.Generator) -> float:
     """Weigh a mode by importance sampling from its normal approximation, up to a constant."""
     free, z = rough_draws(mode, _WEIGHING_DRAWS, rng)
-    log_weights = density(free) + np.square(z).sum(axis=1) / 2
     with np.errstate(all="ignore"):
-        log_weights[~density.plan.region.within_walls(density.prior(free)[0].stated)] = -np.inf
+        point = density.prior(free)[0]
+        log_weights = density(free) + density.log_squeeze(point) + np.square(z).sum(axis=1) / 2
+        log_weights[np.isnan(log_weights) | ~density.plan.region.within_walls(point.stated)] = -np.inf
     return float(np.logaddexp.reduce(log_weights) + np.linalg.slogdet(mode.covariance).logabsdet / 2)

@@ -27,6 +27,18 @@ class Point:
     log_jacobian: Array  # of sampled -> stated
 
 
+class _Leaves(dict[int, Array]):
+    """Views of the stated quantities, and the derived values and steps of the priors once they are needed."""
+
+    def __init__(self, plan: Plan, stated: Array) -> None:
+        self._stated, self._later = stated, (*plan.derived, *plan.joint_prior.steps)
+
+    def __missing__(self, key: int) -> Array:
+        count = self._stated.shape[-1]
+        self[key] = self._stated[..., key] if key < count else evaluate(self._later[key - count].value, self)
+        return self[key]
+
+
 class Coordinates:
     """`knees` changes how parameters with one bound are freed: as knee × softplus(x), in place of exp(x).
 
@@ -97,11 +109,11 @@ class Coordinates:
                 own = covariances.parameters
                 stated[..., own], part = _correlations(sampled[..., own], covariances)
                 log_jacobian += part
-        by_parameter = np.moveaxis(stated, -1, 0)
+        known = _Leaves(self._plan, stated)
         for gap in self._plan.region.gaps:
             if gap.width is not None:
-                log_jacobian += np.log(evaluate(gap.width, by_parameter))
-            by_parameter[gap.parameter] = evaluate(gap.stated, by_parameter)
+                log_jacobian += np.log(evaluate(gap.width, known))
+            stated[..., gap.parameter] = evaluate(gap.stated, known)
         return stated, log_jacobian
 
     def expand(self, sampled: Array) -> Point:

@@ -92,6 +92,7 @@ class Gap:
     stated: Formula  # in which the parameter's own leaf is what is sampled
     width: Formula | None  # the distance between the bounds, if there are two
     bounds: tuple[float, float]  # of what is sampled
+    standardizes: bool = False  # what is sampled stands for the value times its multiplier
 
 
 @dataclass(frozen=True)

@@ -75,8 +75,9 @@ def loading_gaps(
             continue
         slot = block.variances[cell.source].slot
         sd = power(parameters[slot].value, 0.5) if slot is not None and slot < len(parameters) else 1.0
-        if any(leaf.key in constrained for leaf in leaves(sd)):
+        sd = sd if parameter.multiplier == 1 else parameter.multiplier
+        if any(leaf.key in constrained or leaf.key >= len(parameters) for leaf in leaves(sd)):
             sd = 1.0
         up, down = apply("exp", Leaf(k)), apply("exp", multiply(-1.0, Leaf(k)))
         sinh, cosh = (combine([(0.5, up), (sign / 2, down)]) for sign in (-1, 1))
-        yield Gap(k, divide(sinh, sd), divide(cosh, sd), UNBOUNDED)
+        yield Gap(k, divide(sinh, sd), divide(cosh, sd), UNBOUNDED, standardizes=sd == parameter.multiplier)

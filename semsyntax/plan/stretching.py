@@ -4,7 +4,9 @@ Under a marker, the data fix that product much better than either part, so the t
 whose tail makes Hamiltonian paths diverge. The prior stays on the loading, so the posterior is the same.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
@@ -21,9 +23,11 @@ def stretched(plan: Plan, stated: Array, values: Array, covariance: Array) -> Pl
 
     `covariance` is in free coordinates. The mode has the same coordinates in the new plan.
     """
-    gaps, known = [], plan.prior_leaves(stated, values)
+    gaps = []
     for k in plan.of_kind("loading"):
         parameter = plan.parameters[k]
+        if parameter.multiplier != 1:
+            continue
         is_plain = (
             parameter.prior.bounds == UNBOUNDED
             and parameter.prior.arguments
@@ -39,8 +43,7 @@ def stretched(plan: Plan, stated: Array, values: Array, covariance: Array) -> Pl
         if not used or any(not _is_logarithmic(plan, j) for j in used):
             continue
         # Below the SD at which the loading would outgrow its prior, the product would make a funnel.
-        width = parameter.prior.arguments[-1] / evaluate(parameter.multiplier, known)
-        size = np.hypot(stated[k], 3 * np.sqrt(covariance[k, k])) / width
+        size = np.hypot(stated[k], 3 * np.sqrt(covariance[k, k])) / parameter.prior.arguments[-1]
         floor = size * float(evaluate(scale, stated))
         scale = power(combine((1.0, variance) for variance in [*variances, float(floor**2)]), 0.5)
         at_mode = float(evaluate(scale, stated))
@@ -48,7 +51,30 @@ def stretched(plan: Plan, stated: Array, values: Array, covariance: Array) -> Pl
         if gradient @ covariance[np.ix_([k, *used], [k, *used])] @ gradient < covariance[k, k]:
             ratio = divide(at_mode, scale)
             gaps.append(Gap(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED))
+    gaps += _standardizing(plan, plan.prior_leaves(stated, values))
     return replace(plan, region=replace(plan.region, gaps=(*plan.region.gaps, *gaps))) if gaps else plan
+
+
+def _standardizing(plan: Plan, at_mode: list[Array]) -> Iterator[Gap]:
+    """Sample each path as its prior has it, unless the size of some factor depends on the path itself."""
+    later = [*plan.derived, *plan.joint_prior.steps]
+
+    @cache
+    def parameters_in(formula: Formula) -> frozenset[int]:
+        count = len(plan.parameters)
+        keys = [leaf.key for leaf in leaves(formula)]
+        return frozenset(k for k in keys if k < count).union(
+            *(parameters_in(later[k - count].value) for k in keys if k >= count)
+        )
+
+    shifted = {shift.intercept for block in plan.blocks for shift in block.shifts}
+    in_sizes = frozenset[int]().union(*(parameters_in(own.multiplier) for own in plan.parameters))
+    for k in plan.of_kind("loading", "regression"):
+        multiplier = plan.parameters[k].multiplier
+        is_plain = plan.parameters[k].prior.bounds == UNBOUNDED and k not in plan.constrained | in_sizes
+        if is_plain and not isinstance(multiplier, float) and shifted.isdisjoint(parameters_in(multiplier)):
+            ratio = divide(float(evaluate(multiplier, at_mode)), multiplier)
+            yield Gap(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED, standardizes=True)
 
 
 def _is_logarithmic(plan: Plan, k: int) -> bool:

@@ -129,7 +129,7 @@ class _Directions:
 
 def _facing_the_usual_way(plan: Plan, rng: np.random.Generator) -> tuple[Estimate, _Directions]:
     """Integrate where the fit has no draws, since it met a constraint by turning a factor around."""
-    rough, density = Density(plan), Density(plan, exact=True)
+    rough, density = Density(plan, for_climbing=True), Density(plan, exact=True)
     mode = find_mode(rough, first_guess(rough), rng)
     directions = _Directions(plan, density.prior(rough_draws(mode, 200, rng)[0])[0].stated[None])
     integral = Estimate(*log_integral(directions.within(density), mode.free, mode.covariance, rng))
