@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from semsyntax.data.pairing import paired
 from semsyntax.errors import SemError, listing
 from semsyntax.fit import Fit, assessment_of
 from semsyntax.posterior.batches import Estimate
@@ -47,9 +48,12 @@ def compare(fits: Mapping[str, Fit], criterion: str = "looic", likelihood: str =
     table["difference_se"] = np.nan
     table["weight"] = np.exp(-table.difference / 2) / np.exp(-table.difference / 2).sum()
     if orders:
-        pointwise = pd.DataFrame(
-            {name: found[name].pointwise[criterion].loc[orders[name]].to_numpy() for name in fits}
-        )
+        values = {name: found[name].pointwise[criterion].loc[orders[name]] for name in fits}
+        if not clusters:
+            values = paired(
+                {name: assessment_of(fit).posterior.dataset for name, fit in fits.items()}, values
+            )
+        pointwise = pd.DataFrame({name: own.to_numpy() for name, own in values.items()})
         table["difference_se"] = pointwise.sub(pointwise[best], axis=0).std() * math.sqrt(len(pointwise))
         if criterion in {"looic", "waic"}:
             table["weight"] = _stacking(pointwise / -2)

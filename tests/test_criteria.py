@@ -164,3 +164,18 @@ def test_backends_side_by_side(tmp_path):
     text, _ = cases.SMALL["mediation"]
     other = ss.sem(text, cases.simulated(), priors={"regression": "normal(0, 0.4)"}, random_seed=1)
     assert not type(comparison)(comparison.fits | {"stan": other}).agree
+
+
+def test_cases_with_equal_outcomes_are_paired_rightly_in_any_order():
+    frame = cases.simulated(200).assign(a=lambda d: d.a.round())
+    shuffled = frame.sample(frac=1, random_state=1)
+    first = ss.sem("a ~ x", frame, random_seed=1)
+
+    def error(text, data):
+        return ss.compare({"first": first, "other": ss.sem(text, data, random_seed=1)}).difference_se.max()
+
+    renumbered = shuffled.reset_index(drop=True)
+    assert error("a ~ x + z", renumbered) == pytest.approx(error("a ~ x + z", frame), rel=0.03)
+    assert error("a ~ z", shuffled) == pytest.approx(error("a ~ z", frame), rel=0.03)
+    with pytest.raises(ss.SemError, match="cannot be paired"):
+        error("a ~ z", renumbered)

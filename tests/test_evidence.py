@@ -124,6 +124,22 @@ def test_the_bayes_factor_of_an_inequality_under_any_scaling(std_lv):
     assert ss.bayes_factor(fitted("b1 < 0"), free).value < np.log(0.001 / 0.5)
 
 
+def test_a_sign_that_can_be_read_in_two_ways_has_no_bayes_factor():
+    frame = cases.simulated(200).assign(u1=lambda d: -d.u1)
+
+    def fitted(items, constraint):
+        return ss.sem(f"f =~ {items}; f ~ b*x; {constraint}", frame, std_lv=True, random_seed=1)
+
+    with pytest.raises(ss.SemError, match="'f ~ x' can be read in two ways"):
+        fitted("u1 + u2 + u3", "b > 0").log_marginal_likelihood()
+    bounded = "lower(0)*u1 + u2 + u3"
+    free = fitted(bounded, "")
+    share = free.probability("b < 0")
+    assert_near(
+        ss.bayes_factor(fitted(bounded, "b < 0"), free), np.log(2 * share), np.sqrt((1 - share) / share / 2000)
+    )
+
+
 @pytest.mark.parametrize("prior", [stats.norm(0.3, 1), stats.norm(1, 0.5)])
 def test_a_prior_on_the_loadings_that_favours_one_direction(prior):
     frame = cases.simulated(25)[["u1", "u2"]].pipe(lambda d: d - d.mean())

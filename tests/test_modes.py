@@ -146,6 +146,19 @@ def test_a_constraint_that_turns_a_factor_around_is_said():
     assert "turned around" in contrary and "turned around" not in agreeing
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_no_seed_decides_whether_a_factor_is_turned(seed):
+    """The data are near 1,000 to 1 against the constraint, where the two readings of it weigh the same."""
+    rng = np.random.default_rng(0)
+    white = rng.standard_normal((400, 4))
+    white = np.linalg.qr(white - white.mean(axis=0))[0] * 20
+    loadings = np.array([0.8, 0.8, 0.8, -0.168])
+    target = np.outer(loadings, loadings) + np.diag(1 - loadings**2)
+    frame = pd.DataFrame(white @ np.linalg.cholesky(target).T, columns=["a", "b", "c", "x"])
+    with pytest.warns(ss.ConvergenceWarning, match="separate modes"):
+        ss.sem("f =~ a + b + c; f ~ k*x; k > 0", frame, std_lv=True, random_seed=seed)
+
+
 def test_the_order_of_groups_with_equal_thresholds():
     """The first group's responses have their residual variances fixed, and the prior must not mind which."""
     frame = cases.simulated(160)

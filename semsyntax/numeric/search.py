@@ -19,7 +19,8 @@ from semsyntax.plan.signs import Factors, Signs, flipped_by, inexact_reflections
 from semsyntax.priors.prior import UNBOUNDED
 
 REAL_SHARE = 0.02  # of the posterior, from which a mode must be among the draws
-_NEGLIGIBLE = math.log(1e-3)  # of the mass, under which factors are turned around to meet a constraint
+_BACKWARDS = math.log(1e-3)  # the weight of a mode that meets a constraint by turning a factor around
+_CLOSE_CALL = 0.2  # of the best weighted mass; far wider than its error, so that no seed decides
 _FAR_BELOW = 15.0  # in log density: no width makes up for more
 _WELL_DETERMINED = 5.0  # a loading over its posterior SD
 _VALLEY = 1.0  # in log density: a sampler crosses a shallower one at will
@@ -74,7 +75,7 @@ class _Search:
     def try_reflections(self) -> None:
         """Climb from the mirror images that ties, constraints, priors or markers make different modes."""
         turnable = [own for own in self._loadings if not self._has_marker(own) or self._is_weak(own)]
-        moves = inexact_reflections(self._plan, turnable)
+        moves = inexact_reflections(self._plan, turnable, frozenset().union(*self._loadings))
         if len(moves) <= self._effort.all_reflections:
             origin = self.best
             for count in range(1, len(moves) + 1):
@@ -183,14 +184,14 @@ def _with_shares(density: Density, modes: list[Mode], rng: np.random.Generator) 
     masses = np.array([_log_mass(density, mode, rng) for mode in modes])
     if not np.isfinite(masses).any():
         return [(modes[0], 1.0)]
-    # Which way a factor faces is a convention, so only modes with the same directions compete.
+    # Which way a factor faces is a convention, so modes with other directions compete only in a close call.
     turned = turned_around(plan, density.prior(np.array([mode.free for mode in modes]))[0].stated)
-    against_convention = np.delete(
-        turned, plan.of_kind("loading"), axis=1
-    )  # a bound on one sets its direction
-    possible = np.flatnonzero(masses > masses.max() + _NEGLIGIBLE)
-    chosen = min(possible, key=lambda at: (against_convention[at].sum(), -masses[at]))
-    shares = np.exp(masses - masses[chosen]) * (turned == turned[chosen]).all(axis=1)
+    backwards = np.delete(turned, plan.of_kind("loading"), axis=1)  # a bound on a loading sets its direction
+    masses += _BACKWARDS * backwards.sum(axis=1)
+    chosen = masses.argmax()
+    shares = np.exp(masses - masses[chosen])
+    is_rival = (backwards != backwards[chosen]).any(axis=1) & (shares > _CLOSE_CALL)
+    shares *= is_rival | (turned == turned[chosen]).all(axis=1)
     shares /= shares.sum()
     return [
         (modes[at], float(shares[at]))

@@ -18,7 +18,8 @@ from semsyntax.plan.directions import CLEAR, Pattern, Patterns
 from semsyntax.plan.parts import Cell, Plan
 from semsyntax.plan.scaling.scales import Variable, ends
 
-type Symmetry = Literal["posterior", "likelihood"]
+# What a reflection leaves as it is. "loadings" is the likelihood with the priors and constraints on loadings.
+type Symmetry = Literal["posterior", "loadings", "likelihood"]
 type Factors = frozenset[Variable]
 
 
@@ -60,35 +61,40 @@ def reflections(plan: Plan, symmetry: Symmetry) -> list[Reflection]:
     return found
 
 
-def inexact_reflections(plan: Plan, factors: Sequence[Factors]) -> list[Factors]:
+def inexact_reflections(plan: Plan, factors: Sequence[Factors], measured: Factors) -> list[Factors]:
     """Combine these sets of factors into independent reflections that each change the posterior.
 
-    Each is the only one to change some tie, constraint, prior or marker.
+    Each is the only one to change some tie, constraint, prior or marker. Latent variables that are not
+    `measured` by free loadings, such as change scores, turn along where fixed paths ask for it.
     """
-    waiting, found = list(factors), list[Factors]()
+    followers = [frozenset([variable]) for variable in sorted(_latent(plan) - measured)]
+    waiting, found = [*followers, *factors], list[Factors]()
     for changed in _held(plan, "posterior"):
         if (chosen := next((own for own in waiting if len(own & changed) % 2), None)) is not None:
             waiting.remove(chosen)
             for group in (waiting, found):
                 group[:] = [own ^ chosen if len(own & changed) % 2 else own for own in group]
-            found.append(chosen)
+            found += [chosen] if chosen & measured else []
     return found
 
 
-def turned_around(plan: Plan, stated: Array, by_majority: bool = True) -> Mask:
+def turned_around(
+    plan: Plan, stated: Array, symmetry: Symmetry = "likelihood", by_majority: bool = True
+) -> Mask:
     """Mark the parameters with a constraint or a lopsided prior whose signs come from a turned factor.
 
     Such a factor faces against most of its indicators, or with `by_majority=False` against its first.
     """
     is_lopsided = np.array([_is_lopsided(plan, k) for k in range(len(plan.parameters))])
-    aligned = Signs(plan, stated, "likelihood", by_majority).align(stated)
+    aligned = Signs(plan, stated, symmetry, by_majority).align(stated)
     return (aligned * stated < 0) & is_lopsided
 
 
-def contradicted(plan: Plan, stated: Array) -> list[int]:
-    """List the parameters, other than loadings, whose constraints or priors these draws meet only backwards.
+def met_backwards(plan: Plan, stated: Array) -> tuple[list[int], list[int]]:
+    """List the parameters whose constraints or priors these draws meet only with a factor turned around.
 
-    Some factor then faces against both its first indicator and most of its indicators.
+    The first list judges a factor by most of its indicators, and the second by its first. A factor with a
+    bound or a lopsided prior on a loading has no other way to face.
     """
     latent = _latent(plan)
     suspects = [
@@ -97,10 +103,13 @@ def contradicted(plan: Plan, stated: Array) -> list[int]:
         if own.kind != "loading" and _changed_by(own.cell) & latent and _is_lopsided(plan, k)
     ]
     if not suspects or plan.prior_only:
-        return []
+        return [], []
     draws = stated.reshape(-1, stated.shape[-1])
-    by_rule = [turned_around(plan, draws, rule)[:, suspects].mean(axis=0) > CLEAR for rule in (True, False)]
-    return np.array(suspects)[by_rule[0]].tolist() if by_rule[1].any() else []
+    by_most, by_first = (
+        [k for k in suspects if share[k] > CLEAR]
+        for share in (turned_around(plan, draws, "loadings", rule).mean(axis=0) for rule in (True, False))
+    )
+    return by_most, by_first
 
 
 def flipped_by(plan: Plan, factors: Factors) -> Mask:
@@ -225,5 +234,6 @@ def _must_not_flip(plan: Plan, symmetry: Symmetry) -> Iterator[Factors]:
     in_equalities = {leaf.key for own in plan.design.equations.solved.values() for leaf in leaves(own)}
     for k, parameter in enumerate(plan.parameters):
         yield from (_changed_by(parameter.cell) ^ _changed_by(cell) for cell in parameter.cells[1:])
-        if parameter.cell.row.key in in_equalities or (symmetry == "posterior" and _is_lopsided(plan, k)):
+        counts = symmetry == "posterior" or (symmetry == "loadings" and parameter.kind == "loading")
+        if parameter.cell.row.key in in_equalities or (counts and _is_lopsided(plan, k)):
             yield _changed_by(parameter.cell)

@@ -9,7 +9,7 @@ import numpy as np
 from semsyntax.algebra.formula import Leaf, multiply
 from semsyntax.analysis.constraints import Inequality
 from semsyntax.arrays import Array, Mask
-from semsyntax.errors import SemError
+from semsyntax.errors import SemError, listing
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.integrals import log_integral
@@ -21,7 +21,7 @@ from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.anchors import clearest_anchors, variance_anchors
 from semsyntax.plan.scaling.rescaling import convert
-from semsyntax.plan.signs import Signs, contradicted
+from semsyntax.plan.signs import Signs, met_backwards
 from semsyntax.posterior.batches import Estimate, batch_means, error_of_mean
 from semsyntax.posterior.covariate_evidence import covariate_parameters, log_covariate_evidence
 from semsyntax.posterior.estimates import Posterior
@@ -39,7 +39,14 @@ def log_marginal_likelihood(posterior: Posterior, rng: np.random.Generator) -> E
         )
     plan, stated = _with_clear_anchors(posterior)
     density = Density(plan.with_plain_coordinates(), exact=True)
-    if contradicted(plan, stated):
+    by_most, by_first = met_backwards(plan, stated)
+    if unclear := [f"'{plan.parameters[k].cell.row.term}'" for k in sorted({*by_most} ^ {*by_first})]:
+        raise SemError(
+            f"The constraint or prior on {listing(unclear)} can be read in two ways, since a factor's first "
+            "indicator faces against most of its others. For a marginal likelihood, list one of those "
+            "first, or set the factor's direction with a marker or with lower(0)* on a loading."
+        )
+    if by_most:
         integral, directions = _facing_the_usual_way(plan, rng)
     else:
         directions = _Directions(plan, stated)
@@ -133,7 +140,7 @@ def _facing_the_usual_way(plan: Plan, rng: np.random.Generator) -> tuple[Estimat
     mode = find_mode(rough, first_guess(rough), rng)
     directions = _Directions(plan, density.prior(rough_draws(mode, 200, rng)[0])[0].stated[None])
     integral = Estimate(*log_integral(directions.within(density), mode.free, mode.covariance, rng))
-    if contradicted(plan, directions.stated) or not integral.mcse < 1:
+    if any(met_backwards(plan, directions.stated)) or not integral.mcse < 1:
         raise SemError(
             "The data contradict a constraint or a prior unless a factor is turned around, too strongly "
             "for a marginal likelihood to be computed. Scale that factor by a marker to have one."

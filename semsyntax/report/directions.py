@@ -7,7 +7,7 @@ import numpy as np
 from semsyntax.errors import listing
 from semsyntax.plan.directions import CLEAR
 from semsyntax.plan.scaling.scales import ends
-from semsyntax.plan.signs import contradicted
+from semsyntax.plan.signs import met_backwards
 from semsyntax.posterior.estimates import Posterior
 
 
@@ -28,9 +28,9 @@ def direction_notices(posterior: Posterior) -> Iterator[str]:
             f"unstandardized values of {marker.lhs} mean little, but the standardized ones hold. "
             f"A better marker is {max(strengths, key=strengths.__getitem__)}."
         )
-    if backwards := contradicted(plan, posterior.stated):
+    if backwards := met_backwards(plan, posterior.stated)[0]:
         terms = listing([f"'{plan.parameters[k].cell.row.term}'" for k in backwards])
         yield (
-            f"The data contradict the constraint or prior on {terms} while the factors face as their "
+            f"The data contradict the constraint or prior on {terms} while the factors face as most of their "
             "indicators do. It holds only because a factor is turned around: see the signs of the loadings."
         )
