@@ -136,7 +136,9 @@ def test_a_sign_that_can_be_read_in_two_ways_has_no_bayes_factor():
     free = fitted(bounded, "")
     share = free.probability("b < 0")
     assert_near(
-        ss.bayes_factor(fitted(bounded, "b < 0"), free), np.log(2 * share), np.sqrt((1 - share) / share / 2000)
+        ss.bayes_factor(fitted(bounded, "b < 0"), free),
+        np.log(2 * share),
+        np.sqrt((1 - share) / share / 2000),
     )
 
 

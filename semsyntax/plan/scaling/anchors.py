@@ -13,7 +13,8 @@ from semsyntax.plan.scaling.rescaling import exponent_tables, standardize
 from semsyntax.plan.scaling.scales import ends
 
 _FAR_FROM_ZERO = 6.0  # in posterior SDs
-_WORTH_A_CHANGE = 1.3
+_WORTH_A_CHANGE = 1.3  # times as far
+_ALWAYS_WORTH_IT = 3.0  # as for a loading that many groups share, against one group's variance
 
 
 def variance_anchors(plan: Plan) -> tuple[Anchor, ...]:
@@ -32,7 +33,7 @@ def variance_anchors(plan: Plan) -> tuple[Anchor, ...]:
 
 
 def clearest_anchors(plan: Plan, stated: Array, values: Array) -> tuple[Anchor, ...]:
-    """Replace each anchor that is not far from zero in these rough draws by a variance or loading that is."""
+    """Replace each anchor by a variance or loading that is much farther from zero in these rough draws."""
     design, anchors = plan.design, list(plan.anchors)
     with np.errstate(all="ignore"):
         low, middle, high = np.nanquantile(standardize(plan, stated, values), [0.16, 0.5, 0.84], axis=0)
@@ -41,15 +42,16 @@ def clearest_anchors(plan: Plan, stated: Array, values: Array) -> tuple[Anchor, 
         )
     sizes = exponent_tables(design)[0]
     for number, anchor in enumerate(anchors):
-        if not design.movable[number] or distance[anchor.key] > _FAR_FROM_ZERO:
+        if not design.movable[number]:
             continue
         candidates = [
             key
             for (key, rows), exponent in zip(design.members.items(), sizes[:, number], strict=True)
             if (rows[0].kind, exponent) in {("variance", 1), ("loading", -1)} and not rows[0].small_sd
         ]
-        best = max(candidates, key=distance.__getitem__)
-        if distance[best] > _WORTH_A_CHANGE * distance[anchor.key]:
+        best = max(candidates, key=distance.__getitem__, default=anchor.key)
+        gain = _WORTH_A_CHANGE if distance[anchor.key] < _FAR_FROM_ZERO else _ALWAYS_WORTH_IT
+        if distance[best] / gain > distance[anchor.key]:
             anchors[number] = Anchor(best, 1.0)
     at = [list(design.members).index(anchor.key) for anchor in anchors]
     return tuple(anchors) if abs(np.linalg.det(sizes[at])) > 0.5 else plan.anchors

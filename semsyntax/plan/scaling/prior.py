@@ -64,12 +64,6 @@ class ScalePriors:
         self._inward: dict[Variable, list[str]] = defaultdict(list)  # by the first row's target
         for key, rows in members.items():
             self._inward[ends(rows[0])[0]].append(key)
-        self._predictors = {
-            (number, path.source)
-            for number, tracer in enumerate(tracers, 1)
-            for paths in tracer.into.values()
-            for path in paths
-        }
         # In causal order, so that tracing never has far to go back.
         for block, name in sorted(self._scale_of, key=self._depth):
             tracers[block - 1].covariance(name, name)
@@ -80,8 +74,7 @@ class ScalePriors:
         target, _ = ends(rows[0])
         if rows[0].kind == "intercept":
             return divide(1.0, self._size(self._scale_of[target].measured))
-        leads_on = any(ends(row)[0] in self._predictors for row in rows)
-        rows = self._earliest(rows) if leads_on else rows
+        rows = self._earliest(rows)
         of_source = self._size(ends(row)[1] for row in rows)
         if target not in self._scale_of:
             return of_source
@@ -159,9 +152,15 @@ class ScalePriors:
         return add(*(apply("log", own[-1]) for own in rows))
 
     def _size(self, variables: Iterable[Variable]) -> Formula:
-        """Return the root mean square of these variables, about zero where their means matter."""
+        """Return the root mean square of these variables, about zero where their means matter.
+
+        Only the first wave counts, since tracing the later ones would cost a third of a gradient.
+        """
+        found = list(dict.fromkeys(variables))
+        varying = [own for own in found if self._tracers[own[0] - 1].covariance(own[1], own[1]) != 0] or found
+        found = [own for own in varying if self._depth(own) == min(map(self._depth, varying))]
         squares = []
-        for block, name in (found := list(dict.fromkeys(variables))):
+        for block, name in found:
             tracer, scale = self._tracers[block - 1], self._scale_of.get((block, name))
             squares.append(
                 tracer.residual_variance(name)
