@@ -12,8 +12,9 @@ from semsyntax.errors import SemError, listing
 def paired(datasets: Mapping[str, Dataset], values: Mapping[str, pd.Series]) -> dict[str, pd.Series]:
     """Put each fit's values, which are on the positions of its cases, in one common order of the cases.
 
-    They come paired by their outcomes alone. The index or else the order of the rows is taken in its place,
-    if that agrees with every variable that all fits have. Otherwise those variables tell the cases apart.
+    The values arrive sorted by their outcomes, which leaves cases with equal outcomes unmatched. Cases are
+    matched by index, or else by row order, if every variable that the fits share then agrees. If neither
+    does, the cases are sorted by those variables.
     """
     cases = {name: datasets[name].cases().loc[own.index.sort_values()] for name, own in values.items()}
     first, *others = cases.values()

@@ -158,7 +158,8 @@ class ScalePriors:
         """
         found = list(dict.fromkeys(variables))
         varying = [own for own in found if self._tracers[own[0] - 1].covariance(own[1], own[1]) != 0] or found
-        found = [own for own in varying if self._depth(own) == min(map(self._depth, varying))]
+        least = min(map(self._depth, varying))
+        found = [own for own in varying if self._depth(own) == least]
         squares = []
         for block, name in found:
             tracer, scale = self._tracers[block - 1], self._scale_of.get((block, name))
