@@ -6,8 +6,11 @@ draws is uniform.
 
 import argparse
 import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
+from itertools import chain
 from multiprocessing import get_context
 
 import numpy as np
@@ -16,6 +19,9 @@ from scipy import stats
 
 import semsyntax as ss
 from semsyntax.numeric.likelihood import Likelihood
+from semsyntax.numeric.prior_draws import draw_prior
+from semsyntax.plan.build import with_anchors
+from semsyntax.plan.coordinates import Coordinates
 
 DRAWS = 199  # of the 4,000, so few that they are nearly independent
 PRIORS = {
@@ -51,6 +57,17 @@ STUDIES = {
         "cluster": "cluster",
     },
 }
+DEFAULT_PRIOR_STUDIES = {
+    "cfa": {"syntax": ONE_FACTOR + " + y4", "n": 50},
+    "structural": {"syntax": ONE_FACTOR + "\ng =~ y4 + y5 + y6\ng ~ f", "n": 60},
+    "groups": {
+        "syntax": ONE_FACTOR + " + y4",
+        "n": 40,
+        "group": "group",
+        "groups": ["a", "b"],
+        "group_equal": ["loadings", "intercepts"],
+    },
+}
 
 
 def draw_data(random_seed, missing=0.0, **arguments):
@@ -76,6 +93,29 @@ def ranks(fit, data):
     points = np.vstack([[data.attrs["truth"][name] for name in names], flat[:: len(flat) // DRAWS][:DRAWS]])
     points = np.column_stack([points, Likelihood.of(plan).log_density(points)])
     return pd.DataFrame({"term": [*names, "log-likelihood"], "rank": (points[1:] < points[0]).sum(axis=0)})
+
+
+def ranks_under_defaults(name, backend, replication):
+    """Rank the truth in one fit under the default priors, with their scales taken from a reference data set.
+
+    The defaults follow the data's units, and calibration needs priors that are fixed before the data.
+    """
+    study = dict(DEFAULT_PRIOR_STUDIES[name])
+    syntax, cases = study.pop("syntax"), study.pop("n")
+    reference = ss.Model(syntax, ss.simulate(syntax, cases, random_seed=0, **study), **study)._plan
+    rng = np.random.default_rng([replication, *name.encode()])
+    truth = Coordinates(reference).values(draw_prior(reference.with_plain_coordinates(), 1, rng)[0])
+    terms = [parameter.cell.row.name for parameter in reference.parameters]
+    data = ss.simulate(
+        syntax, cases, values=dict(zip(terms, truth, strict=True)), random_seed=replication + 1, **study
+    )
+    model = ss.Model(syntax, data, **study)
+    vars(model._specification)["plan"] = with_anchors(
+        replace(model._plan, design=reference.design), reference.anchors
+    )
+    with warnings.catch_warnings(action="ignore", category=ss.ConvergenceWarning):
+        fit = model.fit(backend, cores=1, random_seed=replication, progress=False)
+    return ranks(fit, data).assign(task=name, replication=replication, converged=fit.converged)
 
 
 def judge(table):
@@ -124,16 +164,29 @@ def calibrate(names, replications, executor=None, **options):
     return ss.fit_many(tasks, replications, executor, collect=ranks, random_seed=1, progress=False, **options)
 
 
+def calibrate_defaults(replications, executor, backend):
+    runs = (
+        executor.map(partial(ranks_under_defaults, name, backend), range(replications))
+        for name in DEFAULT_PRIOR_STUDIES
+    )
+    return pd.concat(chain.from_iterable(runs), ignore_index=True)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", choices=list(STUDIES), help="all by default")
     parser.add_argument("--backend", choices=["stan", "jags"], default="stan")
     parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--folder", help="keeps the results, so that an interrupted run goes on")
+    parser.add_argument("--default-priors", action="store_true", help="run the models under the defaults")
     given = parser.parse_args()
+    if given.default_priors and (given.models or given.folder):
+        parser.error("--default-priors takes no models and no folder")
     began = time.perf_counter()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
-        table = calibrate(
-            given.models or STUDIES, given.replications, pool, backend=given.backend, folder=given.folder
-        )
+        if given.default_priors:
+            table = calibrate_defaults(given.replications, pool, given.backend)
+        else:
+            names = given.models or STUDIES
+            table = calibrate(names, given.replications, pool, backend=given.backend, folder=given.folder)
     print(verdicts(table).round(3).to_string(), f"{time.perf_counter() - began:.0f} s", sep="\n")

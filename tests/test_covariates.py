@@ -120,3 +120,14 @@ def test_a_product_with_an_outcome_in_it_gives_least_squares(backend):
     assert fit.r_squared()["y"] == pytest.approx(1 - np.var(y - design @ slopes) / y.var(), abs=0.01)
     indices = fit.fit_indices()["mean"]
     assert indices["bcfi"] > 0.99 and indices["ppp"] > 0.05
+
+
+def test_simulated_outcomes_follow_the_product_of_the_simulated_mediator():
+    x, z, *errors = np.random.default_rng(0).standard_normal((4, 300))
+    m = 3 + 0.5 * x + errors[0]
+    frame = pd.DataFrame({"x": x, "z": z, "m": m, "y": m + m * z + 0.1 * errors[1]})
+    simulated = ss.sem("m ~ x; y ~ m + z + m:z", frame, random_seed=1).predictive(draws=20)
+    np.testing.assert_allclose(simulated["m:z"], simulated.m * simulated.z, atol=1e-9)
+    assert (simulated.y - simulated.m - simulated.m * simulated.z).std() == pytest.approx(0.1, abs=0.02)
+    with pytest.raises(ss.SemError, match="Simulating m:z is not supported"):
+        ss.sem("m ~ x; y ~ m + m:z", frame, random_seed=1).predictive()

@@ -34,19 +34,52 @@ class BlockSimulator:
     def __init__(self, block: Block) -> None:
         self._block, self._moments = block, MomentMap(block)
         self._given = Conditional(block, block.data.cases, block.exogenous)
+        self._products = _products_of_outcomes(block)
 
     def replicates(self, values: Array, count: int, rng: np.random.Generator) -> Array:
         """Data sets by cases by observed variables, all from one draw."""
-        block = self._block
-        cases = self._given.draw(self._moments(np.tile(values, (count, 1))), rng)[:, block.observed].mT
+        block, implied = self._block, self._moments(np.tile(values, (count, 1)))
+        drawn = self._given.draw(implied, rng)
+        # The likelihood takes a product as one more normal variable. Put in the true one, with its effects.
+        for product, factors in self._products.items():
+            correction = drawn[:, factors].prod(axis=1) - drawn[:, product]
+            drawn += implied.total[:, :, [product]] * correction[:, None]
+        cases = drawn[:, block.observed].mT
         cases[:, :, block.exogenous] = block.data.cases[:, block.exogenous]
         return np.where(np.isnan(block.data.cases), np.nan, answers_of(block, cases, values))
+
+
+def _products_of_outcomes(block: Block) -> dict[int, list[int]]:
+    """Map each product that is not conditioned on to its factors, in causal order.
+
+    A product is left out unless both of its factors are continuous observed variables of the block.
+    """
+    continuous = {block.names[variable] for variable in block.observed if variable not in block.thresholds}
+    return {
+        variable: block.indices(name.split(":"))
+        for column, (variable, name) in enumerate(zip(block.observed, block.structure.observed, strict=True))
+        if ":" in name and column not in block.exogenous and continuous.issuperset(name.split(":"))
+    }
+
+
+def _refuse_other_products(posterior: Posterior) -> None:
+    """Refuse a product with an outcome in it that the simulated outcome could not be multiplied into."""
+    for block in posterior.plan.blocks:
+        outcomes = {cell.row.lhs for cell in block.reported if cell.row.op == "~"}
+        computed = () if posterior.plan.levels else _products_of_outcomes(block)
+        for variable, name in enumerate(block.names):
+            if ":" in name and outcomes.intersection(name.split(":")) and variable not in computed:
+                raise SemError(
+                    f"Simulating {name} is not supported unless both of its factors are continuous "
+                    "variables of a single-level model."
+                )
 
 
 class Simulator:
     """New data sets, laid out like the input. Ordinal answers are their categories."""
 
     def __init__(self, posterior: Posterior) -> None:
+        _refuse_other_products(posterior)
         self._dataset, self._blocks = posterior.dataset, posterior.plan.blocks
         self._levels = [
             (LevelMap(own), TwoLevelConditional.of_data(own, True), own) for own in posterior.plan.levels
