@@ -14,10 +14,10 @@ from populations import factor_model, path_model, workload
 from workloads import CLASSIC, EXAMPLES, RANDOM, factors
 
 import semsyntax as ss
-from semsyntax.backends.stan import shared_continuous
 from semsyntax.backends.stan.build import compiled
+from semsyntax.families.normal.stan import shared as shared_continuous
+from semsyntax.inference.guess import first_guess
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
 
 
 def seconds(work, repeats=5):

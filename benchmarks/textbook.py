@@ -9,7 +9,7 @@ import pandas as pd
 
 import semsyntax as ss
 from semsyntax.backends.stan.build import compiled
-from semsyntax.diagnostics import diagnose
+from semsyntax.support.diagnostics import diagnose
 
 CLASSES = {"=~": 1, "~": 1, "~1": 2, "~~": 4}
 VECTORS = {1: "coefficient", 2: "coefficient", 3: "scale", 4: "correlation"}

@@ -3,15 +3,15 @@
 from importlib.metadata import version
 
 from semsyntax import datasets
-from semsyntax.backend_comparison import compare_backends
-from semsyntax.correlations import polychoric
 from semsyntax.data.files import read_data
 from semsyntax.errors import ConvergenceWarning, ModelSyntaxError, SemError
 from semsyntax.fit import Fit, load
 from semsyntax.model import Model, cfa, growth, sem
-from semsyntax.model_comparison import bayes_factor, compare, plot_comparison
-from semsyntax.simulation import simulate
-from semsyntax.studies import fit_many
+from semsyntax.workflows.backend_comparison import compare_backends
+from semsyntax.workflows.model_comparison import bayes_factor, compare, plot_comparison
+from semsyntax.workflows.polychoric import polychoric
+from semsyntax.workflows.simulation import simulate
+from semsyntax.workflows.studies import fit_many
 
 __version__ = version("semsyntax")
 __all__ = [

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from semsyntax.resources import resource
+from semsyntax.support.resources import resource
 
 
 def holzinger() -> pd.DataFrame:

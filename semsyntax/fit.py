@@ -1,54 +1,38 @@
-"""Fitting a plan, and the object that holds the result."""
+"""The Fit: one model's draws, and every result that a user can ask of them."""
 
-import platform
-import warnings
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
-from functools import cache, cached_property
-from importlib.metadata import version
-from pathlib import Path
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from semsyntax import backends
-from semsyntax.analysis.integration import METHODS
-from semsyntax.backends.request import Draws, Settings, Timer, check_count
-from semsyntax.backends.stan.text import same_likelihood
+from semsyntax.backends import BACKENDS
+from semsyntax.backends.request import Draws
 from semsyntax.data.frames import Data
-from semsyntax.errors import ConvergenceWarning, SemError
-from semsyntax.posterior import level_scores
-from semsyntax.posterior.assessment import Assessment
+from semsyntax.errors import SemError
+from semsyntax.frontend.table.options import strings
+from semsyntax.output.report.document import Summary
+from semsyntax.output.report.page import page
+from semsyntax.output.report.priors import prior_table
+from semsyntax.output.report.summary import summarize
+from semsyntax.output.storage import netcdf
+from semsyntax.output.storage.netcdf import Run
 from semsyntax.posterior.batches import Estimate
 from semsyntax.posterior.centre import typical
-from semsyntax.posterior.effects import effects, intraclass_correlations
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.posterior.fit_indices import fit_indices, ordinal_fit_indices
 from semsyntax.posterior.hypotheses import probability
-from semsyntax.posterior.level_indices import level_fit_indices
-from semsyntax.posterior.misfit import modification_indices, residual_correlations
-from semsyntax.posterior.ordinal_checks import table_checks
 from semsyntax.posterior.predictive import predictive_check, predictive_data
-from semsyntax.posterior.reliability import reliability
-from semsyntax.posterior.scores import plausible_values, predict, scores
+from semsyntax.posterior.residuals import residual_table
+from semsyntax.posterior.results import Results
 from semsyntax.posterior.sensitivity import prior_sensitivity
 from semsyntax.posterior.tree import to_tree
-from semsyntax.report.document import Summary
-from semsyntax.report.page import page
-from semsyntax.report.priors import prior_table
-from semsyntax.report.summary import summarize, verdict
-from semsyntax.sampling import sample
 from semsyntax.specification import Specification
-from semsyntax.storage import netcdf
-from semsyntax.storage.netcdf import Run
-from semsyntax.table.options import strings
-from semsyntax.writing import FilePath, write_file
+from semsyntax.support.counts import check_count
+from semsyntax.support.writing import FilePath, write_file
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure  # slow to import
-
-WARNS = ContextVar("warns", default=True)  # unlike a warnings filter, this is safe among threads
 
 
 class Fit:
@@ -64,7 +48,8 @@ class Fit:
 
     def __init__(self, given: Specification, posterior: Posterior, draws: Draws, run: Run) -> None:
         self._given, self._posterior, self._draws, self._run = given, posterior, draws, run
-        self._assessment = Assessment(posterior, run.seed)
+        self._results = given.family.results(posterior, run.seed)
+        self._backend = BACKENDS[run.backend]
         self.backend = run.backend
         self.random_seed = run.seed
         self.diagnostics = draws.diagnostics
@@ -82,7 +67,8 @@ class Fit:
         """
         if parameterization not in ("theta", "delta"):
             raise SemError(f"parameterization must be 'theta' or 'delta', not {parameterization!r}.")
-        table = self._posterior.estimates(standardized, prob, parameterization == "delta")
+        units = self._results.delta_units() if parameterization == "delta" else None
+        table = self._posterior.estimates(standardized, prob, units)
         return table.assign(prior="") if self._run.program else table
 
     def r_squared(self) -> pd.Series:
@@ -93,16 +79,12 @@ class Fit:
         """The estimates, standardized values, R² and diagnostics, laid out like lavaan's summary."""
         chains, draws, _ = self._posterior.values.shape
         facts = {
-            "Back end": f"{backends.BACKENDS[self.backend]}: {self._draws.method}",
+            "Back end": f"{self._backend.title}: {self._draws.method}",
             "Draws": f"{chains} chain{'s' * (chains > 1)} of {draws:,}, seed {self.random_seed}",
         }
-        plan = self._posterior.plan
-        if plan.is_ordinal and self.backend == "stan" and not plan.prior_only:
-            facts["Likelihood"] = "; ".join(
-                dict.fromkeys(METHODS[plan.method_for(block)] for block in plan.blocks)
-            )
-        edited = bool(self._run.program)
-        return summarize(self._posterior, facts, () if edited else self._assessment.conflicts, prob, edited)
+        if self._backend.uses_family_likelihood and not self._posterior.plan.prior_only:
+            facts |= self._results.likelihood_facts()
+        return summarize(self._results, facts, prob, edited=bool(self._run.program))
 
     def left_out(self) -> pd.Series:
         """Why each row that was not fitted was left out, on the input's index. Summaries only count them."""
@@ -123,23 +105,21 @@ class Fit:
         "conditional" one is given them, and speaks of new data from the same people. `penalty` is the
         effective number of parameters, `se` the sampling error, and `mcse` the Monte Carlo error.
         """
-        return assessment_of(self).criteria(likelihood).table.copy()
+        return results_of(self).criteria(likelihood).table.copy()
 
     def casewise_criteria(self, likelihood: str = "marginal") -> pd.DataFrame:
         """Each case's share of each criterion, and its Pareto k, on the input's index.
 
         The marginal ones of a two-level model are by cluster.
         """
-        index = self._posterior.dataset.require_cases("Criteria for single cases")
-        pointwise = assessment_of(self).criteria(likelihood).pointwise
-        if self._posterior.plan.levels and likelihood == "marginal":
-            index = self._posterior.dataset.cluster_index
+        index = self._results.unit_index(likelihood)
+        pointwise = results_of(self).criteria(likelihood).pointwise
         return pointwise.set_axis(index[pointwise.index]).assign(likelihood=likelihood)
 
     def log_marginal_likelihood(self) -> Estimate:
         """By bridge sampling, with `value` and `mcse`. It depends on the priors' widths."""
         self._require_priors()
-        return assessment_of(self).evidence
+        return results_of(self).evidence
 
     def fit_indices(self, prob: float = 0.95) -> pd.DataFrame:
         """The predictive p-value of the likelihood-ratio statistic, BRMSEA, BCFI and the like, and SRMR.
@@ -147,44 +127,29 @@ class Fit:
         `ppp` and `srmr` are single values, with no interval. An index that the model leaves undefined is NaN,
         and `note` says why.
         """
-        found = assessment_of(self)
-        if self._posterior.plan.is_ordinal:
-            return ordinal_fit_indices(self._posterior, found.checks, prob)
-        if self._posterior.plan.levels:
-            return level_fit_indices(self._posterior, found.saturated_levels, found.divergence.mean(), prob)
-        return fit_indices(
-            self._posterior, found.saturated, found.divergence.mean(), prob, found.rng("baseline")
-        )
+        return results_of(self).fit_indices(prob)
 
     def residuals(self, prob: float = 0.95) -> pd.DataFrame:
         """Observed minus implied correlations. The intervals are of observed minus replicated ones."""
-        found = assessment_of(self)
-        if self._posterior.plan.levels:
-            levels = [own for group in found.saturated_levels for own in group.correlations()]
-            return residual_correlations(self._posterior, levels, prob)
-        groups = found.checks if self._posterior.plan.is_ordinal else found.saturated
-        return residual_correlations(self._posterior, groups, prob)
+        return residual_table(results_of(self).correlations(), prob)
 
     def table_checks(self) -> pd.DataFrame:
         """For each ordinal variable and each pair: Pearson's statistic in the data and in replicates."""
-        return table_checks(assessment_of(self).checks)
+        return results_of(self).table_checks()
 
     def modification_indices(self) -> pd.DataFrame:
         """For each fixed, tied or absent term: how the deviance and the term would change if freed."""
-        self._assessment.require_continuous("Modification indices")
-        if self._posterior.plan.levels:
-            raise SemError("Modification indices are not supported for two-level models. See residuals().")
-        return modification_indices(self._posterior, assessment_of(self).linearization)
+        return results_of(self).modification_indices()
 
     def prior_sensitivity(self) -> pd.DataFrame:
         """By parameter: sensitivity to power-scaling the priors and the likelihood, and any conflict."""
         self._require_priors()
-        self._assessment.require_exact("Sensitivities")
-        return prior_sensitivity(self._posterior, assessment_of(self).linearization)
+        self._results.require_exact("Sensitivities")
+        return prior_sensitivity(self._posterior, results_of(self).linearization)
 
     def effects(self, standardized: bool = False, prob: float = 0.95) -> pd.DataFrame:
         """The direct, indirect and total effect of each predictor on each outcome that it leads to."""
-        return effects(self._posterior, standardized, prob)
+        return self._results.effects(standardized, prob)
 
     def reliability(self, prob: float = 0.95) -> pd.DataFrame:
         """Omega for each factor: its share of the variance of its items' sum, with reversed items turned.
@@ -192,11 +157,11 @@ class Fit:
         Ordinal items enter the sum as their category numbers. `ordinal_omega` is the figure for their latent
         responses instead, each with unit variance.
         """
-        return reliability(self._posterior, prob)
+        return self._results.reliability(prob)
 
     def icc(self, prob: float = 0.95) -> pd.DataFrame:
         """For each variable on both levels, the share of its implied variance that is on level 2."""
-        return intraclass_correlations(self._posterior, prob)
+        return self._results.intraclass_correlations(prob)
 
     def probability(self, hypothesis: str, standardized: bool = False) -> float:
         """The share of draws in which a comparison of labels holds, such as "a*b > 0" or "a > 0 & b > a".
@@ -211,18 +176,15 @@ class Fit:
         A two-level model also has cluster effects, as `name.l2`; `level=2` gives a row for each cluster.
         """
         self._require_likelihood()
-        if level not in ((1, 2) if self._posterior.plan.levels else (1,)):
+        if level not in [block.key.level for block in self._posterior.plan.blocks]:
             raise SemError(f"The model has no level {level!r}.")
-        if self._posterior.plan.levels:
-            return level_scores.scores(self._posterior, data, level, self._assessment.rng("scores"))
-        return scores(self._posterior, data, self._assessment.rng("scores"))
+        return self._results.scores(data, level)
 
     def plausible_values(
         self, data: Data | None = None, draws: int = 20, random_seed: int | None = None
     ) -> pd.DataFrame:
         """Draws of the latent variables, indexed by draw and by the input's index."""
-        draw = level_scores.plausible_values if self._posterior.plan.levels else plausible_values
-        return draw(self._posterior, data, draws, self._rng("plausible", draws, random_seed))
+        return self._results.plausible_values(data, draws, self._rng("plausible", draws, random_seed))
 
     def predict(self, data: Data, outcomes: str | Sequence[str] | None = None) -> pd.DataFrame:
         """The predictive mean of each outcome given the rest of each row, and its SD as `name_sd`.
@@ -232,8 +194,7 @@ class Fit:
         probability for each category, as `name=category`.
         """
         self._require_likelihood()
-        work = level_scores.predict if self._posterior.plan.levels else predict
-        return work(self._posterior, data, outcomes, self._assessment.rng("predict"))
+        return self._results.predict(data, outcomes)
 
     def predictive(self, draws: int = 100, random_seed: int | None = None) -> pd.DataFrame:
         """Simulated data sets, one for each of `draws` draws, indexed by draw and by the input's index.
@@ -241,7 +202,8 @@ class Fit:
         They have the fitted data's groups, covariates and missing cells. After `prior_only=True` they are
         prior predictive.
         """
-        return predictive_data(self._posterior, draws, self._rng("predictive", draws, random_seed))
+        rng = self._rng("predictive", draws, random_seed)
+        return predictive_data(self._results.simulator(), self._posterior, draws, rng)
 
     def predictive_check(
         self,
@@ -255,39 +217,39 @@ class Fit:
         A function of two arguments also gets the draw's implied `.mean` and `.cov`, or a dict of them by
         group. `ppp` is the share of simulated data sets whose value exceeds the data's.
         """
-        return predictive_check(
-            self._posterior, discrepancy, draws, prob, self._rng("check", draws, random_seed)
-        )
+        rng = self._rng("check", draws, random_seed)
+        self._posterior.dataset.require_cases("Predictive checks")
+        return predictive_check(self._results.simulator(), self._posterior, discrepancy, draws, prob, rng)
 
     def plot_paths(self, standardized: bool = False) -> Figure:
         """A path diagram with the summary's estimates. Its `savefig` writes SVG, PDF or PNG."""
-        from semsyntax.pictures.paths import path_diagram
+        from semsyntax.output.plots.paths import path_diagram
 
         estimates = list(map(typical, self._posterior.quantities(standardized)))
         return path_diagram(self._posterior.table, estimates, "NOT converged" * (not self.converged))
 
     def plot_residuals(self) -> Figure:
         """`residuals()` as a map for each group and level."""
-        from semsyntax.pictures import checks
+        from semsyntax.output.plots import checks
 
         return checks.residuals(self.residuals(), self._posterior.plan)
 
     def plot_predictive(self, variables: str | Sequence[str] | None = None) -> Figure:
         """Each outcome's distribution in the data and in simulated data sets."""
-        from semsyntax.pictures import checks
+        from semsyntax.output.plots import checks
 
-        return checks.predictive(self._posterior, strings("variables", variables), self._rng("plot", 1, None))
+        return checks.predictive(self._results, strings("variables", variables), self._rng("plot", 1, None))
 
     def plot_priors(self, terms: str | Sequence[str] | None = None) -> Figure:
         """The prior beside the posterior of every parameter, or of these terms or labels."""
-        from semsyntax.pictures import checks
+        from semsyntax.output.plots import checks
 
         self._require_priors()
         return checks.priors(self._posterior, strings("terms", terms))
 
     def save(self, path: FilePath) -> None:
         """Writes one NetCDF file, whole or not at all, for `load`. It holds the model's data too."""
-        netcdf.write(path, self._given, self._posterior, self._draws, self._run)
+        netcdf.write(path, self._given, self._results, self._draws, self._run)
 
     def report(self, path: FilePath) -> None:
         """Writes one self-contained page: diagram, estimates, diagnostics, fit, priors, code and seed."""
@@ -303,7 +265,7 @@ class Fit:
             summary=self.summary(),
             converged=self.converged,
             syntax=self._given.text.strip("\n"),
-            code=self._run.program or backends.program(self.backend, plan, self._draws.form),
+            code=self._run.program or self._backend.program(self._given.family, plan, self._draws.form),
             provenance={"Seed": self.random_seed, **self._run.versions},
         )
         write_file(path, text)
@@ -311,11 +273,11 @@ class Fit:
     @cached_property
     def idata(self) -> Any:
         """An ArviZ DataTree: posterior, sample_stats, the marginal log_likelihood and observed_data."""
-        return to_tree(self._posterior, self._draws.sample_stats, self._run.same_likelihood)
+        return to_tree(self._results, self._draws.sample_stats, self._run.same_likelihood)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"
-        return f"<Fit on {backends.BACKENDS[self.backend]}, {state}: see .summary() and .estimates()>"
+        return f"<Fit on {self._backend.title}, {state}: see .summary() and .estimates()>"
 
     def _require_priors(self) -> None:
         if self._run.program:
@@ -330,7 +292,7 @@ class Fit:
         self._require_likelihood()
         check_count("draws", draws, 1)
         check_count("random_seed", 0 if seed is None else seed, 0)
-        return self._assessment.rng(purpose, seed)
+        return self._results.rng(purpose, seed)
 
 
 def load(path: FilePath) -> Fit:
@@ -338,39 +300,8 @@ def load(path: FilePath) -> Fit:
     return Fit(*netcdf.read(path))
 
 
-def assessment_of(fit: Fit) -> Assessment:
+def results_of(fit: Fit) -> Results:
     if fit._posterior.plan.prior_only:
         raise SemError("This needs a posterior, and the fit was made with prior_only=True.")
     fit._require_likelihood()
-    return fit._assessment
-
-
-def fit_model(
-    given: Specification, backend: str, settings: Settings, seed: int, prior_only: bool, method: str | None
-) -> Fit:
-    timer = Timer()
-    with timer.stage("prepare"):
-        plan, dataset = given.for_fitting(prior_only, method)
-    try:
-        plan, draws = sample(plan, backend, settings, np.random.default_rng(seed), timer)
-    except OSError as error:
-        raise SemError(
-            f"The sampler could not run: {error}. Is the temporary folder full or read-only?"
-        ) from error
-    if draws.diagnostics.problems and WARNS.get():
-        package = str(Path(__file__).parent)
-        warnings.warn(verdict(draws.diagnostics), ConvergenceWarning, skip_file_prefixes=(package,))
-    posterior = Posterior(plan, given.table, dataset, draws.stated, draws.diagnostics)
-    same = not settings.program or same_likelihood(settings.program, backends.program("stan", plan))
-    return Fit(
-        given,
-        posterior,
-        draws,
-        Run(backend, int(seed), timer.seconds, _versions(backend), settings.program, same),
-    )
-
-
-@cache
-def _versions(backend: str) -> dict[str, str]:
-    packages = ("semsyntax", "numpy", "pandas", "cmdstanpy" if backend == "stan" else "pyjags")
-    return {"Python": platform.python_version()} | {name: version(name) for name in packages}
+    return fit._results

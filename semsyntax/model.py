@@ -11,21 +11,21 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from semsyntax import backends
-from semsyntax.analysis.structure import ModelStructure
-from semsyntax.backends.availability import check_installed
-from semsyntax.backends.request import Settings, Timer, check_count
+from semsyntax.backends import backend_named
+from semsyntax.backends.request import Settings, Timer
 from semsyntax.data.files import read_text
 from semsyntax.data.frames import Data
 from semsyntax.errors import SemError, suggestion
-from semsyntax.fit import Fit, fit_model
+from semsyntax.fit import Fit
+from semsyntax.fitting import fit_model
+from semsyntax.frontend.analysis.structure import ModelStructure
+from semsyntax.frontend.priors.choice import PriorChoice, PriorOption
+from semsyntax.frontend.table.options import TableOptions, equal_sets, small_sd, strings, wiggle_sds
+from semsyntax.output.report.priors import prior_table
 from semsyntax.plan.parts import Plan
-from semsyntax.priors.choice import PriorChoice, PriorOption
-from semsyntax.report.priors import prior_table
-from semsyntax.sampling import prepare
 from semsyntax.specification import DataOptions, specify
-from semsyntax.table.options import TableOptions, equal_sets, small_sd, strings, wiggle_sds
-from semsyntax.writing import FilePath, as_path, write_folder
+from semsyntax.support.counts import check_count
+from semsyntax.support.writing import FilePath, as_path, write_folder
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure  # slow to import
@@ -135,8 +135,9 @@ class Model:
     def structure(self) -> ModelStructure:
         """What the analyzer found, and the shortcuts that follow. Prints in words."""
         given = self._specification
-        blocks = given.equations.blocks
-        return ModelStructure(tuple(block.structure for block in blocks), given.table.groups, given.method)
+        structures = tuple(block.structure for block in given.equations.blocks)
+        description = given.family.describe(given.equations, given.method)
+        return ModelStructure(structures, given.table.groups, description.likelihood, description.by_group)
 
     @property
     def priors(self) -> pd.DataFrame:
@@ -148,8 +149,7 @@ class Model:
 
         The JAGS one is overparameterized, unless `form` is "marginal".
         """
-        backends.check_backend(backend, form)
-        return backends.program(backend, self._plan, form)
+        return backend_named(backend, form).program(self._specification.family, self._plan, form)
 
     def fit(
         self,
@@ -188,12 +188,12 @@ class Model:
             program: an edited copy of code("stan") to run, as text or as the path of a .stan file.
         """
         _refuse(others, _keywords(Model.fit))
-        backends.check_backend(backend, form)
-        check_installed(backend)
+        engine = backend_named(backend, form)
+        engine.check_installed()
         if prior_only not in (True, False):
             raise SemError(f"prior_only must be True or False, not {prior_only!r}.")
         edited = "" if program is None else _program_text(program)
-        if edited and (backend != "stan" or (method or self._specification.method) == "pairwise"):
+        if edited and (not engine.runs_edited_programs or self._is_approximate(method)):
             raise SemError("program is for Stan, with an exact method.")
         cores = _available_cores() if cores is None else cores
         settings = Settings(
@@ -201,7 +201,7 @@ class Model:
         )
         seed = secrets.randbelow(2**31) if random_seed is None else random_seed
         check_count("random_seed", seed, 0)
-        return fit_model(self._specification, backend, settings, seed, prior_only, method)
+        return fit_model(self._specification, engine, settings, seed, prior_only, method)
 
     def export(
         self, folder: FilePath, backend: str = "stan", overwrite: bool = False, form: str | None = None
@@ -210,16 +210,18 @@ class Model:
 
         A file that is there with other contents, such as an edit, is replaced only under `overwrite`.
         """
-        backends.check_backend(backend, form)
-        if self._specification.dataset is None or self._plan.method == "pairwise":
+        engine, family = backend_named(backend, form), self._specification.family
+        if self._specification.dataset is None or self._is_approximate(None):
             raise SemError("export needs data, and an exact method. code() gives the program alone.")
         settings = Settings(1000, None, 4, 1, progress=False, specialize=True, max_iterations=None, form=form)
-        request = prepare(self._plan, backend, settings, np.random.default_rng(1), Timer())
-        write_folder(folder, backends.files(backend, request), overwrite)
+        request = family.sampler(engine, family, settings, np.random.default_rng(1), Timer()).prepare(
+            self._plan
+        )
+        write_folder(folder, engine.files(family, request), overwrite)
 
     def plot_paths(self) -> Figure:
         """A path diagram with the labels and the fixed values."""
-        from semsyntax.pictures.paths import path_diagram
+        from semsyntax.output.plots.paths import path_diagram
 
         return path_diagram(self._specification.table)
 
@@ -256,6 +258,10 @@ class Model:
             return title, self.priors[columns]
         except SemError as error:
             return title, str(error)
+
+    def _is_approximate(self, method: str | None) -> bool:
+        family = self._specification.family
+        return bool(family.approximation(family.with_method(self._plan, method) if method else self._plan))
 
     @property
     def _plan(self) -> Plan:

@@ -1,46 +1,42 @@
 """Reads a user's model, data and options into a parameter table and a data set."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from numbers import Integral
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from semsyntax.analysis.equations import Equations, build_equations
-from semsyntax.analysis.integration import METHODS
-from semsyntax.arrays import Indices
+from semsyntax.data.categories import Categories
 from semsyntax.data.checks import (
     refuse_error_labels,
     refuse_incomplete_products,
     refuse_nominal,
     refuse_rounded_labels,
 )
-from semsyntax.data.clusters import split_levels
-from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels, split_cases
-from semsyntax.data.frames import Data, column_named, labelled_column, read_frame
-from semsyntax.data.labelled import is_ordinal_item
+from semsyntax.data.dataset import Dataset, Grouping, find_groups, read_labels
+from semsyntax.data.frames import Data, column_named, read_frame
 from semsyntax.data.missing_codes import MissingCodes, as_lists
 from semsyntax.data.moments import moment_groups, read_moments
-from semsyntax.data.ordinal import Categories, categories_of
 from semsyntax.data.sample import Sample, check_size
 from semsyntax.data.selection import as_read, blank_outside, columns_of, fitted_values
-from semsyntax.errors import SemError, listing, suggestion
+from semsyntax.errors import SemError
+from semsyntax.families.protocol import Family, Source
+from semsyntax.families.registry import family_of
+from semsyntax.frontend.analysis.equations import Equations
+from semsyntax.frontend.priors.choice import PriorChoice
+from semsyntax.frontend.syntax.formulas import read_model
+from semsyntax.frontend.syntax.tree import Syntax
+from semsyntax.frontend.table.build import build_table
+from semsyntax.frontend.table.options import TableOptions, strings
+from semsyntax.frontend.table.ordered import find_categories
+from semsyntax.frontend.table.roles import find_roles
+from semsyntax.frontend.table.rows import ParameterTable
 from semsyntax.plan.build import build_plan
 from semsyntax.plan.parts import Plan
-from semsyntax.priors.choice import PriorChoice
-from semsyntax.syntax.formulas import read_model
-from semsyntax.syntax.tree import Syntax
-from semsyntax.table.build import build_table
-from semsyntax.table.options import TableOptions, strings
-from semsyntax.table.roles import find_roles
-from semsyntax.table.rows import ParameterTable
-
-MAX_CATEGORIES = 100
+from semsyntax.support.arrays import Indices
+from semsyntax.support.blocks import BlockKey
 
 
 @dataclass(frozen=True)
@@ -61,6 +57,7 @@ class DataOptions:
 
 @dataclass(frozen=True, eq=False)
 class Specification:
+    family: Family
     table: ParameterTable
     dataset: Dataset | None
     priors: PriorChoice
@@ -73,7 +70,7 @@ class Specification:
 
     @cached_property
     def equations(self) -> Equations:
-        return build_equations(self.table, self._samples, self.options.rules_of_format_1)
+        return self.family.equations(self.table, self._samples, self.options.rules_of_format_1)
 
     @cached_property
     def plan(self) -> Plan:
@@ -82,26 +79,26 @@ class Specification:
                 count = len({row.source for row in block.reported if row.is_path} & set(sample.names))
                 where = self.dataset.grouping.where(block.reported[0].group - 1)
                 check_size(sample.size, count + 1, where, f"A model with {count} observed predictors")
-        plan = build_plan(self.equations, self.table.groups, self._samples, self.priors)
+        plan = build_plan(self.family, self.equations, self.table.groups, self._samples, self.priors)
         if not plan.parameters:
             raise SemError("The model has no free parameter.")
         if self.dataset and not self.dataset.has_means:
             _check_means_are_unrestricted(plan)
-        return _with_method(plan, self.method)
+        return self.family.with_method(plan, self.method)
 
     def with_counts(self, counts: Indices) -> Specification:
         """With each row of the data standing for so many cases."""
         assert self.dataset is not None
         size = int(counts.sum())
-        samples = (replace(self.dataset.samples[0], size=size, counts=counts),)
+        samples = {BlockKey(1): replace(self.dataset.case_samples[0], size=size, counts=counts)}
         dataset = replace(self.dataset, samples=samples, index=pd.RangeIndex(size), rows=(np.arange(size),))
         return replace(self, dataset=dataset, counts=counts)
 
     def for_fitting(self, prior_only: bool, method: str | None) -> tuple[Plan, Dataset]:
-        plan = self.plan if method is None else _with_method(self.plan, method)
+        plan = self.plan if method is None else self.family.with_method(self.plan, method)
         if self.dataset:
             return replace(plan, prior_only=True) if prior_only else plan, self.dataset
-        if not prior_only or plan.levels:
+        if not prior_only or not self.family.samples_prior_without_data:
             raise SemError("This model has no data to fit. Use Model(syntax, data).")
         if any(block.exogenous for block in plan.blocks):
             raise SemError(
@@ -111,15 +108,17 @@ class Specification:
             raise SemError(
                 "The default priors follow the data's units. Give data, or a prior for every class."
             )
-        samples = tuple(Sample.of_none(roles.observed) for roles in self.table.roles)
-        plan = build_plan(self.equations, self.table.groups, samples, self.priors)
+        samples = {key: Sample.of_none(roles.observed) for key, roles in self.table.roles_by_block.items()}
+        plan = build_plan(
+            self.family, self.equations, self.table.groups, tuple(samples.values()), self.priors
+        )
         return replace(plan, prior_only=True), Dataset(
             samples, Grouping(None, self.table.groups, self.table.groups)
         )
 
     @property
     def _samples(self) -> tuple[Sample, ...]:
-        return self.dataset.samples if self.dataset else ()
+        return tuple(self.dataset.samples.values()) if self.dataset else ()
 
 
 def specify(
@@ -143,27 +142,19 @@ def specify(
             frame = _without_other_groups(frame, syntax, grouping, given.cluster)
     else:
         grouping = moment_groups(given.sample_cov, wanted)
-    counts, categories = _categories(syntax, given, frame, options)
+    counts, categories = find_categories(syntax, given.ordered, frame, options, given.categories)
     table = build_table(syntax, replace(options, groups=grouping.labels, categories=counts))
     if frame is None and given.group is not None and not table.groups:
         raise SemError("Without data, group= does not say how many groups there are. List them in groups=.")
     if (frame is not None or has_moments) and len(table.groups) > max(len(grouping.labels), 1):
         raise SemError("The model has 'group:' blocks. Name the column that holds the groups in group=.")
-    if table.has_levels and (has_moments or (frame is not None and not given.cluster)):
-        raise SemError(
-            "A two-level model needs the cases as data, and cluster=, the column of their clusters."
-        )
-    if given.cluster not in (None, False) and not table.has_levels:
-        raise SemError("cluster= needs a model with 'level: 1' and 'level: 2' blocks.")
+    family = family_of(table)
+    family.check_source(Source(frame is not None, has_moments, given.cluster))
 
     observed = [roles.observed for roles in table.roles]
-    if has_moments and any(row.op == "|" for row in table.rows):
-        raise SemError("Ordinal variables need the cases; sample_cov is not supported for them.")
     dataset = None
-    if frame is not None and table.has_levels:
-        dataset = split_levels(frame, grouping, given.cluster, observed, table.mentions)
-    elif frame is not None:
-        dataset = split_cases(frame, grouping, observed, table.mentions, categories)
+    if frame is not None:
+        dataset = family.read_cases(frame, grouping, table, categories, given.cluster)
     elif has_moments:
         dataset = read_moments(*moments, grouping, observed)
     ordered = {n: int(c) for n, c in counts.items() if any(n in own for own in observed)}
@@ -186,7 +177,7 @@ def specify(
                 refuse_rounded_labels(name, column_named(frame, name, ""))
             _refuse_nominal_regressions(frame, syntax, given.ordered, modelled, categories)
             refuse_incomplete_products(dataset, modelled)
-    return Specification(table, dataset, priors, method, text, options, source)
+    return Specification(family, table, dataset, priors, method, text, options, source)
 
 
 def _check_columns_exist(frame: pd.DataFrame, given: DataOptions) -> None:
@@ -216,68 +207,6 @@ def _refuse_nominal_regressions(
     for name in modelled:
         if name not in in_order and (name in predictors or name in outcomes):
             refuse_nominal(name, column_named(frame, name, ""), name in predictors)
-
-
-def _with_method(plan: Plan, method: str) -> Plan:
-    if method and method not in list(METHODS):
-        raise SemError(
-            f"method must be {listing([repr(name) for name in METHODS], last='or')}, not {method!r}."
-        )
-    if method and not plan.is_ordinal:
-        raise SemError("method applies to models with ordinal variables only.")
-    for block in plan.blocks if method else ():
-        if method in block.ordinal.obstacles:
-            raise SemError(f"method={method!r} does not apply: {block.ordinal.obstacles[method]}.")
-    return replace(plan, method=method)
-
-
-def _categories(
-    syntax: Syntax, given: DataOptions, frame: pd.DataFrame | None, options: TableOptions
-) -> tuple[dict[str, int], Categories]:
-    """How many each ordered variable has, and with data, which."""
-    ordered = given.ordered
-    if frame is None and (ordered is None or ordered is False):
-        return {}, {}
-    roles = [find_roles(section.terms) for section in syntax.sections]
-    observed = [name for own in roles for name in own.observed]
-    outcomes = [name for own in roles for name in own.observed if name not in own.covariates]
-    factors = {part for name in observed for part in name.split(":")}
-    names = (
-        list(outcomes) if ordered is True else list(strings("ordered", None if ordered is False else ordered))
-    )
-    for name in names:
-        if name not in observed and (frame is None or name not in frame):
-            raise SemError(f"ordered names '{name}', which is not in the model.{suggestion(name, observed)}")
-    if unused := [repr(name) for name in names if name not in observed and name not in factors]:
-        # Not an error, since one list of items may serve several models.
-        message = f"ordered names {listing(unused)}, which the model does not use."
-        warnings.warn(message, skip_file_prefixes=(str(Path(__file__).parent),))
-    if frame is None and not isinstance(ordered, Mapping):
-        raise SemError("Without data, ordered must give the numbers of categories, as in {'x1': 3}.")
-    counts = dict(ordered) if isinstance(ordered, Mapping) else {}
-    categories: Categories = {}
-    if frame is not None:
-        names += [term.lhs for section in syntax.sections for term in section.terms if term.op == "|"]
-        for name in (name for name in outcomes if name in frame):
-            column = column_named(frame, name, "The model")
-            if getattr(column.dtype, "ordered", False) or (ordered is None and is_ordinal_item(column)):
-                names.append(name)
-        present = dict.fromkeys(name for name in names if name in outcomes and name in frame)
-        categories = dict(given.categories or {}) or {
-            name: categories_of(name, labelled_column(frame, name, "ordered"), not options.rules_of_format_1)
-            for name in present
-        }
-        for name, own in categories.items():
-            if counts.setdefault(name, len(own)) != len(own):
-                raise SemError(
-                    f"ordered gives '{name}' {counts[name]} categories, but the data have {len(own)}."
-                )
-    for name, count in counts.items():
-        if not isinstance(count, Integral) or not 2 <= int(count) <= MAX_CATEGORIES:
-            raise SemError(
-                f"The ordered variable '{name}' needs 2 to {MAX_CATEGORIES} categories, not {count!r}."
-            )
-    return counts, categories
 
 
 def _check_means_are_unrestricted(plan: Plan) -> None:

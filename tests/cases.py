@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 import semsyntax as ss
-from semsyntax.diagnostics import diagnose
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.support.diagnostics import diagnose
 
 ROOT = Path(__file__).parents[1]
 EXAMPLES = {

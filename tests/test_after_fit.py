@@ -15,8 +15,8 @@ import pytest
 from scipy import special
 
 import semsyntax as ss
+from semsyntax.families.normal.reliability import reliability
 from semsyntax.posterior.parameter_counts import data_shares
-from semsyntax.posterior.reliability import reliability
 
 RECORDED = pd.read_csv(cases.ROOT / "tests/reference/after_fit.lavaan.csv", index_col=["name", "index"]).est
 HOLZINGER, THREE_FACTORS = cases.data("holzinger"), cases.syntax("three_factors")
@@ -233,7 +233,7 @@ def test_a_study_runs_again_after_any_change_of_the_package(tmp_path):
         return "fitted" in done.stdout
 
     assert [is_fitted(), is_fitted()] == [True, False]
-    for changed in ("semsyntax/priors/defaults.py", "templates/jags/model.jags.j2"):
+    for changed in ("semsyntax/frontend/priors/defaults.py", "templates/jags/model.jags.j2"):
         with (tmp_path / changed).open("a", encoding="utf-8") as file:
             file.write("\n")
         assert is_fitted()

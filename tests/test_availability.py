@@ -6,7 +6,6 @@ import cases
 import pytest
 
 import semsyntax as ss
-from semsyntax.backends import availability
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,12 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
-from semsyntax.algebra.formula import Leaf, apply, evaluate, leaves
-from semsyntax.algebra.solve import domain, isolate, solve
+from semsyntax.frontend.algebra.formula import Leaf, apply, evaluate, leaves
+from semsyntax.frontend.algebra.solve import domain, isolate, solve
+from semsyntax.inference.guess import first_guess
+from semsyntax.inference.mode import first_mode
+from semsyntax.inference.search import search
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
-from semsyntax.numeric.mode import first_mode
-from semsyntax.numeric.search import search
 
 REGRESSION = "a ~ p*x + q*z + r*w\na ~~ e*a\n"
 
@@ -98,7 +98,7 @@ def test_a_product_that_the_data_all_but_rule_out_needs_the_sign_of_a_factor():
 
 def test_every_constraint_holds_in_every_draw():
     model = cases.small("inequalities")
-    assert not model._plan.region.walls
+    assert not model._plan.region.rejection_constraints
     d = draws_by_label(model.fit(random_seed=1))
     assert (
         (d["q"] > d["p"]) & (d["p"] > 0) & (d["p"] + d["q"] < 1.2) & (d["r"] > np.exp(d["s"]) - 2.5)

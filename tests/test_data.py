@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
-from semsyntax.numeric.likelihood import BlockLikelihood
 
 MODEL = "visual =~ x1 + x2 + x3"
 

@@ -2,7 +2,7 @@ import arviz as az
 import numpy as np
 import pytest
 
-from semsyntax.diagnostics import diagnose
+from semsyntax.support.diagnostics import diagnose
 
 
 @pytest.mark.parametrize("length", [1000, 101, 12])

@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
-from semsyntax.numeric.likelihood import GivenCovariates
-from semsyntax.numeric.statistics import Replicates
+from semsyntax.families.normal.saturated import Saturated
+from semsyntax.families.normal.statistics import Replicates
+from semsyntax.numeric.missing import GivenCovariates
 from semsyntax.posterior.predictive import Simulator
-from semsyntax.posterior.saturated import Saturated
 
 
 @pytest.fixture(scope="module", params=["invariance", "missing"])

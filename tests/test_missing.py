@@ -5,9 +5,8 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
+from semsyntax.inference.guess import first_guess
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
-from semsyntax.numeric.latent import draw_cases
 
 ITEMS = ["u1", "u2", "u3", "u4"]
 FACTOR = "f =~ u1 + u2 + u3 + u4"

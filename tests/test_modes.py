@@ -8,8 +8,8 @@ import pytest
 from scipy import optimize
 
 import semsyntax as ss
-from semsyntax import sampling
 from semsyntax.backends.request import Settings, Timer
+from semsyntax.inference import sampler as sampling
 from semsyntax.numeric.likelihood import Likelihood
 
 BFI = ss.datasets.bfi().dropna()

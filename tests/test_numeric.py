@@ -4,11 +4,10 @@ import pandas as pd
 import pytest
 
 import semsyntax as ss
+from semsyntax.inference.guess import first_guess
+from semsyntax.inference.identification import check_identified
+from semsyntax.inference.mode import find_mode
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
-from semsyntax.numeric.identification import check_identified
-from semsyntax.numeric.latent import draw_cases
-from semsyntax.numeric.mode import find_mode
 from semsyntax.plan.coordinates import Coordinates
 
 RECORDED = [*cases.EXAMPLES, *cases.FEATURES]

@@ -8,12 +8,12 @@ import pytest
 from scipy import integrate, special, stats
 
 import semsyntax as ss
-from semsyntax.numeric import rectangles
+from semsyntax.families.ordinal import rectangles
+from semsyntax.families.ordinal.cuts import answer_cuts, cut_values
+from semsyntax.inference.guess import first_guess
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.numeric.moments import MomentMap, submatrix
-from semsyntax.plan.tables import answer_cuts, cut_values
 
 TABLE = np.array([[4, 19, 3], [12, 162, 41], [2, 33, 25]])
 

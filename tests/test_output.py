@@ -12,7 +12,7 @@ import pytest
 from matplotlib.patches import Ellipse, Rectangle
 
 import semsyntax as ss
-from semsyntax.pictures.paths import path_diagram
+from semsyntax.output.plots.paths import path_diagram
 
 HOSTILE = r"<script>alert(1)</script> $\bad{$ | [x](y) & 50%"
 

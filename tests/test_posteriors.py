@@ -9,7 +9,6 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
-from semsyntax.backends.jags import marginal
 
 BACKENDS = ["stan", "jags"]
 SAMPLERS = [{}, {"backend": "jags", "form": "overparameterized"}, {"backend": "jags", "form": "marginal"}]

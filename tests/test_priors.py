@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
+from semsyntax.frontend.priors.distributions import DISTRIBUTIONS
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.priors.families import FAMILIES
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ from semsyntax.priors.families import FAMILIES
 def test_densities_equal_scipys(family, arguments, expected):
     x = np.array([0.1, 0.5, 0.9])
     np.testing.assert_allclose(
-        FAMILIES[family].log_density(x, *np.array(arguments, float)), expected.logpdf(x)
+        DISTRIBUTIONS[family].log_density(x, *np.array(arguments, float)), expected.logpdf(x)
     )
 
 

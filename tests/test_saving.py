@@ -11,7 +11,7 @@ import xarray
 
 import semsyntax as ss
 from semsyntax import backends
-from semsyntax.storage import netcdf
+from semsyntax.output.storage import netcdf
 
 SAVED = cases.ROOT / "tests" / "saved"
 SHORT = {"draws": 50, "random_seed": 1}

@@ -10,13 +10,16 @@ import pandas as pd
 import pytest
 
 import semsyntax as ss
-from semsyntax.backends.stan import emit, shared_continuous, shared_ordinal, shared_two_level
+from semsyntax.backends.stan import emit
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.text import same_likelihood
 from semsyntax.backends.stan.toolchain import find_toolchain
+from semsyntax.families.multilevel.stan import shared as shared_two_level
+from semsyntax.families.normal.stan import shared as shared_continuous
+from semsyntax.families.ordinal.stan import shared as shared_ordinal
+from semsyntax.inference.guess import first_guess
+from semsyntax.inference.mode import find_mode, scatter
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
-from semsyntax.numeric.mode import find_mode, scatter
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.stretching import stretched
 
@@ -99,7 +102,7 @@ def test_paths_sampled_as_standardized_values(name):
     free = points(Density(plan))
     point = Density(plan).prior(free[0])[0]
     density = Density(stretched(plan, point.stated, point.values, np.eye(len(free[0]))))
-    assert any(gap.standardizes for gap in density.plan.region.gaps)
+    assert any(gap.standardizes for gap in density.plan.region.reparameterizations)
     binding = shared_continuous.bind(density.plan, density.coordinates)
     np.testing.assert_allclose(stan_density(binding, free), density(free), rtol=0, atol=1e-8)
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import semsyntax as ss
-from semsyntax.backends.stan import shared_continuous
+from semsyntax.families.normal.stan import shared as shared_continuous
 
 TASKS = {n: partial(ss.simulate, "y ~ 0.5*x", n) for n in (30, 60)}
 study = partial(ss.fit_many, replications=2, syntax="y ~ b*x\nd := 2*b", random_seed=1, progress=False)

@@ -9,11 +9,11 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
+from semsyntax.families.multilevel.likelihood import TwoLevelConditional
+from semsyntax.inference.guess import first_guess
+from semsyntax.inference.mode import find_mode
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.likelihood import Likelihood
-from semsyntax.numeric.mode import find_mode
-from semsyntax.numeric.two_level import TwoLevelConditional
 
 INTERCEPT = "level: 1\na ~ x\nlevel: 2\na ~ p"
 

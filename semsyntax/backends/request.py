@@ -1,22 +1,19 @@
 """What a back end is given, and what it gives back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from numbers import Integral
 from time import perf_counter
 
 import numpy as np
 
-from semsyntax.arrays import Array
-from semsyntax.diagnostics import MIN_ESS, Diagnostics, diagnose
-from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Block, Plan
+from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.rescaling import convert
 from semsyntax.plan.signs import Signs
-
-MARGINAL = " on the marginal form"  # in `Draws.method`, which saved fits keep
+from semsyntax.support.arrays import Array
+from semsyntax.support.counts import check_count
+from semsyntax.support.diagnostics import MIN_ESS, Diagnostics, diagnose
 
 
 @dataclass(frozen=True)
@@ -54,11 +51,6 @@ class Settings:
         return self.draws * self.chains >= 1.25 * MIN_ESS
 
 
-def check_count(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
-        raise SemError(f"{name} must be a whole number of at least {least}, not {value!r}.")
-
-
 class Timer:
     """Wall-clock seconds by stage."""
 
@@ -86,8 +78,7 @@ class Request:
     starts: Array  # chains by parameters, in free coordinates
     covariance: Array  # of the normal approximation at the mode, in free coordinates
     modes: Sequence[tuple[Array, float]]  # those with real mass: their stated quantities, and their shares
-    draw_cases: Callable[[Array], list[tuple[Array, Array]]]  # by block, every variable and residual
-    reliability: Callable[[Block], Array]  # by variable, how much of its residual the data reveal at the mode
+    values_at_mode: Array  # on lavaan's scale
     rng: np.random.Generator
     timer: Timer
 
@@ -108,8 +99,4 @@ class Draws:
     method: str  # how the sampler ran, in words
     sample_stats: dict[str, Array] = field(default_factory=dict)  # chains by draws, under ArviZ's names
     sampled: Array | None = None  # in the sampler's own coordinates, where it has them
-
-    @property
-    def form(self) -> str | None:
-        """Of the JAGS program, unless it is the usual one."""
-        return "marginal" if MARGINAL in self.method else None
+    form: str | None = None  # of the program that ran, unless it is the usual one

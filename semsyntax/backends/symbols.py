@@ -9,12 +9,13 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
-from semsyntax.algebra.formula import Apply, Formula, Leaf, is_positive, power
 from semsyntax.errors import listing
-from semsyntax.plan.parts import Block, Cell, Derived, Parameter, Plan, Shift
-from semsyntax.priors.prior import DIFFERENCE
-from semsyntax.table.rows import Row
+from semsyntax.frontend.algebra.formula import Apply, Formula, Leaf, is_positive, power
+from semsyntax.frontend.priors.prior import DIFFERENCE
+from semsyntax.frontend.table.rows import Row
+from semsyntax.plan.parts import Block, Cell, Derived, Origin, Parameter, Plan, Shift
 
 type Line = tuple[str, str]  # a statement and its comment
 
@@ -81,7 +82,7 @@ class Symbols:
     def sd(self, variance: Cell) -> str:
         return self._printed(power(self._plan.formula(variance), 0.5), _PRODUCT, {})
 
-    def formula(self, formula: Formula, renamed: Mapping[int, str] | None = None) -> str:
+    def formula(self, formula: Formula, renamed: Mapping[Any, str] | None = None) -> str:
         return self._printed(formula, _SUM, renamed or {})
 
     def prior_arguments(self, parameter: Parameter) -> list[str]:
@@ -116,7 +117,7 @@ class Symbols:
     def _derived_name(self, derived: Derived) -> str:
         return self.for_row("", derived.row) if derived.row else self.fresh("derived", derived.name)
 
-    def _printed(self, formula: Formula, context: int, renamed: Mapping[int, str]) -> str:
+    def _printed(self, formula: Formula, context: int, renamed: Mapping[Any, str]) -> str:
         def part(inner: Formula, needs: int = _SUM) -> str:
             return self._printed(inner, needs, renamed)
 
@@ -157,16 +158,24 @@ class Symbols:
 
 
 def shift_amounts(
-    block: Block, symbols: Symbols, origins: dict[int, str], carried: Mapping[int, str], suffix: str
+    block: Block, symbols: Symbols, origins: dict[Origin, str], suffix: str
 ) -> Iterator[tuple[Shift, str]]:
-    """See plan/centring.py. `origins` has the observed variables', and gains a name for each shift."""
-    origins |= {variable: f"({origins[variable]} - {name})" for variable, name in carried.items()}
+    """Yield each shift of a block with the code of its amount; see plan/centring.py.
+
+    `origins` has the code of the origins that are known, and gains a name for each that a shift gives.
+    """
     for shift in block.shifts:
-        effects = (product(symbols.value(path), origins[path.source]) for path in shift.paths)
-        amount = total([*effects, carried.get(shift.variable, "0")])
+        amount = symbols.formula(shift.amount, origins)
         if shift.intercept is None:
-            origins[shift.variable] = symbols.fresh("origin", block.names[shift.variable], suffix)
+            origins[Origin(block.key, shift.variable)] = symbols.fresh(
+                "origin", block.names[shift.variable], suffix
+            )
         yield shift, amount
+
+
+def group_suffix(plan: Plan, block: Block) -> str:
+    """Return what ends the names that belong to a block's group, which is nothing if there is only one."""
+    return f"_g{block.group}" if len(plan.blocks_by_group) > 1 else ""
 
 
 def product(*factors: str) -> str:

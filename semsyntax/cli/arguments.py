@@ -4,6 +4,10 @@ import argparse
 from importlib.metadata import version
 from typing import Any
 
+from semsyntax.backends import BACKENDS
+from semsyntax.errors import listing
+from semsyntax.families.registry import FAMILIES
+
 type Options = dict[str, dict[str, Any]]
 
 _EXIT_CODES = "exit codes: 0 done; 2 bad input, or another error; 3 a fit did not converge; 130 interrupted"
@@ -92,7 +96,7 @@ def parser() -> argparse.ArgumentParser:
             help="CSV, TSV, Excel, SPSS, Stata or Parquet",
         )
         if name != "table":
-            own.add_argument("--backend", choices=["stan", "jags"], default="stan")
+            own.add_argument("--backend", choices=list(BACKENDS), default="stan")
         if formats:
             own.add_argument(
                 "--format",
@@ -127,6 +131,6 @@ def parser() -> argparse.ArgumentParser:
     compare.add_argument("--likelihood", choices=["marginal", "conditional"], default="marginal")
     setup = commands.add_parser("setup", help="get the Stan toolchain and build the shared programs")
     setup.add_argument(
-        "families", nargs="*", metavar="FAMILY", help="continuous, ordinal or two_level; all by default"
+        "families", nargs="*", metavar="FAMILY", help=f"{listing(list(FAMILIES), last='or')}; all by default"
     )
     return top

@@ -14,18 +14,19 @@ from typing import Any
 
 import pandas as pd
 
-from semsyntax import backends
-from semsyntax.backend_comparison import compare_backends
-from semsyntax.backends.availability import check_installed
+from semsyntax.backends import BACKENDS
+from semsyntax.backends.stan.backend import compile_shared
 from semsyntax.cli.arguments import MODEL, READING, SAMPLING, parser
 from semsyntax.data.files import read_data, read_text
 from semsyntax.errors import ModelSyntaxError, SemError
+from semsyntax.families.registry import FAMILIES, family_named
 from semsyntax.fit import Fit
 from semsyntax.model import Model
-from semsyntax.model_comparison import compare
-from semsyntax.progress import notice
-from semsyntax.report.document import csv_text
-from semsyntax.writing import write_file
+from semsyntax.output.report.document import csv_text
+from semsyntax.support.progress import notice
+from semsyntax.support.writing import write_file
+from semsyntax.workflows.backend_comparison import compare_backends
+from semsyntax.workflows.model_comparison import compare
 
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 _PICTURES = (".svg", ".pdf", ".png")
@@ -72,7 +73,7 @@ def _emit(given: Namespace) -> bool:
 
 
 def _fit(given: Namespace) -> bool:
-    check_installed(given.backend)
+    BACKENDS[given.backend].check_installed()
     program = given.program and _text(given.program)
     fit = _model(given, given.model, _data(given)).fit(given.backend, program=program, **_sampling(given))
     try:  # first, so that a closed pipe cannot lose them
@@ -110,7 +111,8 @@ def _fit_text(fit: Fit, form: str) -> str:
 def _compare(given: Namespace) -> bool:
     if (len(given.model) == 1) != given.backends or len(set(given.model)) < len(given.model):
         raise SemError("compare takes two or more different models, or one with --backends.")
-    check_installed("jags" if given.backends else given.backend)
+    for backend in BACKENDS if given.backends else [given.backend]:
+        BACKENDS[backend].check_installed()
     data = _data(given)
     models = {path: _model(given, path, data) for path in given.model}
     if given.backends:
@@ -127,8 +129,9 @@ def _compare(given: Namespace) -> bool:
 
 
 def _setup(given: Namespace) -> bool:
-    for family in backends.build_shared(given.families):
-        print(f"The program for {family.replace('_', '-')} models is ready.", flush=True)
+    for family in [family_named(name) for name in given.families or FAMILIES]:
+        compile_shared(family)
+        print(f"The program for {family.name.replace('_', '-')} models is ready.", flush=True)
     return True
 
 

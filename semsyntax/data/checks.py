@@ -63,16 +63,15 @@ def refuse_incomplete_products(dataset: Dataset, columns: Collection[str]) -> No
 
     Taking it as one more normal variable with gaps biases its slope.
     """
-    levels = 2 if dataset.clusters else 1
-    for at, sample in enumerate(dataset.samples):
+    for key, sample in dataset.samples.items():
         # On level 2, a variable that is on both levels has no values of its own.
-        seen_below = dataset.samples[at - 1].names if at % levels else ()
+        seen_below = dataset.samples[key.below].names if key.level > 1 else ()
         for name in sample.incomplete:
             if ":" in name and name not in columns and name not in seen_below:
                 factors = list(dict.fromkeys(name.split(":")))
                 either, where = (
                     listing(list(map(repr, factors)), last="or"),
-                    dataset.grouping.where(at // levels),
+                    dataset.grouping.where(key.group - 1),
                 )
                 raise SemError(
                     f"The product {name} is not supported where {either} is missing, as in some rows{where}: "

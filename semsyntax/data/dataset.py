@@ -1,18 +1,19 @@
 """A data frame split into groups, with an account of every row."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array, Indices
+from semsyntax.data.categories import Categories
 from semsyntax.data.frames import column_among, labelled_column, numeric_columns
 from semsyntax.data.missing_codes import MissingCodes
-from semsyntax.data.ordinal import Categories
-from semsyntax.data.sample import Sample, summarize, summarize_ordinal
+from semsyntax.data.sample import Sample
 from semsyntax.errors import Place, SemError, listing, suggestion
+from semsyntax.support.arrays import Array, Indices
+from semsyntax.support.blocks import BlockKey
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,7 @@ class Grouping:
 
 
 @dataclass(frozen=True, eq=False)
-class Origin:
+class InputRecord:
     """What a saved fit keeps of the input, of which it holds only the rows that were fitted."""
 
     positions: Indices  # of those rows in the input
@@ -43,17 +44,17 @@ class Origin:
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    samples: tuple[Sample, ...]  # by group and level
+    samples: Mapping[BlockKey, Sample]  # in the order of the blocks
     grouping: Grouping
     index: pd.Index | None = None  # the input's; None if only moments were given
     rows: tuple[Indices, ...] = ()  # by group, where its cases are in the input
     left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason, positions in `index`
     has_means: bool = True
-    categories: Categories = field(default_factory=dict)  # of the ordinal variables
+    categories: Categories = field(default_factory=dict)  # of the variables that have thresholds
     missing_codes: MissingCodes = field(default_factory=MissingCodes)  # for reading new cases
     cluster: str | None = None  # the column
     clusters: tuple[pd.Index, ...] = ()  # by group, their labels
-    origin: Origin | None = None  # for a loaded fit, whose `index` lacks the rows that were left out
+    origin: InputRecord | None = None  # for a loaded fit, whose `index` lacks the rows that were left out
 
     @property
     def left_out_counts(self) -> dict[str, int]:
@@ -66,10 +67,14 @@ class Dataset:
         """Where these rows of `index` were in the user's data; also for a loaded fit."""
         return self.origin.positions[rows] if self.origin else rows
 
+    def on_level(self, level: int) -> tuple[Sample, ...]:
+        """Return each group's sample on one level, or nothing if the model has no such level."""
+        return tuple(sample for key, sample in self.samples.items() if key.level == level)
+
     @property
     def case_samples(self) -> tuple[Sample, ...]:
-        """By group."""
-        return self.samples[::2] if self.clusters else self.samples
+        """Each group's sample of cases, which is level 1."""
+        return self.on_level(1)
 
     @property
     def cluster_index(self) -> pd.Index:
@@ -87,7 +92,7 @@ class Dataset:
         """Each case's place in `cluster_index`, on its position in the input."""
         starts = np.cumsum([0, *map(len, self.clusters)])
         by_group = zip(self.case_samples, starts, self.rows, strict=False)
-        return pd.concat(pd.Series(sample.cluster + start, rows) for sample, start, rows in by_group)
+        return pd.concat(pd.Series(sample.cluster_of_case + start, rows) for sample, start, rows in by_group)
 
     def in_input_order(self, by_group: Sequence[Array], axis: int = 0) -> Array:
         """Joins arrays whose `axis` runs over each group's cases."""
@@ -105,17 +110,15 @@ class Dataset:
             pd.DataFrame(s.cases, at, list(s.names))
             for s, at in zip(self.case_samples, self.rows, strict=True)
         ]
-        for frame, within, between in zip(
-            frames, self.case_samples, self.samples[1::2] * bool(self.clusters), strict=False
-        ):
+        for frame, within, between in zip(frames, self.case_samples, self.on_level(2), strict=False):
             own = [name for name in between.names if name not in within.names]
-            frame[own] = between.select(tuple(own)).cases[within.cluster]
+            frame[own] = between.select(tuple(own)).cases[within.cluster_of_case]
         return pd.concat(frames).sort_index()
 
     def pooled_moments(self, names: Sequence[str]) -> Array:
         """The sums of squares and products of an intercept and these variables, over all groups."""
         total = np.zeros((1 + len(names), 1 + len(names)))
-        for sample in self.samples:
+        for sample in self.samples.values():
             own = sample.select(tuple(name for name in names if name in sample.names))
             at, mean = [0, *(1 + names.index(name) for name in own.names)], np.append(1, own.mean)
             total[np.ix_(at, at)] += own.size * (np.outer(mean, mean) + np.pad(own.cov, (1, 0)))
@@ -167,23 +170,25 @@ def split_cases(
     observed: Sequence[tuple[str, ...]],
     mentions: Mapping[str, Place],
     categories: Categories,
+    summarize: Callable[[tuple[str, ...], Array, str], Sample],
 ) -> Dataset:
-    """`observed` has each group's variables."""
+    """Split a frame into one sample for each group, whose variables are in `observed`.
+
+    `summarize` takes a group's names, its cases and the words that name the group in messages.
+    """
     names = list(dict.fromkeys(name for own in observed for name in own))
     values = numeric_columns(frame, {name: mentions[name] for name in names}, categories)
     numbers = grouping.numbers(frame)
-    samples, rows = [], []
+    samples, rows = {}, []
     for group, own in enumerate(observed):
         members = np.flatnonzero(numbers == group)
         cases = values[np.ix_(members, [names.index(name) for name in own])]
         blank = np.isnan(cases).all(axis=1)
         cases, where = cases[~blank] if blank.any() else cases, grouping.where(group)
-        samples.append(
-            summarize_ordinal(own, cases, categories, where) if categories else summarize(own, cases, where)
-        )
+        samples[BlockKey(group + 1)] = summarize(own, cases, where)
         rows.append(members[~blank])
     unused = left_out(numbers, rows, "on any of the model's variables")
-    return Dataset(tuple(samples), grouping, frame.index, tuple(rows), unused, categories=categories)
+    return Dataset(samples, grouping, frame.index, tuple(rows), unused, categories=categories)
 
 
 def left_out(numbers: Indices, rows: Sequence[Indices], where: str) -> dict[str, Indices]:

@@ -13,7 +13,7 @@ from semsyntax.data.delimited import read_delimited
 from semsyntax.data.labelled import LabelledArray, LabelledDtype
 from semsyntax.data.workbooks import read_workbook
 from semsyntax.errors import SemError
-from semsyntax.writing import as_path
+from semsyntax.support.writing import as_path
 
 _SHEETS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _LABELLED = {".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por", ".dta": "read_dta"}

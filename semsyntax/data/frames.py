@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array
+from semsyntax.data.categories import Categories, codes_of
 from semsyntax.data.cells import NUMBER, Unreadable
 from semsyntax.data.files import read_data
 from semsyntax.data.labelled import measure_of, with_labels
 from semsyntax.data.missing_codes import MissingCodes, without_codes
-from semsyntax.data.ordinal import Categories, codes_of
 from semsyntax.errors import Place, SemError, listing, suggestion
+from semsyntax.support.arrays import Array
 
 type Data = pd.DataFrame | str | os.PathLike[str]  # or a Polars frame
 

@@ -14,7 +14,7 @@ import pandas as pd
 from pandas.api.extensions import ExtensionArray, ExtensionDtype, take
 from pandas.api.indexers import check_array_indexer
 
-from semsyntax.arrays import Array
+from semsyntax.support.arrays import Array
 
 
 class LabelledDtype(ExtensionDtype):  # type: ignore[misc]

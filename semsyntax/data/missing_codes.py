@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array
 from semsyntax.data.cells import NUMBER
 from semsyntax.data.labelled import measure_of
 from semsyntax.data.suspect_values import is_usual_code, suspect_values, written
 from semsyntax.errors import SemError, listing
+from semsyntax.support.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array
 from semsyntax.data.dataset import Dataset, Grouping, label_of
 from semsyntax.data.sample import Sample, check_size, dependent_columns
 from semsyntax.errors import SemError, listing, suggestion
+from semsyntax.support.arrays import Array
+from semsyntax.support.blocks import BlockKey
 
 
 def moment_groups(sample_cov: Any, wanted: tuple[str, ...]) -> Grouping:
@@ -35,7 +36,11 @@ def read_moments(
         _sample(observed[group], *given, grouping.where(group))
         for group, given in enumerate(zip(covs, means, sizes, strict=True))
     )
-    return Dataset(tuple(samples), grouping, has_means=mean is not None)
+    return Dataset(
+        {BlockKey(group): sample for group, sample in enumerate(samples, 1)},
+        grouping,
+        has_means=mean is not None,
+    )
 
 
 def _by_group(option: str, value: Any, grouping: Grouping) -> list[Any]:

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from semsyntax.arrays import Array, Indices, Mask
 from semsyntax.errors import SemError, listing
+from semsyntax.support.arrays import Array, Indices, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Sample:
     sd: Array  # of the values that are there
     raw: Array | None  # cases by variables, with NaN; None if only the moments were given
     counts: Indices | None = None  # how many cases each raw row stands for, in a contingency table
-    cluster: Indices | None = None  # of each case, on the first of two levels
+    cluster_of_case: Indices | None = None  # zero-based, shape (N,), if the cases are in clusters
 
     @classmethod
     def of_none(cls, names: tuple[str, ...]) -> Sample:
@@ -87,6 +87,12 @@ class Sample:
     def correlation(self) -> Array:
         spread = np.sqrt(np.diag(self.cov))
         return self.cov / np.outer(spread, spread)
+
+    def moment_root(self) -> Array:
+        """Return the lower triangular root of the mean squares and products of 1 and the variables."""
+        root = np.eye(1 + len(self.mean))
+        root[1:] = np.column_stack([self.mean, np.linalg.cholesky(self.cov)])
+        return root
 
     def select(self, names: tuple[str, ...]) -> Sample:
         at = [self.names.index(name) for name in names]
@@ -158,15 +164,6 @@ def guiding_sample(names: tuple[str, ...], cases: Array, hidden: Collection[str]
         seen = tuple(name for name in names if name not in hidden)
         cov[np.ix_(~is_hidden, ~is_hidden)] = summarize(seen, cases[:, ~is_hidden], where).cov
     return Sample(names, len(cases), mean, cov, sd, cases)
-
-
-def summarize_ordinal(names: tuple[str, ...], cases: Array, items: Collection[str], where: str) -> Sample:
-    """An ordinal variable gets the moments of a standard response."""
-    sample, is_item = guiding_sample(names, cases, items, where), np.isin(names, list(items))
-    scale = np.where(is_item, sample.sd, 1)
-    return replace(
-        sample, mean=sample.mean * ~is_item, cov=sample.cov / np.outer(scale, scale), sd=sample.sd / scale
-    )
 
 
 def check_size(size: int, too_few: int, where: str, purpose: str = "The model") -> None:

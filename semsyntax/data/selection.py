@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array, Mask
+from semsyntax.data.categories import Categories, codes_of
 from semsyntax.data.clusters import cluster_labels
 from semsyntax.data.dataset import Dataset
 from semsyntax.data.frames import column_among, column_named, labelled_column
 from semsyntax.data.missing_codes import values_of
-from semsyntax.data.ordinal import Categories, codes_of
+from semsyntax.support.arrays import Array, Mask
 
 
 def columns_of(frame: pd.DataFrame, variables: Iterable[str]) -> list[str]:
@@ -60,7 +60,7 @@ def as_read(
 def fitted_values(frame: pd.DataFrame, modelled: Iterable[str], dataset: Dataset) -> dict[str, Array]:
     """By column, the numbers that are fitted. Those of a variable on level 2 count once for each cluster."""
     of_cases = {part for sample in dataset.case_samples for name in sample.names for part in name.split(":")}
-    level_2 = dataset.samples[1::2] if dataset.clusters else ()
+    level_2 = dataset.on_level(2)
     values = {}
     for name in modelled:
         by_group = [sample.select((name,)).cases[:, 0] for sample in level_2 if name in sample.names]

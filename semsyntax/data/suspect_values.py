@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semsyntax.arrays import Array, Indices
+from semsyntax.support.arrays import Array, Indices
 
 _ALL_NINES = re.compile(r"-?9+(\.9+)?")
 _USUAL_CODE = re.compile(r"-?(9+(\.9+)?|9+[678]|99+\d|6{2,}|7+|8+)|-[1-6]")

@@ -4,15 +4,15 @@ from collections import defaultdict
 
 import numpy as np
 
-from semsyntax.algebra.formula import evaluate
-from semsyntax.arrays import Array
+from semsyntax.frontend.algebra.formula import evaluate
+from semsyntax.frontend.priors.distributions import DISTRIBUTIONS
+from semsyntax.frontend.priors.prior import POWERS
+from semsyntax.frontend.priors.units import row_unit
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.numeric.moments import MomentMap, log_det_correlation, submatrix
 from semsyntax.plan.coordinates import Coordinates, Point
 from semsyntax.plan.parts import Plan
-from semsyntax.priors.families import FAMILIES
-from semsyntax.priors.prior import POWERS
-from semsyntax.priors.units import row_unit
+from semsyntax.support.arrays import Array
 
 _STEP = 1e-3  # for finite differences, in units of each coordinate
 
@@ -42,17 +42,22 @@ class Density:
 
         members = defaultdict(list)
         for index, parameter in enumerate(plan.parameters):
-            members[parameter.prior.family, parameter.prior.stretched].append(index)
+            members[parameter.prior.distribution, parameter.prior.stretched].append(index)
         self._families = [
-            (FAMILIES[family], stretched, own, np.array([plan.parameters[k].prior.arguments for k in own]).T)
-            for (family, stretched), own in members.items()
+            (
+                DISTRIBUTIONS[distribution],
+                stretched,
+                own,
+                np.array([plan.parameters[k].prior.arguments for k in own]).T,
+            )
+            for (distribution, stretched), own in members.items()
         ]
         self._multipliers = defaultdict(list)
         for index, parameter in enumerate(plan.parameters):
             if parameter.multiplier != 1:
                 self._multipliers[parameter.multiplier].append(index)
         # A logarithm, or a gap that standardizes, takes the multiplier's Jacobian out by itself.
-        by_gaps = {gap.parameter for gap in plan.region.gaps if gap.standardizes}
+        by_gaps = {gap.parameter for gap in plan.region.reparameterizations if gap.standardizes}
         self._squeezed = [
             k
             for own in self._multipliers.values()
@@ -97,8 +102,8 @@ class Density:
     def log_priors(self, stated: Array, multipliers: Array) -> Array:
         """Return each parameter's own log prior density."""
         terms, standardized = np.empty(stated.shape), stated * multipliers
-        for family, stretched, own, arguments in self._families:
-            terms[..., own] = family.at(standardized[..., own], arguments, stretched)
+        for distribution, stretched, own, arguments in self._families:
+            terms[..., own] = distribution.at(standardized[..., own], arguments, stretched)
         return terms + np.log(multipliers)
 
     def log_correlation_priors(self, values: Array) -> Array:
@@ -137,7 +142,7 @@ class Density:
 
         They differ where the model does not fit; on the Holzinger data the correction doubles the ESS.
         """
-        if self.plan.is_ordinal:  # whose every score is itself a round of differences
+        if not self.plan.family.strategy.has_analytic_score:  # each score is itself a round of differences
             return expected
         root = np.linalg.cholesky(expected)
         with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from semsyntax.arrays import Array
+from semsyntax.support.arrays import Array
 
 _DRAWS, _ADAPTATIONS = 4_000, 2
 

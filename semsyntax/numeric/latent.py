@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.numeric.missing import Columns
-from semsyntax.numeric.moments import MomentMap, Moments, diagonal, submatrix
-from semsyntax.plan.parts import Block, Plan
+from semsyntax.numeric.moments import Moments, diagonal, submatrix
+from semsyntax.plan.parts import Block
+from semsyntax.support.arrays import Array
 
 
 class Conditional:
@@ -56,36 +56,3 @@ def simulate_residuals(block: Block, implied: Moments, count: int, rng: np.rando
     root = np.zeros((*implied.mean.shape, len(varying)))
     root[:, varying] = np.linalg.cholesky(submatrix(implied.residual, varying))
     return root @ rng.standard_normal((len(root), len(varying), count))
-
-
-def draw_cases(block: Block, values: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-    """One draw of every variable and of its residual, each cases by variables, at these values."""
-    implied = MomentMap(block)(values[None])
-    cases = block.data.cases
-    if block.thresholds:
-        from semsyntax.numeric.responses import Responses  # which imports SciPy
-
-        cases = Responses(block, cases, rng).draw(values)
-    residuals = Conditional(block, cases).draw_residuals(implied, rng)[0].T
-    return implied.mean[0] + residuals @ implied.total[0].T, residuals
-
-
-def residual_reliability(plan: Plan, block: Block, values: Array) -> Array:
-    """By variable, the share of its residual variance that a complete case reveals; NaN if it has none.
-
-    On level 2, that is a cluster of the median size.
-    """
-    implied = MomentMap(block)(values)
-    covariances, cov = (
-        implied.total[block.observed] @ implied.residual,
-        submatrix(implied.cov, block.observed),
-    )
-    if block.structure.level > 1:
-        levels = plan.levels[block.group - 1]
-        noise = submatrix(MomentMap(levels.within)(values).cov, levels.within.split)
-        cov[np.ix_(levels.split[1], levels.split[1])] += noise / max(
-            np.median(np.bincount(levels.cluster)), 1
-        )
-    slopes = np.linalg.solve(cov, covariances)
-    with np.errstate(invalid="ignore"):
-        return (slopes * covariances).sum(axis=0) / np.diag(implied.residual)

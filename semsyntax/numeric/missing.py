@@ -10,9 +10,9 @@ from itertools import groupby
 
 import numpy as np
 
-from semsyntax.arrays import Array, Indices, Mask
 from semsyntax.data.sample import find_patterns
 from semsyntax.numeric.moments import diagonal, inverse_root, submatrix
+from semsyntax.support.arrays import Array, Indices, Mask
 
 
 @dataclass(frozen=True)

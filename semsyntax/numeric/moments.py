@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semsyntax.arrays import Array, Indices
 from semsyntax.plan.parts import Block, Cell
+from semsyntax.support.arrays import Array, Indices
 
 _CHUNK_ELEMENTS = 200_000  # small enough to stay in the processor's cache
 _MANY_MATRICES = 30
@@ -124,3 +124,10 @@ def log_det_correlation(covariances: Array) -> Array:
         found = correlations(covariances)
         eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(found), found, 0))
         return np.log(np.where(eigenvalues > 1e-14, eigenvalues, np.nan)).sum(axis=-1)
+
+
+def implied_sd(block: Block, values: Array) -> Array:
+    """Each variable's total standard deviation, along the last axis."""
+    moments = MomentMap(block)
+    with np.errstate(invalid="ignore"):
+        return np.sqrt(moments.over(values, lambda draws: diagonal(moments(draws).cov)))

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.errors import SemError, listing
 from semsyntax.numeric.prior_mass import Independent, clusters_of, joint_factors, stated_at
 from semsyntax.plan.parts import Plan
+from semsyntax.support.arrays import Array
 
 _BATCHES = (20, *[5_000] * 100)
 

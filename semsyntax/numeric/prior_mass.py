@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.algebra.formula import Formula, Leaf, evaluate, leaves, subtract
-from semsyntax.analysis.graph import connected_sets
-from semsyntax.arrays import Array
 from semsyntax.errors import SemError
+from semsyntax.frontend.algebra.formula import Formula, Leaf, evaluate, leaves, subtract
+from semsyntax.frontend.analysis.graph import connected_sets
+from semsyntax.frontend.priors.prior import Prior
 from semsyntax.numeric.moments import MomentMap, correlations, submatrix
 from semsyntax.plan.build import with_anchors
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Block, CovarianceSet, Plan
 from semsyntax.plan.scaling.rescaling import at_anchors, from_independent
-from semsyntax.priors.prior import Prior
+from semsyntax.support.arrays import Array
 
 _REPEATS, _PARTICLES = 8, 2_000
 _KEPT_SHARE, _MOVES, _MAX_LEVELS = 0.2, 8, 200
@@ -112,7 +112,9 @@ def log_prior_mass(
     halved = (
         p for k, p in enumerate(plan.parameters) if k in independent.standardized and p.kind == "variance"
     )
-    total -= math.log(2) * sum(p.prior.family != "spherical" for p in halved)  # an SD with its marker's prior
+    total -= math.log(2) * sum(
+        p.prior.distribution != "spherical" for p in halved
+    )  # an SD with its marker's prior
     cuts, whole = joint_factors(plan, independent)
     cuts = [cut for cut in cuts if not set(cut.parameters).issubset(ignored)]
     whole = [found for found in whole if not set(found.parameters).issubset(ignored)]
@@ -177,7 +179,7 @@ class Marginal:
             raise SemError(
                 f"The prior {prior} is truncated so far in its tail that no mass is left to compute with."
             )
-        self.log_mass = math.log(abs(self._width)) + math.log(2) * (prior.family == "lkj")
+        self.log_mass = math.log(abs(self._width)) + math.log(2) * (prior.distribution == "lkj")
 
     def quantile(self, levels: Array) -> Array:
         inverse = self._distribution.isf if self._upper else self._distribution.ppf
@@ -187,7 +189,7 @@ class Marginal:
 def _distribution(prior: Prior) -> Any:
     from scipy import stats
 
-    match prior.family, prior.arguments:
+    match prior.distribution, prior.arguments:
         case "spherical", _:  # the direction of independent normals is uniform
             return stats.norm()
         case "lkj", _:
@@ -204,9 +206,11 @@ def _distribution(prior: Prior) -> Any:
         case "exponential", (rate,):
             return stats.expon(scale=1 / rate)
         case "inv_gamma" | "weibull", (shape, scale):
-            return (stats.invgamma if prior.family == "inv_gamma" else stats.weibull_min)(shape, scale=scale)
+            return (stats.invgamma if prior.distribution == "inv_gamma" else stats.weibull_min)(
+                shape, scale=scale
+            )
     names = {"normal": "norm", "student_t": "t", "double_exponential": "laplace"}
-    return getattr(stats, names.get(prior.family, prior.family))(*prior.arguments)
+    return getattr(stats, names.get(prior.distribution, prior.distribution))(*prior.arguments)
 
 
 def _log_lkj_constant(size: int, eta: float) -> float:
@@ -219,7 +223,7 @@ def _log_lkj_constant(size: int, eta: float) -> float:
 
 
 def _inequalities(plan: Plan, standardized: Collection[int]) -> Iterator[Cut]:
-    positive = [wall.formula for wall in plan.region.walls]
+    positive = [wall.formula for wall in plan.region.rejection_constraints]
     for k in (k for k in sorted(standardized) if k < len(plan.parameters)):
         lower, upper = plan.parameters[k].prior.truncation
         positive += [subtract(Leaf(k), lower)] if math.isfinite(lower) else []

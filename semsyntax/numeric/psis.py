@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from semsyntax.arrays import Array
+from semsyntax.support.arrays import Array
 
 _SHAPE_PRIOR_WEIGHT = 10  # draws' worth of belief that the shape is 0.5
 

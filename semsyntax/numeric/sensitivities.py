@@ -4,22 +4,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semsyntax.arrays import Array, Indices
 from semsyntax.numeric.moments import Moments, inverse_root
 from semsyntax.plan.parts import Block
+from semsyntax.support.arrays import Array, Indices
 
 
-class Moves(NamedTuple):
+class MomentDerivatives(NamedTuple):
     """Each cell has a column. It moves the covariance matrix by a bᵀ + b aᵀ, and the mean by `mean`."""
 
     a: Array
     b: Array
     mean: Array
 
-    def whitened(self, cov: Array) -> tuple[Moves, Array]:
+    def whitened(self, cov: Array) -> tuple[MomentDerivatives, Array]:
         """And the whitening matrix."""
         whitening = inverse_root(cov)
-        return Moves(*(whitening @ part for part in self)), whitening
+        return MomentDerivatives(*(whitening @ part for part in self)), whitening
 
     def information(self, cov: Array) -> Array:
         """Among the cells, from one normal case."""
@@ -44,9 +44,9 @@ class Sensitivities:
             [{"variance": 0.5, "intercept": 0.0}.get(c.row.kind, 1.0) for c in varying]
         )
 
-    def __call__(self, implied: Moments, variables: Indices | list[int]) -> Moves:
+    def __call__(self, implied: Moments, variables: Indices | list[int]) -> MomentDerivatives:
         total, cov = (matrix[..., variables, :] for matrix in (implied.total, implied.cov))
         a = total[..., self._targets]
         b = np.where(self._is_path, cov[..., self._sources], total[..., self._sources]) * self._cov_weight
         multiple = np.where(self._is_path, implied.mean[..., None, self._sources], self._is_intercept)
-        return Moves(a, b, a * multiple)
+        return MomentDerivatives(a, b, a * multiple)

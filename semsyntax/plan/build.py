@@ -3,31 +3,38 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
-from semsyntax.algebra.formula import Formula, Leaf, leaves
-from semsyntax.analysis.equations import BlockEquations, Equations
 from semsyntax.data.sample import Sample
-from semsyntax.plan.centring import carried_origins, centred_intercepts, find_shifts
+from semsyntax.frontend.algebra.formula import Formula, Leaf, leaves
+from semsyntax.frontend.analysis.equations import BlockEquations, Equations
+from semsyntax.frontend.priors.choice import PriorChoice
+from semsyntax.frontend.priors.units import Units, variable_units
+from semsyntax.frontend.table.rows import Row
+from semsyntax.plan.centring import Centring, carried_origins, centred_intercepts
 from semsyntax.plan.covariances import covariance_sets, with_joint_priors
-from semsyntax.plan.parts import Block, Cell, Parameter, Plan
+from semsyntax.plan.family import PlanFamily
+from semsyntax.plan.parts import Block, Cell, Parameter, Plan, cell_formula
 from semsyntax.plan.region import find_region
-from semsyntax.plan.responses import loading_gaps
 from semsyntax.plan.scaling.design import Anchor, PriorDesign, design_priors
 from semsyntax.plan.scaling.joint import JointPriorWriter
 from semsyntax.plan.scaling.scales import with_values
+from semsyntax.plan.thresholds import continuous_means
 from semsyntax.plan.values import Values
-from semsyntax.priors.choice import PriorChoice
-from semsyntax.priors.units import Units, variable_units
-from semsyntax.table.rows import Row
+from semsyntax.support.blocks import BlockKey
 
 
 def build_plan(
-    equations: Equations, labels: Sequence[str], samples: Sequence[Sample], choice: PriorChoice
+    family: PlanFamily,
+    equations: Equations,
+    labels: Sequence[str],
+    samples: Sequence[Sample],
+    choice: PriorChoice,
 ) -> Plan:
-    """`labels` has the groups' names, if there are groups. `samples` is empty without data."""
-    design = design_priors(equations, samples, choice)
-    return _assemble(design, design.anchors, labels, samples)
+    """Plan a model. `labels` has the names of any groups, and `samples` is empty without data."""
+    design = design_priors(family, equations, samples, choice)
+    return _assemble(family, design, design.anchors, labels, samples)
 
 
 def with_anchors(plan: Plan, anchors: Sequence[Anchor]) -> Plan:
@@ -37,12 +44,16 @@ def with_anchors(plan: Plan, anchors: Sequence[Anchor]) -> Plan:
     """
     labels = list({block.group: block.label for block in plan.blocks}.values())
     samples = [block.sample for block in plan.blocks if block.sample]
-    rescaled = _assemble(plan.design, anchors, labels, samples)
+    rescaled = _assemble(plan.family, plan.design, anchors, labels, samples)
     return replace(rescaled, prior_only=plan.prior_only, method=plan.method, nodes=plan.nodes)
 
 
 def _assemble(
-    design: PriorDesign, anchors: Sequence[Anchor], labels: Sequence[str], samples: Sequence[Sample]
+    family: PlanFamily,
+    design: PriorDesign,
+    anchors: Sequence[Anchor],
+    labels: Sequence[str],
+    samples: Sequence[Sample],
 ) -> Plan:
     fixed = dict(anchors)
     equations = with_values(
@@ -54,7 +65,7 @@ def _assemble(
     keys = [key for key in design.members if key not in fixed]
     groups, chosen = [design.members[key] for key in keys], [design.priors[key] for key in keys]
     leads = [rows[0] for rows in groups]
-    means = [_continuous_means(*found) for found in zip_longest(equations.blocks, samples)]
+    means = [continuous_means(*found) for found in zip_longest(equations.blocks, samples)]
     values = Values(equations, leads, [prior for prior, _ in chosen], means)
     joint = JointPriorWriter(design, anchors, values)
     inequalities = [replace(i, formula=values.of_stated(i.formula)) for i in equations.inequalities]
@@ -82,7 +93,7 @@ def _assemble(
     constrained = _parameters_in(
         [
             *map(values.of_stated, equations.solved.values()),
-            *(i.formula for i in region.inequalities + region.walls),
+            *(i.formula for i in region.inequalities + region.rejection_constraints),
         ]
     )
     # An intercept that anything else is computed from must be sampled as it is.
@@ -92,15 +103,24 @@ def _assemble(
             *(p.value for k, p in enumerate(parameters) if p.value != Leaf(k)),
         ]
     )
-    for b, block in enumerate(blocks):
-        block = replace(block, centred=centred_intercepts(block, parameters, entangled))
-        if block.structure.level > 1:
-            block = replace(block, carried=carried_origins(blocks[b - 1], block))
-        sets = covariance_sets(block, parameters, {gap.parameter for gap in region.gaps})
-        blocks[b] = replace(block, covariance_sets=sets, shifts=find_shifts(block))
-    region = replace(region, gaps=(*region.gaps, *loading_gaps(blocks, parameters, constrained)))
+    with_bounds = {change.parameter for change in region.reparameterizations}
+    finished: dict[BlockKey, Block] = {}
+    for block in blocks:
+        below = finished.get(block.key.below)
+        block = replace(
+            block,
+            centred=centred_intercepts(block, parameters, entangled),
+            carried=carried_origins(block, below, below.shifts) if below else {},
+            covariance_sets=covariance_sets(block, parameters, with_bounds),
+        )
+        shifts = Centring(block, partial(cell_formula, parameters), block.carried).shifts()
+        finished[block.key] = replace(block, shifts=shifts)
+    blocks = list(finished.values())
+    of_family = family.reparameterizations(blocks, parameters, constrained)
+    region = replace(region, reparameterizations=(*region.reparameterizations, *of_family))
     every_set = [found for block in blocks for found in block.covariance_sets]
     return Plan(
+        family,
         with_joint_priors(parameters, every_set),
         values.derived,
         region,
@@ -110,13 +130,6 @@ def _assemble(
         design,
         tuple(anchors),
     )
-
-
-def _continuous_means(block: BlockEquations, sample: Sample | None) -> dict[str, float]:
-    """Rounded, since they reach the code. Without data they are taken as zero."""
-    items = block.structure.integration.items if block.structure.integration else block.roles.observed
-    means = dict(zip(sample.names, sample.mean.tolist(), strict=True)) if sample else {}
-    return {name: float(f"{means.get(name, 0.0):.6g}") for name in block.roles.observed if name not in items}
 
 
 def _block(
@@ -135,6 +148,7 @@ def _block(
     return Block(
         label,
         structure,
+        equations.roles,
         reported=tuple(cells[id(row)] for row in equations.reported),
         cells=tuple(cells[id(row)] for row in equations.working),
         sample=sample,

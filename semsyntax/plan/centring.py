@@ -7,12 +7,16 @@ and the prior stays on the intercept, so the posterior is the same.
 
 The level-1 part of a variable on two levels has an origin as a latent variable does. Its level-2 part carries
 that: the origin is added to its shift, and taken off its own origin.
+
+Every shift is lowered to a formula here, which NumPy evaluates, the emitted programs print, and the shared
+programs run from their data.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 
-from semsyntax.plan.parts import Block, Parameter, Shift
-from semsyntax.priors.prior import UNBOUNDED
+from semsyntax.frontend.algebra.formula import Apply, Formula, Leaf, subtract
+from semsyntax.frontend.priors.prior import UNBOUNDED
+from semsyntax.plan.parts import Block, Cell, Origin, Parameter, Shift
 
 
 def centred_intercepts(
@@ -27,31 +31,65 @@ def centred_intercepts(
     }
 
 
-def find_shifts(block: Block, moving: Collection[int] = ()) -> tuple[Shift, ...]:
-    """The shifts, each after those it uses.
+class Centring:
+    """Writes the shifts of one block as formulas.
 
-    An observed variable's origin is its sample mean. A latent variable with no free intercept of its
-    own has its shift as its origin; those in `moving` get an origin even if nothing shifts them.
+    `value_of` gives a cell's value as a formula. `carried` has, by variable, the origin of its part on the
+    level below.
     """
-    at_zero = set(block.unmeasured)
 
-    def shift(variable: int) -> Shift:
-        shifting = tuple(path for path in block.into[variable] if path.source not in at_zero)
-        return Shift(variable, shifting, block.centred.get(variable))
+    def __init__(
+        self, block: Block, value_of: Callable[[Cell], Formula], carried: Mapping[int, Origin]
+    ) -> None:
+        self._block = block
+        self._value_of = value_of
+        self._carried = carried
 
-    origins = []
-    for variable in block.unmeasured:
-        found = shift(variable)
-        is_covariate = any(path.row.exo for path in found.paths)  # whose intercept offsets its paths
-        if found.intercept is None and (found.paths or variable in moving) and not is_covariate:
-            origins.append(found)
-            at_zero.remove(variable)
-    return (*origins, *(s for s in map(shift, block.centred) if s.paths or s.variable in block.carried))
+    def shifts(self, moving: Collection[int] = ()) -> tuple[Shift, ...]:
+        """Return the shifts, each after those that it uses.
+
+        An observed variable's origin is its sample mean. A latent variable with no free intercept of its
+        own has its shift as its origin; those in `moving` get an origin even if nothing shifts them.
+        """
+        block = self._block
+        at_zero = set(block.unmeasured)
+
+        def shift_of(variable: int) -> Shift:
+            paths = tuple(path for path in block.into[variable] if path.source not in at_zero)
+            return Shift(variable, paths, self.amount(variable, paths), block.centred.get(variable))
+
+        origins = []
+        for variable in block.unmeasured:
+            shift = shift_of(variable)
+            is_covariate = any(path.row.exo for path in shift.paths)  # whose intercept offsets its paths
+            if shift.intercept is None and (shift.paths or variable in moving) and not is_covariate:
+                origins.append(shift)
+                at_zero.remove(variable)
+        return (*origins, *(shift for shift in map(shift_of, block.centred) if shift.amount != 0))
+
+    def amount(self, variable: int, paths: Iterable[Cell], with_carried: bool = True) -> Formula:
+        """Return what these paths add to a variable at their sources' origins, plus any origin it carries.
+
+        The formula is left unsimplified, so that it prints as one slope times one origin for each path.
+        """
+        terms = [self._effect(path) for path in paths]
+        if with_carried and variable in self._carried:
+            terms.append(Leaf(self._carried[variable]))
+        return Apply("+", tuple(terms), (1.0,) * len(terms)) if terms else 0.0
+
+    def _effect(self, path: Cell) -> Formula:
+        origin: Formula = Leaf(Origin(self._block.key, path.source))
+        if path.source in self._carried:
+            origin = subtract(origin, Leaf(self._carried[path.source]))
+        slope = self._value_of(path)
+        return origin if slope == 1 else Apply("*", (slope, origin))
 
 
-def carried_origins(within: Block, between: Block) -> dict[int, int]:
-    """By variable on level 2, its part on level 1, if that has an origin."""
-    with_origin = {within.names[s.variable]: s.variable for s in within.shifts if s.intercept is None}
+def carried_origins(block: Block, below: Block, shifts_below: Iterable[Shift]) -> dict[int, Origin]:
+    """Map each split variable to the origin of its part on the level below, if that part has one."""
+    with_origin = {shift.variable for shift in shifts_below if shift.intercept is None}
     return {
-        between.names.index(name): with_origin[name] for name in within.structure.split if name in with_origin
+        variable: Origin(below.key, part)
+        for variable, part in zip(block.split, below.split, strict=True)
+        if part in with_origin
     }

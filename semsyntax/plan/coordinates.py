@@ -14,20 +14,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semsyntax.algebra.formula import Leaf, evaluate
-from semsyntax.arrays import Array
-from semsyntax.plan.parts import Cell, CovarianceSet, Plan
+from semsyntax.frontend.algebra.formula import Leaf, evaluate
+from semsyntax.plan.parts import Cell, CovarianceSet, Origin, Plan
+from semsyntax.support.arrays import Array
 
 
 @dataclass(frozen=True)
 class Point:
     stated: Array
     values: Array
-    origins: list[dict[int, Array]]  # by block and variable; see plan/centring.py
+    origins: dict[Origin, Array]  # see plan/centring.py
     log_jacobian: Array  # of sampled -> stated
 
 
-class _Leaves(dict[int, Array]):
+class _Leaves(dict[int | Origin, Array]):
     """Views of the stated quantities, and the derived values and steps of the priors once they are needed."""
 
     def __init__(self, plan: Plan, stated: Array) -> None:
@@ -40,16 +40,16 @@ class _Leaves(dict[int, Array]):
 
 
 class Coordinates:
-    """`knees` changes how parameters with one bound are freed: as knee × softplus(x), in place of exp(x).
+    """`softplus_scales` changes how parameters with one bound are freed: as knee × softplus(x), in place of exp(x).
 
     The logarithm of an SD that may be near zero has a long tail on one side and a wall on the other.
     Softplus is linear above the knee, so with the knee near the posterior SD neither appears.
     """
 
-    def __init__(self, plan: Plan, knees: Mapping[int, float] | None = None) -> None:
+    def __init__(self, plan: Plan, softplus_scales: Mapping[int, float] | None = None) -> None:
         self._plan = plan
         bounds = np.array([parameter.prior.bounds for parameter in plan.parameters]).reshape(-1, 2)
-        for gap in plan.region.gaps:
+        for gap in plan.region.reparameterizations:
             bounds[gap.parameter] = gap.bounds
         bounds[list(plan.partial)] = -np.inf, np.inf
         finite = np.isfinite(bounds)
@@ -57,9 +57,11 @@ class Coordinates:
         self.edge = np.where(finite[:, 0], bounds[:, 0], bounds[:, 1])
         self.direction = np.where(finite[:, 0], 1.0, -1.0)
 
-        self.soft = list(knees or ())
+        self.soft = list(softplus_scales or ())
         self.soft_edges = self.edge[self.soft]
-        self.knees = self.direction[self.soft] * list((knees or {}).values())  # negative under an upper bound
+        self.softplus_scales = self.direction[self.soft] * list(
+            (softplus_scales or {}).values()
+        )  # negative under an upper bound
         bounds[self.soft], finite[self.soft] = (-np.inf, np.inf), False
         self.lower, self.upper = bounds.T
         self.one_sided = np.flatnonzero(finite.sum(axis=1) == 1)
@@ -86,9 +88,9 @@ class Coordinates:
         return free
 
     def from_logarithms(self, free: Array) -> tuple[Array, Array]:
-        """Free coordinates without knees to these ones, and the derivative of each."""
+        """Free coordinates without softplus_scales to these ones, and the derivative of each."""
         converted, slope = free.copy(), np.ones(free.shape)
-        ratio = np.exp(free[..., self.soft]) / np.abs(self.knees)
+        ratio = np.exp(free[..., self.soft]) / np.abs(self.softplus_scales)
         converted[..., self.soft] = ratio + np.log(-np.expm1(-ratio))
         slope[..., self.soft] = ratio / -np.expm1(-ratio)
         return converted, slope
@@ -102,15 +104,19 @@ class Coordinates:
     def uncentred(self, sampled: Array) -> tuple[Array, Array]:
         """sampled -> stated but for the intercepts' shifts, with the log Jacobian."""
         stated = sampled.copy()
-        stated[..., self.soft] = self.soft_edges + self.knees * np.logaddexp(0, sampled[..., self.soft])
-        log_jacobian = (np.log(np.abs(self.knees)) - np.logaddexp(0, -sampled[..., self.soft])).sum(axis=-1)
+        stated[..., self.soft] = self.soft_edges + self.softplus_scales * np.logaddexp(
+            0, sampled[..., self.soft]
+        )
+        log_jacobian = (np.log(np.abs(self.softplus_scales)) - np.logaddexp(0, -sampled[..., self.soft])).sum(
+            axis=-1
+        )
         for covariances in self._plan.covariance_sets:
             if covariances.partial:
                 own = covariances.parameters
                 stated[..., own], part = _correlations(sampled[..., own], covariances)
                 log_jacobian += part
         known = _Leaves(self._plan, stated)
-        for gap in self._plan.region.gaps:
+        for gap in self._plan.region.reparameterizations:
             if gap.width is not None:
                 log_jacobian += np.log(evaluate(gap.width, known))
             stated[..., gap.parameter] = evaluate(gap.stated, known)
@@ -118,22 +124,20 @@ class Coordinates:
 
     def expand(self, sampled: Array) -> Point:
         stated, log_jacobian = self.uncentred(sampled)
-        values, by_block = self.values(stated), list[dict[int, Array]]()
+        values, known = self.values(stated), _Leaves(self._plan, stated)
         for block in self._plan.blocks:
-            means = zip(block.observed, block.data.mean * (not self._plan.prior_only), strict=True)
-            origins = {variable: np.asarray(mean) for variable, mean in means}
-            carried = {variable: by_block[-1][source] for variable, source in block.carried.items()}
-            origins |= {variable: origins[variable] - amount for variable, amount in carried.items()}
+            if block.shifts:
+                means = np.zeros(len(block.observed)) if self._plan.prior_only else block.data.mean
+                known.update(zip(block.observed_origins, means, strict=True))
             for shift in block.shifts:
-                effects = (cell_value(p, values) * origins[p.source] for p in shift.paths)
-                amount = np.asarray(sum(effects, carried.get(shift.variable, 0.0)))
+                amount = np.asarray(evaluate(shift.amount, known))
                 if shift.intercept is None:
-                    origins[shift.variable] = amount
+                    known[Origin(block.key, shift.variable)] = amount
                 else:
                     values[..., shift.intercept] -= amount
                     stated[..., shift.intercept] -= amount
-            by_block.append(origins)
-        return Point(stated, values, by_block, log_jacobian)
+        origins = {key: origin for key, origin in known.items() if isinstance(key, Origin)}
+        return Point(stated, values, origins, log_jacobian)
 
     def centred(self, stated: Array) -> Array:
         """stated -> sampled, for a plan with plain coordinates, in which only the shifts lie between them."""

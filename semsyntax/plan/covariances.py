@@ -3,9 +3,9 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from semsyntax.frontend.priors.defaults import UNIFORM_CORRELATION
+from semsyntax.frontend.priors.prior import CORRELATION, Prior
 from semsyntax.plan.parts import Block, Cell, CovarianceSet, Parameter
-from semsyntax.priors.defaults import UNIFORM_CORRELATION
-from semsyntax.priors.prior import CORRELATION, Prior
 
 
 def covariance_sets(
@@ -19,7 +19,7 @@ def covariance_sets(
         cells = [cell for cell in block.covariances if cell.target in inside and cell.source != cell.target]
         cells.sort(key=lambda cell: (cell.target, cell.source))
         own = _own_parameters(cells, parameters)
-        shapes = {parameters[k].prior.arguments[0] for k in own if parameters[k].prior.family == "lkj"}
+        shapes = {parameters[k].prior.arguments[0] for k in own if parameters[k].prior.distribution == "lkj"}
         if len(shapes) > 1:
             row = cells[-1].row
             raise row.error(
@@ -47,7 +47,7 @@ def with_joint_priors(
     result = list(parameters)
     in_sets = {k for found in sets for k in found.parameters}
     for k, parameter in enumerate(parameters):
-        if parameter.prior.family == "lkj" and parameter.prior.arguments != (1,) and k not in in_sets:
+        if parameter.prior.distribution == "lkj" and parameter.prior.arguments != (1,) and k not in in_sets:
             raise parameter.cell.row.error(
                 f"An lkj prior does not apply to '{parameter.cell.row.term}'; use beta()."
             )

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block, Cell, Plan
 from semsyntax.plan.scaling.scales import Variable, ends
+from semsyntax.support.arrays import Array
 
 CLEAR = 0.99  # the share of draws with one sign at which that sign counts as known
 

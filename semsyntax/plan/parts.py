@@ -10,20 +10,21 @@ parameter k's prior is stated on, or, past the parameters, a derived value.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
-from semsyntax.algebra.formula import Formula, Leaf, evaluate
-from semsyntax.analysis.constraints import Inequality
-from semsyntax.analysis.integration import Integration
-from semsyntax.analysis.structure import Structure
-from semsyntax.arrays import Array, Indices, Mask
-from semsyntax.data.nesting import Design
-from semsyntax.data.ordinal import Part, split_parts
 from semsyntax.data.sample import Sample
+from semsyntax.frontend.algebra.formula import Formula, Leaf, evaluate
+from semsyntax.frontend.analysis.constraints import Inequality
+from semsyntax.frontend.analysis.structure import Structure
+from semsyntax.frontend.priors.prior import Prior
+from semsyntax.frontend.table.roles import Roles
+from semsyntax.frontend.table.rows import Row
+from semsyntax.plan.family import PlanFamily
 from semsyntax.plan.scaling.design import Anchor, PriorDesign
-from semsyntax.priors.prior import Prior
-from semsyntax.table.rows import Row
+from semsyntax.support.arrays import Array, Mask
+from semsyntax.support.blocks import BlockKey
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +86,7 @@ class JointPrior:
 
 
 @dataclass(frozen=True)
-class Gap:
+class Reparameterization:
     """A parameter whose bounds depend on others. What is sampled is its distance, or share, from a bound."""
 
     parameter: int
@@ -100,12 +101,16 @@ class Region:
     """Where inequalities that are not just a prior's truncation let the parameters lie."""
 
     inequalities: tuple[Inequality, ...] = ()
-    gaps: tuple[Gap, ...] = ()  # the same, for a sampler that must not meet an edge; each after those it uses
-    walls: tuple[Inequality, ...] = ()  # the rest, which samplers ignore: draws that break one are discarded
+    reparameterizations: tuple[
+        Reparameterization, ...
+    ] = ()  # the same, for a sampler that must not meet an edge; each after those it uses
+    rejection_constraints: tuple[
+        Inequality, ...
+    ] = ()  # the rest, which samplers ignore: draws that break one are discarded
 
-    def within_walls(self, stated: Array) -> Mask:
+    def meets_rejection_constraints(self, stated: Array) -> Mask:
         within, by_parameter = np.ones(stated.shape[:-1], dtype=bool), np.moveaxis(stated, -1, 0)
-        for wall in self.walls:
+        for wall in self.rejection_constraints:
             within &= evaluate(wall.formula, by_parameter) > 0
         return within
 
@@ -141,12 +146,21 @@ class CovarianceSet:
         return self.lkj != 1 or (self.can_be_indefinite and not self.partial)
 
 
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """The key of a leaf in a centring formula: the point near its mean from which a variable is measured."""
+
+    block: BlockKey
+    variable: int
+
+
 @dataclass(frozen=True)
 class Shift:
     """What the origins of a variable's predictors add to its mean; see plan/centring.py."""
 
     variable: int
     paths: tuple[Cell, ...]
+    amount: Formula  # of parameters, observed variables' origins and the origins that earlier shifts gave
     intercept: int | None  # the parameter sampled with this shift added; if None, the shift is an origin
 
 
@@ -154,6 +168,7 @@ class Shift:
 class Block:
     label: str  # of its group; empty if there is only one
     structure: Structure
+    roles: Roles
     reported: tuple[Cell, ...]  # one for each table row, in the table's order
     cells: tuple[Cell, ...]  # what the likelihood uses: the same, unless there are composites
     sample: Sample | None  # its columns are `structure.observed`
@@ -161,7 +176,12 @@ class Block:
     covariance_sets: tuple[CovarianceSet, ...] = ()
     centred: dict[int, int] = field(default_factory=dict)  # by variable, the intercepts that can be shifted
     shifts: tuple[Shift, ...] = ()
-    carried: dict[int, int] = field(default_factory=dict)  # see plan/centring.py
+    carried: dict[int, Origin] = field(default_factory=dict)  # see plan/centring.py
+
+    @property
+    def key(self) -> BlockKey:
+        """The block's group and level."""
+        return BlockKey(self.group, self.structure.level)
 
     @property
     def group(self) -> int:
@@ -229,28 +249,19 @@ class Block:
     def intercepts(self) -> dict[int, Cell]:
         return {cell.target: cell for cell in self.cells if cell.row.op == "~1"}
 
-    @property
-    def ordinal(self) -> Integration:
-        assert self.structure.integration is not None, "the block has no ordinal variable"
-        return self.structure.integration
-
     @cached_property
     def thresholds(self) -> dict[int, list[Cell]]:
-        """By ordinal variable, in the order of `ordinal.items`."""
-        cells = sorted(
-            (cell for cell in self.cells if cell.row.op == "|"), key=lambda cell: int(cell.row.rhs[1:])
-        )
-        items = self.indices(self.ordinal.items if cells else ())
-        return {item: [cell for cell in cells if cell.target == item] for item in items}
+        """The thresholds of each variable that has any, in increasing order."""
+        by_name: dict[str, list[Cell]] = {}
+        cuts = (cell for cell in self.cells if cell.row.op == "|")
+        for cell in sorted(cuts, key=lambda cell: int(cell.row.rhs[1:])):
+            by_name.setdefault(cell.row.lhs, []).append(cell)
+        return {self.names.index(name): by_name[name] for name in self.roles.observed if name in by_name}
 
     @cached_property
-    def items(self) -> list[int]:
-        """The positions of the ordinal variables among the observed ones."""
-        return [self.observed.index(item) for item in self.thresholds]
-
-    @cached_property
-    def parts(self) -> list[Part]:
-        return [] if self.data.raw is None else split_parts(self.data.raw, self.items, self.data.counts)
+    def observed_origins(self) -> list[Origin]:
+        """The keys of the observed variables' origins, which are their sample means."""
+        return [Origin(self.key, variable) for variable in self.observed]
 
     @cached_property
     def covarying(self) -> set[int]:
@@ -261,54 +272,10 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
-    """One group of a two-level model."""
-
-    within: Block
-    between: Block
-
-    @property
-    def blocks(self) -> tuple[Block, Block]:
-        return self.within, self.between
-
-    @cached_property
-    def split(self) -> tuple[list[int], list[int]]:
-        """The split variables' positions among each level's observed ones."""
-        return self._columns(self.within.structure.split)
-
-    @cached_property
-    def exogenous(self) -> tuple[list[int], list[int]]:
-        """The same for the variables that are covariates on every level that has them."""
-        names = [
-            (name, at in b.exogenous) for b in self.blocks for at, name in enumerate(b.structure.observed)
-        ]
-        return self._columns([name for name in dict(names) if (name, False) not in names])
-
-    @property
-    def cluster(self) -> Indices:
-        """Of each case."""
-        assert self.within.data.cluster is not None
-        return self.within.data.cluster
-
-    @cached_property
-    def case_order(self) -> Indices:
-        return np.argsort(self.cluster, kind="stable")
-
-    @cached_property
-    def design(self) -> Design:
-        return Design(self.within.data.cases, self.cluster, self.between.data.cases)
-
-    @cached_property
-    def statistics(self) -> tuple[Array, Array]:
-        return self.design.statistics(self.within.data.cases.T, self.between.data.cases.T)
-
-    def _columns(self, names: Sequence[str]) -> tuple[list[int], list[int]]:
-        lower, upper = (block.structure.observed for block in self.blocks)
-        return [lower.index(n) for n in names if n in lower], [upper.index(n) for n in names if n in upper]
-
-
-@dataclass(frozen=True, eq=False)
 class Plan:
+    """A model as the samplers and the results see it, with nothing in it that belongs to one back end."""
+
+    family: PlanFamily
     parameters: tuple[Parameter, ...]
     derived: tuple[Derived, ...]
     region: Region
@@ -318,30 +285,13 @@ class Plan:
     design: PriorDesign  # from which the same model can be planned with other anchors
     anchors: tuple[Anchor, ...]
     prior_only: bool = False
-    method: str = ""  # for ordinal variables, where the analyzer is not to choose
+    method: str = ""  # how the family is to compute its likelihood; empty to leave it the choice
     nodes: tuple[int, ...] = ()  # under quadrature: for the first factor of any block, the second, and so on
 
-    @property
-    def is_ordinal(self) -> bool:
-        return self.blocks[0].structure.integration is not None
-
     @cached_property
-    def levels(self) -> list[Levels]:
-        """By group; empty for a single level."""
-        return (
-            list(map(Levels, self.blocks[::2], self.blocks[1::2], strict=True))
-            if self.blocks[0].structure.split
-            else []
-        )
-
-    def conditioned_on(self, block: Block) -> list[int]:
-        """List the observed columns that a case's likelihood is conditional on, in criteria."""
-        if self.is_ordinal and self.design.equations.rules_of_format_1:
-            return list(range(len(block.structure.covariates)))
-        return block.exogenous
-
-    def method_for(self, block: Block) -> str:
-        return self.method or block.ordinal.methods[0]
+    def blocks_by_group(self) -> list[list[Block]]:
+        """Each group's blocks, from level 1 upwards."""
+        return [list(blocks) for _, blocks in groupby(self.blocks, lambda block: block.group)]
 
     @property
     def size(self) -> int:
@@ -358,10 +308,7 @@ class Plan:
 
     def formula(self, cell: Cell) -> Formula:
         """The cell's value on lavaan's scale."""
-        if cell.slot is None:
-            return cell.value
-        parameter = self.parameter(cell)
-        return parameter.value if parameter else Leaf(cell.slot)
+        return cell_formula(self.parameters, cell)
 
     @property
     def has_standardized_priors(self) -> bool:
@@ -384,7 +331,9 @@ class Plan:
             for block in self.blocks
         ]
         return replace(
-            self, blocks=tuple(blocks), region=Region(walls=self.region.inequalities + self.region.walls)
+            self,
+            blocks=tuple(blocks),
+            region=Region(rejection_constraints=self.region.inequalities + self.region.rejection_constraints),
         )
 
     def block_of(self, cell: Cell) -> Block:
@@ -398,3 +347,10 @@ class Plan:
     def partial(self) -> set[int]:
         """The parameters that are sampled as Fisher's z of a partial correlation."""
         return {k for found in self.covariance_sets if found.partial for k in found.parameters}
+
+
+def cell_formula(parameters: Sequence[Parameter], cell: Cell) -> Formula:
+    """Return a cell's value on lavaan's scale, as a formula of the parameters and the derived values."""
+    if cell.slot is None:
+        return cell.value
+    return parameters[cell.slot].value if cell.slot < len(parameters) else Leaf(cell.slot)

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial, reduce
 from itertools import product
 
-from semsyntax.algebra.formula import (
+from semsyntax.frontend.algebra.formula import (
     Formula,
     Leaf,
     add,
@@ -20,10 +20,10 @@ from semsyntax.algebra.formula import (
     substitute,
     subtract,
 )
-from semsyntax.algebra.solve import Isolated, isolate
-from semsyntax.analysis.constraints import Inequality
-from semsyntax.plan.parts import Gap, Region
-from semsyntax.priors.prior import Prior
+from semsyntax.frontend.algebra.solve import Isolated, isolate
+from semsyntax.frontend.analysis.constraints import Inequality
+from semsyntax.frontend.priors.prior import Prior
+from semsyntax.plan.parts import Region, Reparameterization
 
 _MAX_PAIRS = 200  # of a lower and an upper bound on one parameter; each is a new inequality
 
@@ -35,19 +35,21 @@ def find_region(
     priors = list(priors)
     # As in lavaan, a fixed value or a tie may lie on its bound.
     joint = list(_absorb((i for i in inequalities if i.formula != 0), priors))
-    walls: list[Inequality] = []
+    rejection_constraints: list[Inequality] = []
     while True:
         truncated = list(priors)
-        found = _eliminate([i for i in joint if i not in walls], truncated, correlations)
+        found = _eliminate([i for i in joint if i not in rejection_constraints], truncated, correlations)
         if not isinstance(found, Inequality):
-            return Region(tuple(i for i in joint if i not in walls), found, tuple(walls)), truncated
-        written = [i for i in joint if i.text == found.text and i not in walls]
-        walls += [found] if found in written else written
+            return Region(
+                tuple(i for i in joint if i not in rejection_constraints), found, tuple(rejection_constraints)
+            ), truncated
+        written = [i for i in joint if i.text == found.text and i not in rejection_constraints]
+        rejection_constraints += [found] if found in written else written
 
 
 def _eliminate(
     pending: list[Inequality], priors: list[Prior], correlations: Collection[int]
-) -> tuple[Gap, ...] | Inequality:
+) -> tuple[Reparameterization, ...] | Inequality:
     """The gaps, or an inequality that stands in the way."""
     gaps = []
 
@@ -120,12 +122,14 @@ def _implied(found: Isolated) -> list[Formula]:
     return [formula for formula in (*room, *found.conditions) if not is_positive(formula)]
 
 
-def _gap(unknown: Leaf, found: Isolated) -> Gap:
+def _gap(unknown: Leaf, found: Isolated) -> Reparameterization:
     if not found.upper:
-        return Gap(unknown.key, add(reduce(partial(apply, "max"), found.lower), unknown), None, (0, math.inf))
+        return Reparameterization(
+            unknown.key, add(reduce(partial(apply, "max"), found.lower), unknown), None, (0, math.inf)
+        )
     upper = reduce(partial(apply, "min"), found.upper)
     if not found.lower:
-        return Gap(unknown.key, subtract(upper, unknown), None, (0, math.inf))
+        return Reparameterization(unknown.key, subtract(upper, unknown), None, (0, math.inf))
     lower = reduce(partial(apply, "max"), found.lower)
     width = subtract(upper, lower)
-    return Gap(unknown.key, add(lower, multiply(width, unknown)), width, (0, 1))
+    return Reparameterization(unknown.key, add(lower, multiply(width, unknown)), width, (0, 1))

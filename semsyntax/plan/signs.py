@@ -11,12 +11,12 @@ from typing import Literal
 
 import numpy as np
 
-from semsyntax.algebra.formula import leaves
-from semsyntax.arrays import Array, Mask
+from semsyntax.frontend.algebra.formula import leaves
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.directions import CLEAR, Pattern, Patterns
 from semsyntax.plan.parts import Cell, Plan
 from semsyntax.plan.scaling.scales import Variable, ends
+from semsyntax.support.arrays import Array, Mask
 
 # What a reflection leaves as it is. "loadings" is the likelihood with the priors and constraints on loadings.
 type Symmetry = Literal["posterior", "loadings", "likelihood"]

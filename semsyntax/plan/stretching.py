@@ -10,10 +10,19 @@ from functools import cache
 
 import numpy as np
 
-from semsyntax.algebra.formula import Formula, Leaf, combine, divide, evaluate, leaves, multiply, power
-from semsyntax.arrays import Array
-from semsyntax.plan.parts import Gap, Plan
-from semsyntax.priors.prior import UNBOUNDED
+from semsyntax.frontend.algebra.formula import (
+    Formula,
+    Leaf,
+    combine,
+    divide,
+    evaluate,
+    leaves,
+    multiply,
+    power,
+)
+from semsyntax.frontend.priors.prior import UNBOUNDED
+from semsyntax.plan.parts import Plan, Reparameterization
+from semsyntax.support.arrays import Array
 
 _STEP = 1e-4
 
@@ -50,12 +59,18 @@ def stretched(plan: Plan, stated: Array, values: Array, covariance: Array) -> Pl
         gradient = np.array([1.0, *(stated[k] * _elasticity(scale, stated, j) for j in used)])
         if gradient @ covariance[np.ix_([k, *used], [k, *used])] @ gradient < covariance[k, k]:
             ratio = divide(at_mode, scale)
-            gaps.append(Gap(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED))
+            gaps.append(Reparameterization(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED))
     gaps += _standardizing(plan, plan.prior_leaves(stated, values))
-    return replace(plan, region=replace(plan.region, gaps=(*plan.region.gaps, *gaps))) if gaps else plan
+    return (
+        replace(
+            plan, region=replace(plan.region, reparameterizations=(*plan.region.reparameterizations, *gaps))
+        )
+        if gaps
+        else plan
+    )
 
 
-def _standardizing(plan: Plan, at_mode: list[Array]) -> Iterator[Gap]:
+def _standardizing(plan: Plan, at_mode: list[Array]) -> Iterator[Reparameterization]:
     """Sample each path as its prior has it, unless the size of some factor depends on the path itself."""
     later = [*plan.derived, *plan.joint_prior.steps]
 
@@ -74,7 +89,7 @@ def _standardizing(plan: Plan, at_mode: list[Array]) -> Iterator[Gap]:
         is_plain = plan.parameters[k].prior.bounds == UNBOUNDED and k not in plan.constrained | in_sizes
         if is_plain and not isinstance(multiplier, float) and shifted.isdisjoint(parameters_in(multiplier)):
             ratio = divide(float(evaluate(multiplier, at_mode)), multiplier)
-            yield Gap(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED, standardizes=True)
+            yield Reparameterization(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED, standardizes=True)
 
 
 def _is_logarithmic(plan: Plan, k: int) -> bool:

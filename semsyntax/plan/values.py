@@ -5,7 +5,8 @@ from dataclasses import replace
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
-from semsyntax.algebra.formula import (
+from semsyntax.errors import SemError, listing
+from semsyntax.frontend.algebra.formula import (
     Formula,
     Leaf,
     add,
@@ -16,14 +17,12 @@ from semsyntax.algebra.formula import (
     substitute,
     subtract,
 )
-from semsyntax.analysis.constraints import Inequality, value_of
-from semsyntax.analysis.equations import Equations
-from semsyntax.errors import SemError, listing
+from semsyntax.frontend.analysis.constraints import Inequality, value_of
+from semsyntax.frontend.analysis.equations import Equations
+from semsyntax.frontend.priors.prior import POWERS, STANDARDIZED, Prior
+from semsyntax.frontend.table.rows import Row
 from semsyntax.plan.parts import Derived
-from semsyntax.plan.responses import response_scale, threshold_order
-from semsyntax.plan.scaling.scales import with_tied_thresholds
-from semsyntax.priors.prior import POWERS, STANDARDIZED, Prior
-from semsyntax.table.rows import Row
+from semsyntax.plan.thresholds import response_scale, threshold_order, with_tied_thresholds
 
 
 class Values:

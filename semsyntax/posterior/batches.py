@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semsyntax.arrays import Array, Indices
+from semsyntax.support.arrays import Array, Indices
 
 _BATCHES = 40  # with 4,000 draws, each is ten times the autocorrelation time at which a fit still converges
 

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.plan.directions import marker_directions
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.rescaling import at_anchors, exponent_tables, standardize
+from semsyntax.support.arrays import Array
 
 _NORMAL_IQR = 1.349
 _HEAVY = 2.0  # an SD over the robust one. A chi-square with one degree of freedom has 1.6

@@ -2,22 +2,17 @@
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.integrals import log_integral
 from semsyntax.numeric.moments import MomentMap, log_det_correlation, submatrix
-from semsyntax.numeric.nested import Solved
-from semsyntax.numeric.statistics import Statistics, covariate_constant
-from semsyntax.numeric.two_level import TwoLevelLikelihood
-from semsyntax.plan.parts import Block, Levels, Plan
+from semsyntax.plan.parts import Plan
 from semsyntax.posterior.batches import Estimate
+from semsyntax.support.arrays import Array
 
 
 def covariate_parameters(plan: Plan) -> list[int]:
     """List the parameters of the covariates' own distribution."""
-    exogenous = [own for levels in plan.levels for own in levels.exogenous] or [
-        b.exogenous for b in plan.blocks
-    ]
+    exogenous = plan.family.covariate_columns(plan)
     given = [{block.observed[at] for at in own} for block, own in zip(plan.blocks, exogenous, strict=True)]
     return [
         k
@@ -49,39 +44,8 @@ def log_covariate_evidence(density: Density, stated: Array, rng: np.random.Gener
                 possible &= np.isfinite(
                     log_det_correlation(submatrix(moments.residual(values), list(found.members)))
                 )
-        by_group = [_of_levels(levels, values[possible]) for levels in plan.levels]
-        total[possible] += sum(by_group or [_of_block(block, values[possible]) for block in plan.blocks])
+        total[possible] += plan.family.covariate_log_density(plan, values[possible])
         return np.where(possible, total, -np.inf)
 
     draws = stated[:, own]
     return Estimate(*log_integral(log_density, draws.mean(axis=0), np.atleast_2d(np.cov(draws.T)), rng))
-
-
-def _of_block(block: Block, values: Array) -> Array:
-    moments, statistics, given = MomentMap(block), Statistics.observed(block), block.exogenous
-    variables, columns = [block.observed[at] for at in given], statistics.given_columns
-
-    def work(draws: Array) -> Array:
-        implied = moments(draws)
-        residuals = columns.centre(statistics.cases[given], implied.mean[:, variables])
-        return columns.log_density(residuals, submatrix(implied.cov, variables)).sum(axis=1)
-
-    return (
-        moments.over(values, work, columns.work) - covariate_constant(block)
-        if given
-        else np.zeros(len(values))
-    )
-
-
-def _of_levels(levels: Levels, values: Array) -> Array:
-    likelihood = TwoLevelLikelihood(levels, values.shape[1])
-    nesting = likelihood.nesting.only(*levels.exogenous)
-
-    def work(draws: Array) -> Array:
-        return Solved(
-            nesting, levels.split, *levels.statistics, likelihood.observed_moments(draws)
-        ).log_density.sum(axis=1)
-
-    return likelihood.map.within.over(values, work, likelihood.work) - sum(
-        map(covariate_constant, levels.blocks)
-    )

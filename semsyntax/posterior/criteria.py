@@ -10,22 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array
 from semsyntax.errors import SemError
 from semsyntax.numeric import psis
-from semsyntax.numeric.likelihood import BlockLikelihood, Likelihood, has_closed_likelihood, simulation_error
-from semsyntax.numeric.two_level import TwoLevelLikelihood
 from semsyntax.posterior.batches import batch_means, error_of_mean
-from semsyntax.posterior.cluster_deviance import cluster_pieces, given_clusters
-from semsyntax.posterior.deviance import (
-    NUDGE,
-    Piece,
-    conditional_pieces,
-    marginal_pieces,
-    ordinal_pieces,
-    plug_in_values,
-)
+from semsyntax.posterior.deviance import NUDGE, Deviance, Piece, plug_in_values
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.support.arrays import Array, thinned
 
 CRITERIA = ("dic", "dic_jags", "waic", "looic")
 LIKELIHOODS = ("marginal", "conditional")
@@ -40,84 +30,66 @@ class Criteria:
     pointwise: pd.DataFrame
 
 
-def compute_criteria(
-    posterior: Posterior, likelihood: str, divergence: Array | None, rng: np.random.Generator
-) -> Criteria:
-    """`divergence` is the marginal one between pairs of draws; None for the conditional likelihood."""
-    dataset, draws, plan = posterior.dataset, posterior.flat, posterior.plan
-    simulated = plan.is_ordinal and not all(has_closed_likelihood(plan, block) for block in plan.blocks)
-    used = np.arange(0, len(draws), -(-len(draws) // _SIMULATED_DRAWS) if simulated else 1)
-    used = used[: len(used) // 2 * 2]
-    stated, draws = posterior.stated.reshape(len(draws), -1)[used], draws[used]
-    centres = plug_in_values(plan, stated, draws)
+def compute_criteria(posterior: Posterior, likelihood: str, deviance: Deviance) -> Criteria:
+    """Compute every criterion that the deviance allows. `likelihood` is its name, for the table."""
+    plan, draws = posterior.plan, posterior.flat
+    used = thinned(np.arange(len(draws)), _SIMULATED_DRAWS if deviance.is_simulated else len(draws))
+    used = used[: len(used) // 2 * 2]  # an even number, since the divergence is between pairs
+    stated = posterior.stated.reshape(len(draws), -1)[used]
+    draws = draws[used]
     ess = float(np.nan_to_num(posterior.diagnostics.ess_bulk.mean(), nan=len(draws)))
-    sums = _Sums((min(ess, len(draws)) if simulated else ess) / len(draws))
-    for block, own in zip(plan.blocks, Likelihood.of(plan).blocks, strict=False):
-        if isinstance(own, TwoLevelLikelihood):
-            pieces = (
-                given_clusters(own, draws, centres, rng)
-                if divergence is None
-                else cluster_pieces(own, draws, centres)
-            )
-        elif not isinstance(own, BlockLikelihood):
-            pieces = ordinal_pieces(own, draws, centres)
-        else:
-            pieces = (
-                conditional_pieces(block, draws, centres, rng)
-                if divergence is None
-                else marginal_pieces(block, draws, centres)
-            )
-        for piece in pieces:
-            sums.add(piece)
-    if plan.is_ordinal:
-        divergence = np.zeros(len(draws) // 2)  # its row is dropped below
-    divergence = sums.by_draw["divergence"] if divergence is None else divergence
+    sums = _Sums((min(ess, len(draws)) if deviance.is_simulated else ess) / len(draws))
+    for piece in deviance.pieces(draws, plug_in_values(plan, stated, draws)):
+        sums.add(piece)
+    divergence = sums.by_draw.get("divergence", deviance.divergence)
 
-    by_case = pd.DataFrame({name: np.concatenate(parts) for name, parts in sums.by_case.items()})
-    penalties = pd.DataFrame(
-        {
-            "dic": 2 * (by_case.at_mean - by_case.average),
-            "dic_jags": np.full(len(by_case), divergence.mean() / len(by_case)),
-            "waic": by_case.variance,
-            "looic": by_case.lppd - by_case.loo,
-        }
-    )
-    pointwise = pd.DataFrame(
-        {
-            "dic": penalties.dic - 2 * by_case.average,
-            "dic_jags": penalties.dic_jags - 2 * by_case.average,
-            "waic": -2 * (by_case.lppd - by_case.variance),
-            "looic": -2 * by_case.loo,
-        }
-    )
+    by_unit = pd.DataFrame({name: np.concatenate(parts) for name, parts in sums.by_case.items()})
+    pointwise, penalties = _pointwise(by_unit, divergence)
     table = pd.DataFrame(
-        {"value": pointwise.sum(), "penalty": penalties.sum(), "se": pointwise.std() * np.sqrt(len(by_case))}
+        {"value": pointwise.sum(), "penalty": penalties.sum(), "se": pointwise.std() * np.sqrt(len(by_unit))}
     )
-    table[["mcse", "penalty_mcse"]] = _errors(sums, divergence)
-    table["likelihood"], table["note"] = likelihood, ""
-    if dataset.index is None:
+    table = table.join(_errors(sums, divergence)).assign(likelihood=likelihood, note="")
+    if posterior.dataset.index is None:
         table.loc[["waic", "looic"], ["value", "penalty", "mcse", "penalty_mcse"]] = np.nan
-        table["se"], table["note"] = np.nan, "summary statistics give only DIC, with no se"
-        return Criteria(table, pointwise[:0])
-    limit, by_cluster = psis.good_k(len(draws)), bool(plan.levels) and likelihood == "marginal"
-    unit = "cluster" if by_cluster else "case"
-    high, wide = int((by_case.pareto_k > limit).sum()), int((by_case.variance > 0.4).sum())
-    table.loc["looic", "note"] = f"Pareto k up to {by_case.pareto_k.max():.2f}"
-    table.loc["looic", "note"] += f"; unreliable in {high:,} {unit}{'s' * (high > 1)}" * bool(high)
-    table.loc["waic", "note"] = f"doubtful in {wide:,} {unit}{'s' * (wide > 1)}: prefer looic" * bool(wide)
-    if table.penalty_mcse["dic_jags"] > 0.1 * table.penalty["dic_jags"]:
+        return Criteria(
+            table.assign(se=np.nan, note="summary statistics give only DIC, with no se"), pointwise[:0]
+        )
+
+    _add_notes(table, by_unit, deviance, len(draws))
+    if deviance.is_simulated:
+        table["mcse"] = np.hypot(table.mcse, 2 * plan.family.simulation_error(plan, draws[-1]))
+    pointwise = pointwise.assign(pareto_k=by_unit.pareto_k)
+    if deviance.positions is not None:
+        pointwise = pointwise.set_axis(deviance.positions).sort_index()
+    return Criteria(table, pointwise)
+
+
+def _pointwise(by_unit: pd.DataFrame, divergence: Array | None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return each unit's share of each criterion and of its penalty, on the deviance scale."""
+    penalties = pd.DataFrame({"dic": 2 * (by_unit.at_mean - by_unit.average)})
+    if divergence is not None:
+        penalties["dic_jags"] = divergence.mean() / len(by_unit)
+    criteria = penalties.sub(2 * by_unit.average, axis=0)
+    return (
+        criteria.assign(waic=-2 * (by_unit.lppd - by_unit.variance), looic=-2 * by_unit.loo),
+        penalties.assign(waic=by_unit.variance, looic=by_unit.lppd - by_unit.loo),
+    )
+
+
+def _add_notes(table: pd.DataFrame, by_unit: pd.DataFrame, deviance: Deviance, draws: int) -> None:
+    def counted(is_doubtful: pd.Series) -> str:
+        count = int(is_doubtful.sum())
+        return f"1 {deviance.unit}" if count == 1 else f"{count:,} {deviance.unit}s"
+
+    table.loc["looic", "note"] = f"Pareto k up to {by_unit.pareto_k.max():.2f}"
+    if (has_heavy_tail := by_unit.pareto_k > psis.good_k(draws)).any():
+        table.loc["looic", "note"] += f"; unreliable in {counted(has_heavy_tail)}"
+    if (varies_much := by_unit.variance > 0.4).any():  # the limit of Vehtari, Gelman and Gabry (2017)
+        table.loc["waic", "note"] = f"doubtful in {counted(varies_much)}: prefer looic"
+    if deviance.without_divergence:
+        table.loc["dic", "note"] = f"no dic_jags: {deviance.without_divergence}"
+    elif table.penalty_mcse["dic_jags"] > 0.1 * table.penalty["dic_jags"]:
         table.loc["dic_jags", "note"] = "unstable: is a variance near zero?"
-    if plan.is_ordinal:
-        table, pointwise = table.drop("dic_jags"), pointwise.drop(columns="dic_jags")
-        table.loc["dic", "note"] = "no dic_jags: its divergence has no form for ordinal data"
-    if simulated:
-        table["mcse"] = np.hypot(table.mcse, 2 * simulation_error(plan, draws))
-    pointwise = pointwise.assign(pareto_k=by_case.pareto_k)
-    if by_cluster:
-        return Criteria(table, pointwise)
-    orders = [levels.case_order for levels in plan.levels] or [np.arange(len(rows)) for rows in dataset.rows]
-    positions = np.concatenate([rows[order] for rows, order in zip(dataset.rows, orders, strict=True)])
-    return Criteria(table, pointwise.set_axis(positions).sort_index())
 
 
 def check_likelihood(likelihood: object) -> None:
@@ -167,20 +139,21 @@ class _Sums:
             self.by_draw[name] = self.by_draw[name] + values
 
 
-def _errors(sums: _Sums, divergence: Array) -> list[list[float]]:
-    """Of each criterion and of its penalty."""
+def _errors(sums: _Sums, divergence: Array | None) -> pd.DataFrame:
+    """Return the Monte Carlo errors of each criterion and of its penalty."""
     average, variance, lppd, loo = (
-        batch_means(sums.by_draw[n]) for n in ("average", "variance", "lppd", "loo")
+        batch_means(sums.by_draw[name]) for name in ("average", "variance", "lppd", "loo")
     )
     plug_in = 2 * (sums.by_draw["at_mean"] - average)
-    # A pair takes one draw from each half of the run.
-    of_pairs = batch_means(divergence)
-    halves = batch_means(sums.by_draw["average"].reshape(2, -1).mean(axis=0))
-    with_deviance = of_pairs - 2 * halves
-    influences = [
-        (plug_in - 2 * average, plug_in),
-        (with_deviance, of_pairs),
-        (-2 * (lppd - variance), variance),
-        (-2 * loo, lppd - loo),
-    ]
-    return [[error_of_mean(own) for own in pair] for pair in influences]
+    influences = {
+        "dic": (plug_in - 2 * average, plug_in),
+        "waic": (-2 * (lppd - variance), variance),
+        "looic": (-2 * loo, lppd - loo),
+    }
+    if divergence is not None:
+        # A pair takes one draw from each half of the run.
+        of_pairs = batch_means(divergence)
+        halves = batch_means(sums.by_draw["average"].reshape(2, -1).mean(axis=0))
+        influences["dic_jags"] = of_pairs - 2 * halves, of_pairs
+    errors = [list(map(error_of_mean, pair)) for pair in influences.values()]
+    return pd.DataFrame(errors, list(influences), ["mcse", "penalty_mcse"])

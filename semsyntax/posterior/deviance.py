@@ -1,30 +1,22 @@
-"""What the information criteria need of each likelihood: marginal, or conditional on the latent variables."""
+"""What the information criteria need of a family: log-likelihoods at the draws and at their mean."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from semsyntax.arrays import Array
-from semsyntax.data.sample import dependent_columns
-from semsyntax.numeric.latent import Conditional
-from semsyntax.numeric.likelihood import BlockLikelihood
-from semsyntax.numeric.missing import Columns
-from semsyntax.numeric.moments import MomentMap, Moments, submatrix
-from semsyntax.numeric.statistics import Replicates
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Block, Plan
-from semsyntax.posterior.batches import batch_means, batch_starts
+from semsyntax.plan.parts import Plan
+from semsyntax.posterior.batches import batch_means
 from semsyntax.posterior.centre import standardized_average
-
-if TYPE_CHECKING:
-    from semsyntax.numeric.ordinal import OrdinalLikelihood
+from semsyntax.support.arrays import Array, Indices
 
 NUDGE = 0.1  # how far the plug-in point is moved towards each batch's mean, for its Monte Carlo error
 
 _CHUNK_VALUES = 4_000_000
+
 _PAIR_WORK = 5_000_000
+
 _LEAST_PAIRS = 200
 
 
@@ -37,42 +29,22 @@ class Piece:
     divergence: Array | None = None  # for each pair of draws, summed over these cases
 
 
-def marginal_pieces(block: Block, draws: Array, centres: Array) -> Iterator[Piece]:
-    likelihood = BlockLikelihood(block, draws.shape[1])
-    plug_in = plug_in_moments(block, draws, centres)
-    mean, cov = plug_in.mean[:, block.observed], submatrix(plug_in.cov, block.observed)
-    for density in likelihood.case_densities(cases_at_once(draws)):
-        yield Piece(likelihood.over_draws(density, draws), density(mean, cov))
+@dataclass(frozen=True)
+class Deviance:
+    """One likelihood of a fit, marginal or conditional, in the form that the criteria take."""
+
+    # From draws of the values and the plug-in points, each with a row for each point, to every unit's pieces.
+    pieces: Callable[[Array, Array], Iterable[Piece]]
+    unit: str  # what has a term of its own, such as "case"
+    positions: Indices | None  # of the cases in the input, in the pieces' order; None for other units
+    divergence: Array | None = None  # for each pair of draws, unless the pieces have it
+    without_divergence: str = ""  # why there is none at all, and so no penalty of Plummer's
+    is_simulated: bool = False  # the likelihood is costly, and has a Monte Carlo error of its own
 
 
-def ordinal_pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iterator[Piece]:
-    at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(centres)
-    step = cases_at_once(draws)
-    for start in range(0, len(likelihood.row_of_case), step):
-        cases = slice(start, start + step)
-        rows = likelihood.row_of_case[cases]
-        yield Piece(
-            at_draws[:, rows] - likelihood.of_modelled_covariates(draws, cases),
-            at_means[:, rows] - likelihood.of_modelled_covariates(centres, cases),
-        )
-
-
-def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.Generator) -> Array:
-    """The Kullback-Leibler divergence, averaged over both directions, between draws from different chains.
-
-    Each direction is estimated from one replicated data set. Both use the same noise, which cancels.
-    """
-    replicates, likelihood = Replicates(block), BlockLikelihood(block, draws.shape[1])
-
-    def work(paired: Array) -> Array:
-        one, two = map(likelihood.observed_moments, np.split(paired, 2, axis=1))
-        noise, total = replicates.noise(len(paired), rng), np.zeros(len(paired))
-        for true, other in ((one, two), (two, one)):
-            cases = replicates.simulate(*true, noise)
-            total += replicates.log_density(cases, *true) - replicates.log_density(cases, *other)
-        return total / 2
-
-    return likelihood.moments.over(pair_draws(draws, pairs), work, replicates.columns.work)
+def affordable_pairs(work: int, draws: int) -> int:
+    """Return how many pairs of draws to compare, if one pair takes about `work` numbers."""
+    return min(draws // 2, max(_LEAST_PAIRS, _PAIR_WORK // work))
 
 
 def pair_draws(draws: Array, pairs: int) -> Array:
@@ -81,124 +53,19 @@ def pair_draws(draws: Array, pairs: int) -> Array:
     return np.hstack([draws[first], draws[first + len(draws) // 2]])
 
 
-def affordable_pairs(blocks: tuple[Block, ...], draws: int) -> int:
-    work = sum(
-        block.data.size * len(block.names)
-        if block.split
-        else (1 + len(block.data.patterns)) * len(block.observed) ** 2
-        for block in blocks
-    )
-    return min(draws // 2, max(_LEAST_PAIRS, _PAIR_WORK // work))
-
-
-def conditional_pieces(
-    block: Block, draws: Array, centres: Array, rng: np.random.Generator
-) -> Iterator[Piece]:
-    """Latent variables, and any missing covariates, are drawn given the data. `draws` is of even length."""
-    moments, plug_in = MomentMap(block), plug_in_moments(block, draws, centres)
-    given = [block.observed[column] for column in block.exogenous] + _free_latent(block, plug_in.cov[0])
-    step = cases_at_once(draws)
-    for start in range(0, block.data.size, step):
-        cases = block.data.cases[start : start + step]
-        conditional = Conditional(block, cases)
-
-        def draw(values: Array, conditional: Conditional = conditional) -> tuple[Moments, Array]:
-            implied = moments(values)
-            return implied, conditional.draw(implied, rng)[:, given]
-
-        yield given_piece(block, cases, Known(given, [], draw, conditional.work), draws, plug_in)
-
-
-@dataclass(frozen=True)
-class Known:
-    """What a conditional likelihood is given."""
-
-    variables: list[int]
-    offset: list[int]  # the observed columns from which a known amount is taken
-    draw: Callable[[Array], tuple[Moments, Array]]  # the moments at some draws; those variables and amounts
-    work: int
-
-
-def given_piece(block: Block, cases: Array, known: Known, draws: Array, plug_in: Moments) -> Piece:
-    given, half = known.variables, len(draws) // 2
-    at = [column for column, variable in enumerate(block.observed) if variable not in given]
-    outcomes, offset = (
-        [block.observed[column] for column in at],
-        [at.index(column) for column in known.offset],
-    )
-    values, columns = np.nan_to_num(cases[:, at].T), Columns(np.isnan(cases[:, at].T))
-    batch_of = np.searchsorted(batch_starts(len(draws)), np.arange(len(draws)), side="right") - 1
-    shares = np.equal.outer(np.arange(batch_of[-1] + 1), batch_of) / np.bincount(batch_of)[:, None]
-
-    def regression(implied: Moments, drawn: Array) -> tuple[Array, Array]:
-        """The outcomes' residuals, and their covariance matrix."""
-        covariances = implied.cov[:, given][:, :, outcomes]
-        slopes = np.linalg.solve(submatrix(implied.cov, given), covariances).mT
-        expected = implied.mean[:, outcomes, None] + slopes @ (
-            drawn[:, : len(given)] - implied.mean[:, given, None]
-        )
-        expected[:, offset] += drawn[:, len(given) :]
-        return values - expected, submatrix(implied.cov, outcomes) - slopes @ covariances
-
-    at_draws, divergence = np.empty((len(draws), len(cases))), np.empty(half)
-    means = np.zeros((len(shares), len(given) + len(offset), len(cases)))
-    for first in MomentMap(block).chunks(half, known.work):
-        pair = []
-        for rows in (first, first + half):
-            implied, drawn = known.draw(draws[rows])
-            own = np.unique(batch_of[rows])
-            means[own] += np.tensordot(shares[np.ix_(own, rows)], drawn, 1)
-            pair.append(regression(implied, drawn))
-            at_draws[rows] = columns.log_density(*pair[-1])
-        divergence[first] = _divergence(columns, *pair)
-    return Piece(at_draws, columns.log_density(*regression(plug_in, _nudged(means))), divergence)
-
-
 def cases_at_once(draws: Array) -> int:
     return max(_CHUNK_VALUES // len(draws), 1)
-
-
-def _divergence(columns: Columns, one: tuple[Array, Array], two: tuple[Array, Array]) -> Array:
-    """Between two normal models of the values that are there, averaged over both directions."""
-    total = np.zeros(len(one[0]))
-    for (_, cov), (_, other) in ((one, two), (two, one)):
-        precision = np.linalg.inv(other)
-        completed = columns.complete(one[0] - two[0], precision)
-        known = len(columns.ones) * precision - precision @ columns.uncertainty(completed) @ precision
-        scatter = completed.residuals @ completed.residuals.mT
-        total += (known * cov + precision * scatter).sum(axis=(1, 2)) - (~columns.absent).sum()
-    return total / 4
-
-
-def _free_latent(block: Block, cov: Array) -> list[int]:
-    """Those that are not exact functions of the data and of one another, as a composite is."""
-    chosen: list[int] = []
-    for variable in block.latent:
-        if not dependent_columns(submatrix(cov, [*block.observed, *chosen, variable])):
-            chosen.append(variable)
-    return chosen
 
 
 def plug_in_values(plan: Plan, stated: Array, draws: Array) -> Array:
     """Return the posterior mean of the values, and then that point nudged towards each batch's mean."""
     if not plan.design.scales:
-        return _nudged(batch_means(draws))
+        return nudged(batch_means(draws))
     return Coordinates(plan).values(
-        standardized_average(plan, stated, draws, lambda own: _nudged(batch_means(own)))
+        standardized_average(plan, stated, draws, lambda own: nudged(batch_means(own)))
     )
 
 
-def plug_in_moments(block: Block, draws: Array, centres: Array) -> Moments:
-    """Return the moments at the `centres` that `plug_in_values` gives.
-
-    The means are averaged themselves: a product of averaged slopes and a distant covariate would be far off.
-    """
-    moments = MomentMap(block)
-    implied = moments(centres)
-    means = batch_means(moments.over(draws, moments.mean))
-    return Moments(implied.residual, implied.total, _nudged(means), implied.cov)
-
-
-def _nudged(means: Array) -> Array:
+def nudged(means: Array) -> Array:
     centre = means.mean(axis=0, keepdims=True)
     return np.concatenate([centre, centre + NUDGE * (means - centre)])

@@ -8,21 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array
 from semsyntax.data.dataset import Dataset
-from semsyntax.diagnostics import Diagnostics, diagnose
 from semsyntax.errors import SemError
+from semsyntax.frontend.table.rows import ParameterTable
 from semsyntax.plan.coordinates import Coordinates, cell_value
 from semsyntax.plan.directions import marker_directions
 from semsyntax.plan.parts import Cell, Plan
-from semsyntax.posterior.standardize import (
-    delta_units,
-    implied_sd,
-    rescaled,
-    standardized_draws,
-    with_definitions,
-)
-from semsyntax.table.rows import ParameterTable
+from semsyntax.posterior.standardize import rescaled, standardized_draws, with_definitions
+from semsyntax.support.arrays import Array
+from semsyntax.support.diagnostics import Diagnostics, diagnose
 
 _FIGURES = ["mean", "sd", "lower", "upper", "median", "rhat", "ess_bulk", "ess_tail"]
 
@@ -55,13 +49,17 @@ class Posterior:
         """One for each table row."""
         return [cell for block in self.plan.blocks for cell in block.reported]
 
-    def estimates(self, standardized: bool, prob: float, delta: bool = False) -> pd.DataFrame:
-        cells, quantities = self.cells, self.quantities(standardized, delta)
+    def estimates(
+        self, standardized: bool, prob: float, units: Mapping[str, Array] | None = None
+    ) -> pd.DataFrame:
+        """Summarize each table row and `:=`. `units` has draws of the units in which to measure some variables."""
+        is_rescaled = standardized or units is not None
+        cells, quantities = self.cells, self.quantities(standardized, units)
         figures = np.full((len(quantities), len(_FIGURES)), np.nan)
         moving = []
         for index, draws in enumerate(quantities):
             # Standardizing a fixed value can leave only rounding error as its spread.
-            if draws.ndim and not ((standardized or delta) and np.ptp(draws) <= 1e-12 * np.abs(draws).max()):
+            if draws.ndim and not (is_rescaled and np.ptp(draws) <= 1e-12 * np.abs(draws).max()):
                 moving.append(index)
             else:
                 value = draws.flat[0]
@@ -70,7 +68,7 @@ class Posterior:
             stacked = np.stack([quantities[index] for index in moving], axis=-1)
             figures[moving, :5] = _summaries(stacked.reshape(-1, len(moving)), prob)
             # The free parameters were diagnosed when they were sampled.
-            count = 0 if standardized or delta else len(self.plan.parameters)
+            count = 0 if is_rescaled else len(self.plan.parameters)
             known = {i: c.slot for i, c in enumerate(cells) if c.slot is not None and c.slot < count}
             fresh = [position for position, index in enumerate(moving) if index not in known]
             figures[list(known), 5:] = _convergence(self.diagnostics)[list(known.values())]
@@ -90,11 +88,13 @@ class Posterior:
             prior=priors + [""] * len(definitions), median=figures[:, _FIGURES.index("median")]
         )
 
-    def quantities(self, standardized: bool, delta: bool = False) -> list[Array]:
+    def quantities(self, standardized: bool, units: Mapping[str, Array] | None = None) -> list[Array]:
         """For each table row and then each `:=`: its draws, or a single number if it is constant."""
         if standardized not in (True, False):
             raise SemError(f"standardized must be True or False, not {standardized!r}.")
-        rows = self._standardized if standardized else self._delta() if delta else self._raw()
+        rows = self._standardized if standardized else self._raw()
+        if units and not standardized:
+            rows = [rescaled(cell.row, draws, units) for cell, draws in zip(self.cells, rows, strict=True)]
         known = self.named(rows)
         return rows + [known[definition.name] for definition in self.table.definitions]
 
@@ -115,13 +115,13 @@ class Posterior:
         index = pd.MultiIndex.from_tuples(list(shares), names=["group", "level", None])
         series = pd.Series(list(shares.values()), index, name="r_squared", dtype=float)
         return series.droplevel(
-            ["group"] * (self.plan.blocks[-1].group == 1) + ["level"] * (not self.plan.levels)
+            ["group"] * (self.plan.blocks[-1].group == 1) + ["level"] * (not self.table.has_levels)
         )
 
     @cached_property
     def sd(self) -> list[Array]:
         """By block, each variable's total SD in each draw; negative where a weak marker turns it around."""
-        found = [implied_sd(block, self.values) for block in self.plan.blocks]
+        found = [self.plan.family.implied_sd(block, self.values) for block in self.plan.blocks]
         for (number, name), direction in self.marker_directions.items():
             found[number - 1][..., self.plan.blocks[number - 1].names.index(name)] *= direction
         return found
@@ -136,10 +136,6 @@ class Posterior:
             1 / self.sd[c.row.block - 1][..., c.target] if c.row.op == "~*~" else cell_value(c, self.values)
             for c in self.cells
         ]
-
-    def _delta(self) -> list[Array]:
-        units = delta_units(self.plan.blocks[0], self.sd[0])
-        return [rescaled(cell.row, draws, units) for cell, draws in zip(self.cells, self._raw(), strict=True)]
 
     @cached_property
     def _standardized(self) -> list[Array]:

@@ -6,15 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from semsyntax.algebra.formula import Leaf, multiply
-from semsyntax.analysis.constraints import Inequality
-from semsyntax.arrays import Array, Mask
 from semsyntax.errors import SemError, listing
+from semsyntax.frontend.algebra.formula import Leaf, multiply
+from semsyntax.frontend.analysis.constraints import Inequality
+from semsyntax.frontend.priors.prior import UNBOUNDED
+from semsyntax.inference.guess import first_guess
+from semsyntax.inference.mode import find_mode, rough_draws
 from semsyntax.numeric.density import Density
-from semsyntax.numeric.guess import first_guess
 from semsyntax.numeric.integrals import log_integral
-from semsyntax.numeric.likelihood import simulation_error
-from semsyntax.numeric.mode import find_mode, rough_draws
 from semsyntax.numeric.prior_mass import log_prior_mass
 from semsyntax.plan.build import with_anchors
 from semsyntax.plan.coordinates import Coordinates
@@ -25,9 +24,9 @@ from semsyntax.plan.signs import Signs, met_backwards
 from semsyntax.posterior.batches import Estimate, batch_means, error_of_mean
 from semsyntax.posterior.covariate_evidence import covariate_parameters, log_covariate_evidence
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.priors.prior import UNBOUNDED
+from semsyntax.support.arrays import Array, Mask
 
-_PROPOSALS = 8_000  # an ordinal likelihood is too dear for more than there are draws
+_PROPOSALS = 8_000  # a likelihood with no analytic score is too dear for more than there are draws
 _MAX_ITERATIONS = 1_000
 
 
@@ -51,13 +50,19 @@ def log_marginal_likelihood(posterior: Posterior, rng: np.random.Generator) -> E
     else:
         directions = _Directions(plan, stated)
         integral = _bridged(density, directions, rng)
-    region = replace(density.plan.region, walls=(*density.plan.region.walls, *directions.walls))
+    region = replace(
+        density.plan.region,
+        rejection_constraints=(*density.plan.region.rejection_constraints, *directions.rejection_constraints),
+    )
     mass, mass_error = log_prior_mass(replace(density.plan, region=region), rng, covariate_parameters(plan))
     of_covariates = log_covariate_evidence(density, stated.reshape(-1, stated.shape[-1]), rng)
     return Estimate(
         integral.value + directions.log_images(density) - mass - of_covariates.value,
         math.hypot(
-            integral.mcse, mass_error, of_covariates.mcse, simulation_error(posterior.plan, posterior.flat)
+            integral.mcse,
+            mass_error,
+            of_covariates.mcse,
+            plan.family.simulation_error(posterior.plan, posterior.flat[-1]),
         ),
     )
 
@@ -85,7 +90,7 @@ class _Directions:
         self.stated = self._exact.align(stated)
         self._signs = Signs(plan, self.stated, "likelihood")
         self._turned = self._signs.turned(self.stated).mean(axis=(0, 1)) > 0.5
-        self.walls: list[Inequality] = []
+        self.rejection_constraints: list[Inequality] = []
         self._halves, self._set_by_priors = 0, list[Mask]()
         for reflection, (_, pattern) in zip(self._signs.reflections, self._signs.judges, strict=True):
             own = [cell.slot for cell in pattern.cells if cell.slot is not None and plan.parameter(cell)]
@@ -93,7 +98,7 @@ class _Directions:
                 self._set_by_priors.append(reflection.flipped)
             elif own and (own[0] in plan.constrained or not plan.parameters[own[0]].prior.symmetric):
                 sign = math.copysign(1.0, np.median(self.stated[..., own[0]]))
-                self.walls.append(Inequality(multiply(sign, Leaf(own[0])), "", None))
+                self.rejection_constraints.append(Inequality(multiply(sign, Leaf(own[0])), "", None))
             else:
                 self._halves += 1
 
@@ -102,7 +107,7 @@ class _Directions:
         is_aligned = ~self._exact.turned(stated).any(axis=-1) & (
             self._signs.turned(stated) == self._turned
         ).all(axis=-1)
-        return is_aligned & self._plan.region.within_walls(stated)
+        return is_aligned & self._plan.region.meets_rejection_constraints(stated)
 
     def log_images(self, density: Density) -> float:
         """Return the log of what the other directions add. Where priors on loadings differ, so do they."""
@@ -114,7 +119,7 @@ class _Directions:
             mirrored = np.where(flipped, -stated, stated)
             possible = ((lower < mirrored) & (mirrored < upper)).all(
                 axis=1
-            ) & density.plan.region.within_walls(mirrored)
+            ) & density.plan.region.meets_rejection_constraints(mirrored)
             with np.errstate(all="ignore"):
                 change = (
                     density.log_priors(mirrored, multipliers) - density.log_priors(stated, multipliers)
@@ -128,7 +133,7 @@ class _Directions:
         def log_density(free: Array) -> Array:
             with np.errstate(all="ignore"):
                 stated = density.prior(free)[0].stated
-                inside = self.hold(stated) & density.plan.region.within_walls(stated)
+                inside = self.hold(stated) & density.plan.region.meets_rejection_constraints(stated)
             return np.where(inside, density(free), -np.inf)
 
         return log_density
@@ -166,7 +171,7 @@ def _bridged(density: Density, directions: _Directions, rng: np.random.Generator
         return symmetric + 0.5 * np.square(z).sum(axis=1) + constant
 
     of_draws = log_ratio(np.linalg.solve(root, (kept - centre).T).T)
-    count = len(kept) if density.plan.is_ordinal else _PROPOSALS
+    count = _PROPOSALS if density.plan.family.strategy.has_analytic_score else len(kept)
     return _bridge(of_draws[np.isfinite(of_draws)], log_ratio(rng.standard_normal((count, len(centre)))))
 
 

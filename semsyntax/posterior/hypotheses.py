@@ -3,10 +3,10 @@
 import numpy as np
 
 from semsyntax.errors import ModelSyntaxError, SemError
+from semsyntax.frontend.syntax.expressions import evaluate
+from semsyntax.frontend.syntax.parser import parse_statements
+from semsyntax.frontend.syntax.tree import Header
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.syntax.expressions import evaluate
-from semsyntax.syntax.parser import parse_statements
-from semsyntax.syntax.tree import Header
 
 _COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
 

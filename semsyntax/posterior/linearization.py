@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from semsyntax.arrays import Array, Mask
 from semsyntax.numeric.density import Density
 from semsyntax.posterior.centre import robust_sd, standardized_average
 from semsyntax.posterior.estimates import Posterior
+from semsyntax.support.arrays import Array, Mask
 
 _STEP = 1e-3  # in posterior SDs
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from semsyntax.arrays import Array
+from semsyntax.frontend.priors.distributions import DISTRIBUTIONS
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.priors.families import FAMILIES
+from semsyntax.support.arrays import Array
 
 _WIDE_SOURCES = {"default", "blavaan"}
 
@@ -19,11 +19,13 @@ def data_shares(posterior: Posterior) -> Array:
     shares = np.ones(len(posterior.plan.parameters))
     for index, parameter in enumerate(posterior.plan.parameters):
         prior, draws = parameter.prior, posterior.stated[..., index]
-        if parameter.source in _WIDE_SOURCES or prior.family == "lkj":
+        if parameter.source in _WIDE_SOURCES or prior.distribution == "lkj":
             continue
         points = np.median(draws) + draws.std() * np.array([-1, 0, 1])
         with np.errstate(all="ignore"):
-            below, centre, above = FAMILIES[prior.family].at(points, prior.arguments, prior.stretched)
+            below, centre, above = DISTRIBUTIONS[prior.distribution].at(
+                points, prior.arguments, prior.stretched
+            )
             from_prior = 2 * centre - below - above
         if np.isfinite(from_prior):  # a point can lie outside the prior's support
             shares[index] = 1 - np.clip(from_prior, 0, 1)

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array
+from semsyntax.frontend.priors.distributions import DISTRIBUTIONS
+from semsyntax.frontend.priors.prior import Prior
 from semsyntax.numeric.density import Density
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.linearization import Linearization
-from semsyntax.priors.families import FAMILIES
-from semsyntax.priors.prior import Prior
+from semsyntax.support.arrays import Array
 
 CONFLICT = 0.002  # two-sided; small, because every parameter is looked at
 _POWER = 1.01
@@ -79,7 +79,7 @@ def conflict_p_values(posterior: Posterior, linear: Linearization, chosen: list[
                 prior, arguments=(*prior.arguments[:-1], prior.arguments[-1] / linear.multipliers[k])
             )
         from_data = 1 - linear.prior_curvatures[k] * variances[k]
-        if prior.family != "spherical" and from_data > 1e-9 and variances[k] > 0 and spread[k] > 0:
+        if prior.distribution != "spherical" and from_data > 1e-9 and variances[k] > 0 and spread[k] > 0:
             estimate = linear.stated[k] + (steps[k] - variances[k] * linear.prior_slopes[k]) / from_data
             grid = linear.stated[k] + spread[k] * _GRID
             found[position] = _tail(prior, grid, estimate, (variances[k] / from_data) ** 0.5)
@@ -92,7 +92,7 @@ def _tail(prior: Prior, grid: Array, estimate: float, error: float) -> float:
     estimate = float(np.clip(estimate, *Prior("normal", (0, 1), prior.quantity).bounds))
     edges = np.unique(np.clip(grid, *prior.bounds))
     with np.errstate(all="ignore"):
-        log_density = FAMILIES[prior.family].at(
+        log_density = DISTRIBUTIONS[prior.distribution].at(
             (edges[1:] + edges[:-1]) / 2, prior.arguments, prior.stretched
         )
         log_mass = log_density + np.log(np.diff(edges))

@@ -4,20 +4,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from semsyntax.arrays import Array
-from semsyntax.numeric.moments import MomentMap, diagonal
+from semsyntax.frontend.syntax.expressions import evaluate
+from semsyntax.frontend.syntax.tree import Definition
+from semsyntax.frontend.table.rows import Row
 from semsyntax.plan.coordinates import cell_value
 from semsyntax.plan.parts import Block, Cell
-from semsyntax.syntax.expressions import evaluate
-from semsyntax.syntax.tree import Definition
-from semsyntax.table.rows import Row
-
-
-def implied_sd(block: Block, values: Array) -> Array:
-    """Each variable's total standard deviation, along the last axis."""
-    moments = MomentMap(block)
-    with np.errstate(invalid="ignore"):
-        return np.sqrt(moments.over(values, lambda draws: diagonal(moments(draws).cov)))
+from semsyntax.support.arrays import Array
 
 
 def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Array:
@@ -34,18 +26,6 @@ def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Ar
             )
             return value / np.sqrt(first * second) * np.sign(sd[..., cell.target] * sd[..., cell.source])
         return value / sd[..., cell.target] ** (2 if cell.row.kind == "variance" else 1)
-
-
-def delta_units(block: Block, sd: Array) -> dict[str, Array]:
-    """On the delta scale, the first group's responses have unit variance, and a marker keeps its loading."""
-    units = {item: sd[..., item] for item in block.thresholds}
-    for factor in reversed(block.latent):
-        markers = [
-            p.target for p in block.paths if p.source == factor and p.row.op == "=~" and p.slot is None
-        ]
-        if markers and markers[0] in units and block.variances[factor].slot is not None:
-            units[factor] = units[markers[0]]
-    return {block.names[variable]: unit for variable, unit in units.items()}
 
 
 def rescaled(row: Row, draws: Array, units: Mapping[str, Array]) -> Array:

@@ -2,25 +2,24 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from semsyntax.arrays import Array
-from semsyntax.numeric.likelihood import Likelihood, has_closed_likelihood
-from semsyntax.posterior.estimates import Posterior
-from semsyntax.table.rows import KINDS
+from semsyntax.frontend.table.rows import KINDS
+from semsyntax.posterior.results import Results
+from semsyntax.support.arrays import Array
 
 MAX_LOG_LIKELIHOOD_VALUES = 250_000_000  # 2 GB
 
 _STAT_TYPES = {"diverging": bool, "tree_depth": int, "n_steps": int}
 
 
-def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array], with_likelihood: bool) -> Any:
+def to_tree(results: Results, sample_stats: Mapping[str, Array], with_likelihood: bool) -> Any:
     """One variable for each class of parameter, with lavaan's terms as its coordinates."""
     import arviz  # slow to import, and most fits never need it
 
+    posterior = results.posterior
     plan, values, definitions = posterior.plan, posterior.values, posterior.table.definitions
     draws: dict[str, Array] = {}
     coords: dict[str, Any] = {}
@@ -44,28 +43,18 @@ def to_tree(posterior: Posterior, sample_stats: Mapping[str, Array], with_likeli
         cases = posterior.dataset.cases()
         coords |= {"case": posterior.dataset.input_positions(posterior.dataset.used), "column": list(cases)}
         groups["observed_data"] = {"data": cases.to_numpy()}
-        if plan.levels:
-            coords["cluster"] = [
-                ": ".join(map(str, np.atleast_1d(own))) for own in posterior.dataset.cluster_index
-            ]
-        if with_likelihood:
-            groups["log_likelihood"] = _log_likelihood(posterior, len(coords.get("cluster", cases)))
+        coords |= results.unit_coordinates()
+        if with_likelihood and results.has_pointwise_likelihood and not plan.prior_only:
+            groups["log_likelihood"] = _log_likelihood(results, len(coords[results.unit]))
     dims = {name: [f"{name}_term"] for name in draws}
-    dims |= {"y": ["cluster" if plan.levels else "case"], "data": ["case", "column"]}
+    dims |= {"y": [results.unit], "data": ["case", "column"]}
     return arviz.from_dict({name: group for name, group in groups.items() if group}, coords=coords, dims=dims)
 
 
-def _log_likelihood(posterior: Posterior, cases: int) -> dict[str, Array]:
-    plan, draws = posterior.plan, posterior.values[..., 0].size
-    if plan.prior_only or (
-        plan.is_ordinal and not all(map(partial(has_closed_likelihood, plan), plan.blocks))
-    ):
-        return {}
+def _log_likelihood(results: Results, cases: int) -> dict[str, Array]:
+    draws = len(results.posterior.flat)
     if draws * cases > MAX_LOG_LIKELIHOOD_VALUES:
         message = f"idata has no log_likelihood: {draws:,} draws of {cases:,} cases would exceed 2 GB."
         warnings.warn(message, stacklevel=5)
         return {}
-    by_group = [block.casewise(posterior.values) for block in Likelihood.of(plan).blocks]
-    if plan.levels:
-        return {"y": np.concatenate(by_group, axis=-1)}
-    return {"y": posterior.dataset.in_input_order(by_group, axis=-1)}
+    return {"y": results.pointwise_log_likelihood()}

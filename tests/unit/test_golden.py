@@ -7,7 +7,7 @@ import cases
 import pytest
 
 import semsyntax as ss
-from semsyntax.backends.stan import shared_continuous, shared_ordinal, shared_two_level
+from semsyntax.families.registry import FAMILIES
 
 GOLDEN = cases.ROOT / "tests" / "golden"
 SAVED = cases.ROOT / "tests" / "saved"
@@ -30,7 +30,6 @@ MODELS = {
     "two_level": lambda: cases.two_level("gaps"),
     "two_level_groups": lambda: cases.two_level("groups"),
 }
-SHARED = {"continuous": shared_continuous, "ordinal": shared_ordinal, "two_level": shared_two_level}
 SUMMARIES = [
     "markers.2",
     "missing_covariate.2",
@@ -67,9 +66,9 @@ def test_marginal_jags_programs(name, assert_golden):
     assert_golden(f"emitted/{name}.marginal.jags", MODELS[name]().code("jags", "marginal"))
 
 
-@pytest.mark.parametrize("name", SHARED)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_shared_programs(name, assert_golden):
-    assert_golden(f"shared/{name}.stan", SHARED[name].source())
+    assert_golden(f"shared/{name}.stan", FAMILIES[name].stan.shared_source)
 
 
 @pytest.mark.parametrize("name", SUMMARIES)

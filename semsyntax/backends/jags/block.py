@@ -1,104 +1,106 @@
 """One block of a JAGS program: its loop over cases, and the nodes that only that loop uses."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from semsyntax.algebra.formula import power
-from semsyntax.arrays import Array
-from semsyntax.backends.jags.equations import Equations, arrange
+from semsyntax.backends.jags.equations import DirectedEquations, arrange
 from semsyntax.backends.jags.factorizations import lkj_factor, loop_determinant, phantoms
-from semsyntax.backends.symbols import Line, Symbols, grouped, number, product, total
-from semsyntax.plan.centring import find_shifts
-from semsyntax.plan.coordinates import cell_value
-from semsyntax.plan.parts import Block, Cell, Plan
-from semsyntax.plan.tables import answer_cuts, cuts_of
+from semsyntax.backends.symbols import Line, Symbols, group_suffix, grouped, product, total
+from semsyntax.frontend.algebra.formula import Formula, power
+from semsyntax.plan.centring import Centring
+from semsyntax.plan.coordinates import Point, cell_value
+from semsyntax.plan.parts import Block, Cell, Origin, Plan
+from semsyntax.support.arrays import Array
 
 
-class BlockWriter:
-    """By the time of `context()`, `precisions` names the precision nodes of the variances that have one.
+@dataclass(frozen=True)
+class Writing:
+    """What the loops of one program share."""
 
-    On level 2, `below` is level 1. A split variable's node here is its cluster effect, which holds any origin
-    of its part below; its node there is the data.
+    plan: Plan
+    symbols: Symbols
+    # By variance parameter, the name of its precision node if it has one. The priors fill this in, after the
+    # loops are made and before any is asked for its `context`.
+    precisions: Mapping[int, str]
+    noncentred: Callable[
+        [Block], Sequence[int]
+    ]  # the variables whose residuals are an SD times a unit normal
+
+
+class CaseLoop:
+    """Writes one univariate normal equation for each variable of a block.
+
+    Every predictor is measured from its origin; see plan/centring.py. A family that has other kinds of nodes
+    overrides the methods under "What a family may change".
     """
 
-    def __init__(
-        self,
-        plan: Plan,
-        block: Block,
-        symbols: Symbols,
-        precisions: Mapping[int, str],
-        faint: Sequence[int],
-        below: BlockWriter | None,
-    ) -> None:
-        self._plan, self._symbols, self._precisions, self.block = plan, symbols, precisions, block
-        self._suffix = f"_g{block.group}" * (plan.blocks[-1].group > 1) + "_l2" * bool(below)
-        self._count = symbols.fresh("N", self._suffix) if self._suffix else "N"
-        self._equations = Equations({}, {}, set()) if plan.prior_only else arrange(block, faint)
-        self._names = [symbols.fresh(name, self._suffix) for name in block.names]
-        self._incomplete = block.indices(block.sample.incomplete) if block.sample else []
-        self._incomplete = [variable for variable in self._incomplete if variable not in block.thresholds]
-        self._cluster = symbols.fresh("cluster", self._suffix) if block.split and not below else ""
-        self._effects: dict[int, str] = {}  # on level 1, by split variable: its cluster's effect
-        self._carried: dict[int, str] = {}  # on level 2, by split variable: the origin that it holds
-        if below:
-            self._incomplete = sorted({*self._incomplete, *block.split})
-            for part, variable in zip(below.block.split, block.split, strict=True):
-                below._effects[part] = f"{self._names[variable]}[{below._cluster}[i]]"
-                self._carried |= {variable: below._origins[part]} if part in below._origins else {}
-        self._ends = {v: (self._fresh("from", v), self._fresh("to", v)) for v in block.thresholds}
-        self._cuts = symbols.fresh("cuts", self._suffix) if block.thresholds else ""
-        # An item that nothing else depends on needs no node for its response.
-        self._collapsed = (
-            set(block.indices(block.ordinal.alone if block.thresholds else ())) & self._equations.explicit
-        )
-        self._zeros: list[str] = []
-        self._standardized = {v: self._fresh("z", v) for v in faint if v in self._equations.solved_for}
+    unit = "cases"  # what the loop runs over, for the comment on the data
 
+    def __init__(
+        self, writing: Writing, block: Block, suffix: str = "", carried: Mapping[Origin, str] | None = None
+    ) -> None:
+        """`suffix` ends every name, after the group's own. `carried` names the origins of the level below."""
+        plan, symbols = writing.plan, writing.symbols
+        self.block = block
+        self._plan = plan
+        self._symbols = symbols
+        self._precisions = writing.precisions
+        self._suffix = group_suffix(plan, block) + suffix
+        self._count = symbols.fresh("N", self._suffix) if self._suffix else "N"
+        noncentred = writing.noncentred(block)
+        self._equations = DirectedEquations({}, {}, set()) if plan.prior_only else arrange(block, noncentred)
+        self.names = [symbols.fresh(name, self._suffix) for name in block.names]
+        self._zeros: list[str] = []
+        self._standardized = {v: self._fresh("z", v) for v in noncentred if v in self._equations.solved_for}
         self._working_means = {
             variable: self._fresh("working_mean", variable) for variable in self._movable()
         }
-        shifts = () if plan.prior_only else find_shifts(block, self._working_means)
-        self._shifts = {shift.variable: shift for shift in shifts}
+
+        self._carried = self._carried_origins()
+        self._centring = Centring(block, plan.formula, self._carried)
+        self.shifts = () if plan.prior_only else self._centring.shifts(self._working_means)
+        self._shift_of = {shift.variable: shift for shift in self.shifts}
         has_origin = {path.source for path in block.paths if path.source not in block.unmeasured}
         has_origin |= set(block.indices(block.structure.covariates))  # PyJAGS refuses data that go unused
-        has_origin |= {shift.variable for shift in shifts if shift.intercept is None}
-        self._origins: dict[int, str] = {
-            v: self._fresh("origin", v) for v in sorted(has_origin) if not plan.prior_only
+        has_origin |= {shift.variable for shift in self.shifts if shift.intercept is None}
+        self._origins = {v: self._fresh("origin", v) for v in sorted(has_origin) if not plan.prior_only}
+        self.origin_names = {
+            **(carried or {}),
+            **{Origin(block.key, v): name for v, name in self._origins.items()},
         }
-        # By centred intercept: the node that is sampled, and what it has added.
-        self.levels = {
-            s.intercept: (
-                self._fresh("level", s.variable),
-                total([*map(self._at_origin, s.paths), self._carried.get(s.variable, "0")]),
-            )
-            for s in shifts
-            if s.intercept is not None
+        # By parameter: the node that is sampled in place of an intercept, and what has been added to it.
+        self.centred_intercepts = {
+            shift.intercept: (self._fresh("level", shift.variable), self._code(shift.amount))
+            for shift in self.shifts
+            if shift.intercept is not None
         }
 
-        self._sets = [phantoms(block, found, symbols, self._suffix) for found in block.covariance_sets]
-        self._weights = {member: own for found in self._sets for member, own in found.weights.items()}
-        self._unique = {member: name for found in self._sets for member, name in found.variances.items()}
-        loaded_on = sorted({variable for own in self._weights.values() for variable in own})
+        self._sets = [phantoms(block, members, symbols, self._suffix) for members in block.covariance_sets]
+        self._weights = {member: row for factored in self._sets for member, row in factored.weights.items()}
+        self._unique = {
+            member: name for factored in self._sets for member, name in factored.variances.items()
+        }
+        loaded_on = sorted({variable for row in self._weights.values() for variable in row})
         self._phantoms = {variable: self._fresh("phantom", variable) for variable in loaded_on}
 
     def is_plain(self, variance: Cell) -> bool:
-        """Whether the variance is used only as that of one normal node."""
-        own = self.block.variances[variance.target] is variance
-        return own and variance.target not in {*self.block.covarying, *self._standardized, *self._collapsed}
+        """Say whether a variance is used only as that of one normal node, which keeps its prior conjugate."""
+        is_this_blocks = self.block.variances[variance.target] is variance
+        return is_this_blocks and variance.target not in {*self.block.covarying, *self._standardized}
 
     def data(self) -> dict[str, Array | float]:
+        """Return the data of the loop by name, with NaN for NA."""
         sample, observed = self.block.data, self.block.observed
         return {
             self._count: sample.size,
             **{
-                self._names[variable]: column
-                for variable, column in zip(observed, sample.cases.T, strict=True)
-                if variable in self._data_nodes
+                self.names[variable]: sample.cases[:, observed.index(variable)]
+                for variable in self._data_nodes
             },
-            **({self._cluster: sample.cluster + 1.0} if sample.cluster is not None else {}),
-            **dict(self._answers()),
+            **self._index_data(),
             **{
                 self._origins[v]: sample.mean[observed.index(v)]
                 for v in self._at_sample_means
@@ -106,87 +108,187 @@ class BlockWriter:
             },
         }
 
-    def inits(
-        self, values: Array, origins: Mapping[int, Array], cases: Array, residuals: Array
-    ) -> dict[str, Array | float]:
-        """`cases` and `residuals` have a column for each variable."""
-        block = self.block
+    def inits(self, point: Point, cases: Array, residuals: Array) -> dict[str, Array | float]:
+        """Return the starting values of the loop's nodes, from arrays of shape (cases, variables)."""
+        block, solved = self.block, set(self._equations.solved_for.values())
         inits: dict[str, Array | float] = dict.fromkeys(self._working_means.values(), 0.0)
         for variable, name in self._standardized.items():
-            inits[name] = residuals[:, variable] / cell_value(block.variances[variable], values) ** 0.5
+            inits[name] = residuals[:, variable] / cell_value(block.variances[variable], point.values) ** 0.5
         for variable in block.latent:
-            if variable not in self._equations.solved_for.values():
-                inits[self._names[variable]] = cases[:, variable] - origins.get(variable, 0.0)
-        for variable in self._ends.keys() - self._collapsed:
-            inits[self._names[variable]] = cases[:, variable]
-        for variable in set(self._incomplete) - set(self._equations.solved_for.values()):
+            if variable not in solved:
+                origin = point.origins.get(Origin(block.key, variable), 0.0)
+                inits[self.names[variable]] = cases[:, variable] - origin
+        for variable in set(self._incomplete) - solved:
             absent = np.isnan(block.data.cases[:, block.observed.index(variable)])
-            inits[self._names[variable]] = np.where(absent, cases[:, variable], np.nan)
+            inits[self.names[variable]] = np.where(absent, cases[:, variable], np.nan)
         return inits
 
     def context(self) -> dict[str, Any]:
-        """For the template."""
-        block, sampling = self.block, not self._plan.prior_only
+        """Return the block's statements by section, for the template."""
+        block = self.block
         loops = [
-            loop_determinant(block, block.indices(own), self._symbols)
-            for own in block.structure.loops
-            if sampling
+            loop_determinant(block, block.indices(loop), self._symbols)
+            for loop in (() if self._plan.prior_only else block.structure.loops)
         ]
         cases = [line for variable in self._equations.into for line in self._equation(variable)]
         cases += self._jacobian([pivot for _, pivots in loops for pivot in pivots])
         joint_priors = list(self._joint_priors())
-        means = self._at_sample_means
-        cuts = enumerate(cuts_of(block) if self._ends and sampling else (), 1)
         return {
             "count": self._count,
-            "unit": "clusters" if block.structure.level > 1 else "cases",
-            "where": self._suffix.replace("_g", " of group ").replace("_l2", " on level 2"),
-            "observed": [self._names[variable] for variable in self._data_nodes]
-            + [name for ends in self._ends.values() for name in ends]
-            + [self._cluster] * bool(self._cluster),
-            "cuts": [
-                (f"{self._cuts}[{at}] <- {self._symbols.value(c) if isinstance(c, Cell) else number(c)}", "")
-                for at, c in cuts
-            ],
+            "unit": self.unit,
+            "where": self._suffix.replace("_g", " of group ").replace("_l", " on level "),
+            "observed": [self.names[variable] for variable in self._data_nodes] + self._index_names(),
+            "sections": self._sections(),
             "renamed": {
-                n: old for n, old in zip(self._names, block.names, strict=True) if n != old + self._suffix
+                new: old
+                for new, old in zip(self.names, block.names, strict=True)
+                if new != old + self._suffix
             },
-            "given_means": [self._origins[v] for v in means if v in self._incomplete],
-            "computed_data": [
-                *(f"{self._origins[v]} <- 0" for v in self._ends if v in self._origins),
-                *(
-                    f"{self._origins[v]} <- mean({self._names[v]})"
-                    for v in means
-                    if v not in self._incomplete
-                ),
-                *(
-                    f"for (i in 1:{self._count}) {{ {z} <- 0 }}" if "[" in z else f"{z} <- 0"
-                    for z in self._zeros
-                ),
-            ],
+            "given_means": [self._origins[v] for v in self._at_sample_means if v in self._incomplete],
+            "computed_data": list(self._computed_data()),
             "cases": cases,
             "joint_priors": joint_priors,
             "origins": list(self._latent_origins()),
-            "phantoms": [(statement, "") for found in self._sets for statement in found.statements],
+            "phantoms": [(statement, "") for factored in self._sets for statement in factored.statements],
             "loops": [(statement, "") for statements, _ in loops for statement in statements],
         }
 
+    # What a family may change.
+
     @property
     def _data_nodes(self) -> list[int]:
-        hidden = {*self._ends, *self.block.split * (self.block.structure.level > 1)}
-        return [variable for variable in self.block.observed if variable not in hidden]
+        """The observed variables whose values JAGS is given."""
+        return self.block.observed
+
+    @property
+    def _incomplete(self) -> list[int]:
+        """The observed variables whose nodes JAGS samples wherever the data have no value."""
+        return self.block.indices(self.block.sample.incomplete) if self.block.sample else []
 
     @property
     def _at_sample_means(self) -> list[int]:
         """The variables whose origin is their mean in the data."""
-        return [v for v in self._origins if v not in self.block.unmeasured and v not in self._ends]
+        return [variable for variable in self._origins if variable not in self.block.unmeasured]
 
-    def _answers(self) -> Iterator[tuple[str, Array]]:
-        block = self.block
-        for item, (column, names) in enumerate(zip(block.items, self._ends.values(), strict=True)):
-            answers = np.nan_to_num(block.data.cases[:, column], nan=-1).astype(int)
-            for name, end in zip(names, answer_cuts(block, np.array(item), answers), strict=True):
-                yield name, end + 1.0
+    def _is_sampled(self, variable: int) -> bool:
+        """Say whether a variable's node is unknown for any case."""
+        return variable in self.block.latent or variable in self._incomplete
+
+    def _carried_origins(self) -> Mapping[int, Origin]:
+        """Return, by variable, the origin from the level below that its node holds."""
+        return {}
+
+    def _offset(self, variable: int) -> str | None:
+        """Return the code of anything besides this block's own equation that a variable's node holds."""
+        return None
+
+    def _index_names(self) -> list[str]:
+        """List the data vectors that hold positions, not values."""
+        return []
+
+    def _index_data(self) -> dict[str, Array]:
+        return {}
+
+    def _sections(self) -> dict[str, list[Line]]:
+        """Return further statements outside the loop, by the comment that heads them."""
+        return {}
+
+    def _computed_data(self) -> Iterator[str]:
+        for variable in self._at_sample_means:
+            if variable not in self._incomplete:
+                yield f"{self._origins[variable]} <- mean({self.names[variable]})"
+        for zero in self._zeros:
+            yield f"for (i in 1:{self._count}) {{ {zero} <- 0 }}" if "[" in zero else f"{zero} <- 0"
+
+    def _distribution(self, variable: int, mean: str) -> Iterator[Line]:
+        """Yield the statements that tie a variable to the mean that its equation gives it."""
+        equations, node = self._equations, f"{self.names[variable]}[i]"
+        unknown = equations.solved_for.get(variable)
+        if unknown == variable:
+            yield f"{node} <- {mean}", ""
+        elif unknown is not None:
+            slope = self._symbols.value(equations.inverted[variable])
+            solution = f"{node} - {grouped(mean)}"
+            if slope != "1":
+                solution = f"({solution}) / {grouped(slope)}"
+            yield (
+                f"{self.names[unknown]}[i] <- {solution}",
+                f"the equation of {self.block.names[variable]}, solved",
+            )
+        else:
+            yield from self._normal_density(variable, node, mean)
+        if self._is_sampled(variable) and variable not in {
+            *equations.explicit,
+            *equations.solved_for.values(),
+        }:
+            yield f"{node} ~ dunif(-1e30, 1e30)", "flat: the equations give its density"
+
+    # The same for every family.
+
+    def _equation(self, variable: int) -> Iterator[Line]:
+        unknown = self._equations.solved_for.get(variable)
+        terms = [self._constant(variable), self._offset(variable) or "0"]
+        terms += (self._effect(path) for path in self._equations.into[variable] if path.source != unknown)
+        terms += (
+            f"{weight} * {self._phantoms[k]}[i]" for k, weight in self._weights.get(variable, {}).items()
+        )
+        if variable in self._standardized:
+            z = f"{self._standardized[variable]}[i]"
+            yield f"{z} ~ dnorm(0, 1)", ""
+            terms.append(product(self._symbols.sd(self.block.variances[variable]), z))
+        yield from self._distribution(variable, total(terms))
+
+    def _normal_density(self, variable: int, node: str, mean: str) -> Iterator[Line]:
+        if variable in self._phantoms:
+            expected = f"{self._fresh('mu', variable)}[i]"
+            yield f"{expected} <- {mean}", ""
+            yield f"{self._phantoms[variable]}[i] <- {node} - {expected}", ""
+            mean = expected
+        if variable in self._equations.explicit:
+            yield f"{node} ~ dnorm({mean}, {self._precision(variable)})", ""
+        else:
+            residual = f"dnorm({node} - {grouped(mean)}, {self._precision(variable)})"
+            yield (
+                f"{self._zero(self.block.names[variable], '[i]')} ~ {residual}",
+                "the density of its residual",
+            )
+
+    def _constant(self, variable: int) -> str:
+        """Return what an equation adds to the effects of its predictors, each measured from its origin."""
+        shift = self._shift_of.get(variable)
+        centred = shift.intercept if shift else None
+        if centred is None:
+            intercept = self._symbols.value(self.block.intercepts[variable])
+        else:
+            intercept = self.centred_intercepts[centred][0]
+        absorbed = shift.paths if shift else ()
+        rest = [
+            path
+            for path in self._equations.into[variable]
+            if path.source in self._origins and path not in absorbed
+        ]
+        remainder = self._centring.amount(variable, rest, with_carried=centred is None)
+        return total([intercept, self._working_means.get(variable, "0"), self._code(remainder)])
+
+    def _effect(self, path: Cell) -> str:
+        predictor = f"{self.names[path.source]}[i]"
+        if path.source not in self.block.latent:
+            predictor = f"({predictor} - {self._offset(path.source) or self._origins[path.source]})"
+        return product(self._symbols.value(path), predictor)
+
+    def _code(self, amount: Formula) -> str:
+        return self._symbols.formula(amount, self.origin_names)
+
+    def _latent_origins(self) -> Iterator[Line]:
+        for shift in self.shifts:
+            if shift.intercept is not None:
+                continue
+            origin = self._code(shift.amount)
+            if working := self._working_means.get(shift.variable):
+                # Five standard errors of the factor's mean: loose enough to move, and free of units.
+                yield f"{working} ~ dnorm(0, {self._count} / 25 * {self._precision(shift.variable)})", ""
+                origin = f"-{working}" if origin == "0" else f"{origin} - {working}"
+            yield f"{self._origins[shift.variable]} <- {origin}", ""
 
     def _fresh(self, prefix: str, variable: int) -> str:
         return self._symbols.fresh(prefix, self.block.names[variable], self._suffix)
@@ -203,103 +305,6 @@ class BlockWriter:
         )
         return [variable for variable in block.latent if variable in movable and not self._plan.prior_only]
 
-    def _equation(self, variable: int) -> Iterator[Line]:
-        equations, node = self._equations, f"{self._names[variable]}[i]"
-        unknown = equations.solved_for.get(variable)
-        terms = [self._constant(variable), self._effects.get(variable, "0")]
-        terms += (self._effect(path) for path in equations.into[variable] if path.source != unknown)
-        terms += (
-            f"{weight} * {self._phantoms[k]}[i]" for k, weight in self._weights.get(variable, {}).items()
-        )
-        if variable in self._standardized:
-            yield f"{self._standardized[variable]}[i] ~ dnorm(0, 1)", ""
-            terms.append(
-                product(
-                    self._symbols.sd(self.block.variances[variable]), f"{self._standardized[variable]}[i]"
-                )
-            )
-        mean = total(terms)
-        low, high = (f"{self._cuts}[{end}[i]]" for end in self._ends.get(variable, ("", "")))
-        if variable in self._collapsed:
-            expected, sd = (
-                f"{self._fresh('mu', variable)}[i]",
-                self._symbols.sd(self.block.variances[variable]),
-            )
-            above, below = (
-                f"phi({end} - {expected})" if sd == "1" else f"phi(({end} - {expected}) / {grouped(sd)})"
-                for end in (high, low)
-            )
-            yield f"{expected} <- {mean}", ""
-            yield (
-                f"{self._zero(self.block.names[variable], '[i]')} ~ dexp({above} - {below} + 1e-300)",
-                "its answer's probability",
-            )
-            return
-        if variable in self._ends:
-            yield (
-                f"{self._zero('outside', '[i]')} ~ dbern({node} < {low} || {node} > {high})",
-                "the response gives the answer",
-            )
-        if unknown == variable:
-            yield f"{node} <- {mean}", ""
-        elif unknown is not None:
-            slope = self._symbols.value(equations.inverted[variable])
-            solution = (
-                f"{node} - {grouped(mean)}"
-                if slope == "1"
-                else f"({node} - {grouped(mean)}) / {grouped(slope)}"
-            )
-            yield (
-                f"{self._names[unknown]}[i] <- {solution}",
-                f"the equation of {self.block.names[variable]}, solved",
-            )
-        else:
-            if variable in self._phantoms:
-                expected = f"{self._fresh('mu', variable)}[i]"
-                yield f"{expected} <- {mean}", ""
-                yield f"{self._phantoms[variable]}[i] <- {node} - {expected}", ""
-                mean = expected
-            if variable in equations.explicit:
-                yield f"{node} ~ dnorm({mean}, {self._precision(variable)})", ""
-            else:
-                residual = f"dnorm({node} - {grouped(mean)}, {self._precision(variable)})"
-                yield (
-                    f"{self._zero(self.block.names[variable], '[i]')} ~ {residual}",
-                    "the density of its residual",
-                )
-        unknown_somewhere = (
-            variable in self.block.latent or variable in self._incomplete or variable in self._ends
-        )
-        if unknown_somewhere and variable not in {*equations.explicit, *equations.solved_for.values()}:
-            yield f"{node} ~ dunif(-1e30, 1e30)", "flat: the equations give its density"
-
-    def _constant(self, variable: int) -> str:
-        """What an equation adds to the effects of its predictors, each measured from its origin."""
-        shift, intercept = self._shifts.get(variable), self.block.intercepts[variable]
-        own = (
-            self.levels[shift.intercept][0]
-            if shift and shift.intercept is not None
-            else self._symbols.value(intercept)
-        )
-        absorbed = shift.paths if shift else ()
-        rest = [
-            path
-            for path in self._equations.into[variable]
-            if path.source in self._origins and path not in absorbed
-        ]
-        carried = "0" if shift and shift.intercept is not None else self._carried.get(variable, "0")
-        return total([own, self._working_means.get(variable, "0"), carried, *map(self._at_origin, rest)])
-
-    def _effect(self, path: Cell) -> str:
-        predictor = f"{self._names[path.source]}[i]"
-        if path.source not in self.block.latent:
-            predictor = f"({predictor} - {self._effects.get(path.source) or self._origins[path.source]})"
-        return product(self._symbols.value(path), predictor)
-
-    def _at_origin(self, path: Cell) -> str:
-        origin, carried = self._origins[path.source], self._carried.get(path.source)
-        return product(self._symbols.value(path), f"({origin} - {carried})" if carried else origin)
-
     def _precision(self, variable: int) -> str:
         cell = self.block.variances[variable]
         if variable in self._unique:
@@ -307,17 +312,6 @@ class BlockWriter:
         if cell.slot is not None and cell.slot in self._precisions:
             return self._precisions[cell.slot]
         return self._symbols.formula(power(self._plan.formula(cell), -1.0))
-
-    def _latent_origins(self) -> Iterator[Line]:
-        for variable, shift in self._shifts.items():
-            if shift.intercept is not None:
-                continue
-            origin = total(map(self._at_origin, shift.paths))
-            if working := self._working_means.get(variable):
-                # Five standard errors of the factor's mean: loose enough to move, and free of units.
-                yield f"{working} ~ dnorm(0, {self._count} / 25 * {self._precision(variable)})", ""
-                origin = f"-{working}" if origin == "0" else f"{origin} - {working}"
-            yield f"{self._origins[variable]} <- {origin}", ""
 
     def _jacobian(self, pivots: list[str]) -> Iterator[Line]:
         divisors = [

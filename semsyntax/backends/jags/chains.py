@@ -15,8 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.errors import SemError
+from semsyntax.support.arrays import Array
 
 _REQUEST_SECONDS = 0.5  # short requests keep the progress bar moving, and let an orphaned worker end soon
 

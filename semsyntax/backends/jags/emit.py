@@ -5,11 +5,13 @@ by phantom variables. Working means and gamma mixtures add parameters that the d
 speed up Gibbs sampling; they leave the plan's posterior as it is.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from semsyntax.arrays import Array
-from semsyntax.backends.jags.block import BlockWriter
+import numpy as np
+
+from semsyntax.backends.jags.block import Writing
+from semsyntax.backends.jags.family import JagsFamily
 from semsyntax.backends.jags.priors import (
     Node,
     flat_node,
@@ -20,11 +22,12 @@ from semsyntax.backends.jags.priors import (
     shifted_node,
 )
 from semsyntax.backends.request import Request
-from semsyntax.backends.symbols import Symbols, describe
+from semsyntax.backends.symbols import Line, Symbols, describe
+from semsyntax.frontend.priors.prior import UNBOUNDED
 from semsyntax.plan.coordinates import Point
 from semsyntax.plan.parts import Block, Parameter, Plan
-from semsyntax.priors.prior import UNBOUNDED
-from semsyntax.resources import render
+from semsyntax.support.arrays import Array
+from semsyntax.support.resources import render
 
 _RESERVED = (
     "N",
@@ -47,35 +50,29 @@ def jags_symbols(plan: Plan, reserved: Sequence[str] = ()) -> Symbols:
     return Symbols(plan, _FUNCTION_NAMES, (*_RESERVED, *reserved), guard=True)
 
 
-def program(plan: Plan) -> str:
-    return Program(plan).source
+class OverparameterizedProgram:
+    """The residuals of each block's `noncentred` variables are sampled as an SD times a standard normal node."""
 
+    is_marginal = False
 
-class Program:
-    """The residuals of each block's `faint` variables are sampled as an SD times a standard normal node."""
-
-    def __init__(self, plan: Plan, faint: Callable[[Block], Sequence[int]] = lambda _: ()) -> None:
+    def __init__(
+        self, family: JagsFamily, plan: Plan, noncentred: Callable[[Block], Sequence[int]] = lambda _: ()
+    ) -> None:
         self._plan = plan
         self._symbols = jags_symbols(plan)
+        self.monitors = self._symbols.stated
         self._precisions: dict[int, str] = {}  # by variance parameter
-        self._blocks: list[BlockWriter] = []
-        for block in plan.blocks:
-            below = self._blocks[-1] if block.structure.level > 1 else None
-            self._blocks.append(
-                BlockWriter(plan, block, self._symbols, self._precisions, faint(block), below)
-            )
-        self._levels = {k: found for block in self._blocks for k, found in block.levels.items()}
+        writing = Writing(plan, self._symbols, self._precisions, noncentred)
+        self._blocks = [
+            loop for blocks in plan.blocks_by_group for loop in family.case_loops(writing, blocks)
+        ]
+        self._centred = {k: node for block in self._blocks for k, node in block.centred_intercepts.items()}
         self._log_priors = list(
             map(self._symbols.formula, plan.joint_prior.terms)
         )  # what no node's own gives
         self._nodes = [self._prior(k, parameter) for k, parameter in enumerate(plan.parameters)]
-        self.flags = [self._symbols.fresh("holds") for _ in plan.region.walls]
+        self.flags = [self._symbols.fresh("holds") for _ in plan.region.rejection_constraints]
         self.source = self._render()
-
-    @property
-    def monitors(self) -> list[str]:
-        """The nodes that hold the plan's stated coordinates."""
-        return self._symbols.stated
 
     def data(self) -> dict[str, Array | float]:
         """With NaN for NA."""
@@ -86,32 +83,29 @@ class Program:
         """The data and the starting values of each chain."""
         data, starts = self.data(), request.coordinates.constrain(request.starts)[0]
         return [
-            {"data": data, "inits": self.inits(start, request.coordinates.expand(start), request.draw_cases)}
+            {"data": data, "inits": self.inits(start, request.coordinates.expand(start), request.rng)}
             for start in starts
         ]
 
-    def inits(
-        self, sampled: Array, point: Point, draw_cases: Callable[[Array], list[tuple[Array, Array]]]
-    ) -> dict[str, Array | float]:
+    def inits(self, sampled: Array, point: Point, rng: np.random.Generator) -> dict[str, Array | float]:
         """Starting values for one chain."""
         inits: dict[str, Array | float] = {
-            node.name: node.start(sampled[k] if k in self._levels else point.stated[k])
+            node.name: node.start(sampled[k] if k in self._centred else point.stated[k])
             for k, node in enumerate(self._nodes)
         }
-        drawn = [] if self._plan.prior_only else draw_cases(point.values)
-        for b, (writer, (cases, residuals)) in enumerate(zip(self._blocks, drawn, strict=False)):
-            for variable, source in writer.block.carried.items():
-                cases[:, variable] += point.origins[b - 1][source]
-            inits |= writer.inits(point.values, point.origins[b], cases, residuals)
+        plan = self._plan
+        drawn = [] if plan.prior_only else plan.family.draw_latent(plan, point.values, rng)
+        for loop, (cases, residuals) in zip(self._blocks, drawn, strict=False):
+            inits |= loop.inits(point, cases, residuals)
         return inits
 
     def _prior(self, k: int, parameter: Parameter) -> Node:
         symbols, row = self._symbols, parameter.cell.row
         name, arguments = symbols.stated[k], symbols.prior_arguments(parameter)
-        if k in self._levels:
-            return shifted_node(name, *self._levels[k], parameter.prior, arguments)
+        if k in self._centred:
+            return shifted_node(name, *self._centred[k], parameter.prior, arguments)
         # JAGS would normalize a truncated prior for each value of its scale, which Stan does not.
-        if parameter.prior.family == "spherical" or (
+        if parameter.prior.distribution == "spherical" or (
             parameter.multiplier != 1 and parameter.prior.bounds != UNBOUNDED
         ):
             self._log_priors.append(log_prior(name, parameter.prior, arguments))
@@ -153,9 +147,18 @@ class Program:
             inequalities=[
                 (f"{zero} ~ dbern({symbols.formula(i.formula)} <= 0)", i.text) for zero, i in violated.items()
             ],
-            walls=[
+            rejection_constraints=[
                 (f"{flag} <- {symbols.formula(i.formula)} > 0", i.text)
-                for flag, i in zip(self.flags, plan.region.walls, strict=True)
+                for flag, i in zip(self.flags, plan.region.rejection_constraints, strict=True)
             ],
-            **{part: gathered(part) for part in ("cuts", "origins", "phantoms", "loops")},
+            family_sections=_joined_sections(block["sections"] for block in blocks),
+            **{part: gathered(part) for part in ("origins", "phantoms", "loops")},
         )
+
+
+def _joined_sections(by_block: Iterable[Mapping[str, list[Line]]]) -> dict[str, list[Line]]:
+    joined: dict[str, list[Line]] = {}
+    for sections in by_block:
+        for title, statements in sections.items():
+            joined.setdefault(title, []).extend(statements)
+    return joined

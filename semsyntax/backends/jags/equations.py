@@ -16,7 +16,7 @@ from semsyntax.plan.parts import Block, Cell
 
 
 @dataclass(frozen=True)
-class Equations:
+class DirectedEquations:
     into: dict[int, list[Cell]]  # each variable's paths
     solved_for: dict[int, int]  # by exact equation, the latent variable that it gives
     explicit: set[int]  # the equations that are their variable's distribution
@@ -32,8 +32,8 @@ class Equations:
         }
 
 
-def arrange(block: Block, faint: Sequence[int] = ()) -> Equations:
-    """The residuals of the `faint` variables become nodes, where their equations can then be solved."""
+def arrange(block: Block, noncentred: Sequence[int] = ()) -> DirectedEquations:
+    """The residuals of the `noncentred` variables become nodes, where their equations can then be solved."""
     into = dict(list(enumerate(block.into))[len(block.structure.covariates) :])
     members = {variable: {variable, *(path.source for path in paths)} for variable, paths in into.items()}
     exact = block.indices(block.structure.zero_variances)
@@ -43,7 +43,7 @@ def arrange(block: Block, faint: Sequence[int] = ()) -> Equations:
             f"JAGS cannot sample this model: the zero residual variances of {listing(unsolved)} would "
             'have to be solved as simultaneous equations. Use backend="stan".'
         )
-    for variable in faint:
+    for variable in noncentred:
         if len(extended := _solve(block, members, [*solved_for, variable])) > len(solved_for):
             solved_for = extended
 
@@ -62,7 +62,7 @@ def arrange(block: Block, faint: Sequence[int] = ()) -> Equations:
         if variable not in _with_ancestors(needed, parents):
             parents[variable] = needed
             explicit.add(variable)
-    return Equations(into, solved_for, explicit)
+    return DirectedEquations(into, solved_for, explicit)
 
 
 def _solve(block: Block, members: dict[int, set[int]], equations: list[int]) -> dict[int, int]:

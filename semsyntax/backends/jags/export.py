@@ -5,21 +5,21 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.backends.jags.marginal import MarginalProgram
+from semsyntax.backends.jags.family import JagsFamily
 from semsyntax.backends.jags.run import WARMUP, jobs_of, program_for
 from semsyntax.backends.request import Request
-from semsyntax.resources import render
+from semsyntax.support.resources import render
 
 
-def files(request: Request) -> dict[str, str]:
-    program = program_for(request)
+def files(family: JagsFamily, request: Request) -> dict[str, str]:
+    program = program_for(family, request)
     jobs = jobs_of(program, request)
     found = {"model.jags": program.source, "data.R": _dump(jobs[0]["data"])}
     for chain, own in enumerate(jobs, 1):
         seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {own["seed"]}\n'
         found[f"init_{chain}.R"] = _dump(own["inits"]) + seed
     monitors = [*program.monitors, *program.flags]
-    if isinstance(program, MarginalProgram):
+    if program.is_marginal:
         holds, inits_by_case = "moments", False
     else:
         holds = "stand-ins" if request.plan.blocks[0].data.raw is None else "cases"

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from semsyntax.backends.symbols import Symbols, grouped, number, total
-from semsyntax.priors.families import FAMILIES, JOINT
-from semsyntax.priors.prior import Prior
+from semsyntax.frontend.priors.distributions import DISTRIBUTIONS, JOINT
+from semsyntax.frontend.priors.prior import Prior
 
-_DISTRIBUTIONS = {
+_JAGS_SPELLINGS = {
     "normal": "dnorm({0}, 1 / {1}^2)",
     "student_t": "dt({1}, 1 / {2}^2, {0})",
     "cauchy": "dt({0}, 1 / {1}^2, 1)",
@@ -34,20 +34,20 @@ class Node:
 
 def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbols) -> Node:
     lower, upper = prior.bounds
-    if prior.family in {"uniform", "lkj"} or (prior.stretched and prior.arguments == (1, 1)):
+    if prior.distribution in {"uniform", "lkj"} or (prior.stretched and prior.arguments == (1, 1)):
         return Node(name, (f"{name} ~ dunif({number(lower)}, {number(upper)})",))
     if prior.stretched:
         share = symbols.fresh("share", name)
         cut = _truncation(((lower + 1) / 2, (upper + 1) / 2), (0, 1))
         statements = f"{share} ~ dbeta({', '.join(arguments)}){cut}", f"{name} <- 2 * {share} - 1"
         return Node(share, statements, lambda correlation: (correlation + 1) / 2)
-    if prior.family == "inv_gamma":
+    if prior.distribution == "inv_gamma":
         inverse = symbols.fresh("inverse", name)
         cut = _truncation((1 / upper, 1 / lower if lower else math.inf), (0, math.inf))
         statements = f"{inverse} ~ dgamma({', '.join(arguments)}){cut}", f"{name} <- 1 / {inverse}"
         return Node(inverse, statements, lambda value: 1 / value)
     cut = _truncation(prior.bounds, prior.support)
-    return Node(name, (f"{name} ~ {_DISTRIBUTIONS[prior.family].format(*arguments)}{cut}",))
+    return Node(name, (f"{name} ~ {_JAGS_SPELLINGS[prior.distribution].format(*arguments)}{cut}",))
 
 
 def flat_node(name: str, prior: Prior) -> Node:
@@ -58,12 +58,12 @@ def flat_node(name: str, prior: Prior) -> Node:
 
 def log_prior(name: str, prior: Prior, arguments: Sequence[str]) -> str:
     """Within its bounds, and up to a constant."""
-    if prior.family in {"uniform", *JOINT}:
+    if prior.distribution in {"uniform", *JOINT}:
         return "0"
-    if prior.family == "inv_gamma":
+    if prior.distribution == "inv_gamma":
         return f"logdensity.gamma(1 / {name}, {', '.join(arguments)}) - 2 * log({name})"
     variable = f"({name} + 1) / 2" if prior.stretched else name
-    return "logdensity." + _DISTRIBUTIONS[prior.family].format(*arguments)[1:].replace(
+    return "logdensity." + _JAGS_SPELLINGS[prior.distribution].format(*arguments)[1:].replace(
         "(", f"({variable}, ", 1
     )
 
@@ -76,22 +76,22 @@ def _truncation(bounds: Sequence[float], support: Sequence[float]) -> str:
 def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
     """A centred intercept: `level` has the intercept's prior, moved by `shift`."""
     subtraction = f"{name} <- {level} - {grouped(shift)}"
-    if prior.family in JOINT:
+    if prior.distribution in JOINT:
         return Node(level, (*flat_node(level, prior).statements, subtraction))
-    position = FAMILIES[prior.family].location
+    position = DISTRIBUTIONS[prior.distribution].location
     moved = [
         total([argument, shift]) if index == position else argument
         for index, argument in enumerate(arguments)
     ]
     return Node(
         level,
-        (f"{level} ~ {_DISTRIBUTIONS[prior.family].format(*moved)}", subtraction),
+        (f"{level} ~ {_JAGS_SPELLINGS[prior.distribution].format(*moved)}", subtraction),
     )
 
 
 def is_half_t(prior: Prior) -> bool:
     on_sd = prior.quantity == "sd" and prior.bounds == (0, math.inf)
-    return on_sd and prior.family == "student_t" and prior.location == 0
+    return on_sd and prior.distribution == "student_t" and prior.location == 0
 
 
 def half_t_node(name: str, precision: str, rate: str, arguments: Sequence[str]) -> Node:

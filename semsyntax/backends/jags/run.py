@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.backends.jags.chains import Chains, open_chains
-from semsyntax.backends.jags.emit import Program
-from semsyntax.backends.jags.marginal import MarginalProgram, is_faster
-from semsyntax.backends.request import MARGINAL, Draws, Request
+from semsyntax.backends.jags.emit import OverparameterizedProgram
+from semsyntax.backends.jags.family import JagsFamily, JagsProgram
+from semsyntax.backends.request import Draws, Request
 from semsyntax.plan.parts import Block
-from semsyntax.progress import watch
+from semsyntax.support.arrays import Array
+from semsyntax.support.progress import watch
 
 WARMUP = 1_000
 _MARGINAL_WARMUP = 100
@@ -21,12 +21,12 @@ _FAINT = 0.5  # the reliability below which non-centred residuals mix faster tha
 _GROWTH = 1.4  # of the run, after each check that fails
 
 
-def sample(request: Request) -> Draws:
+def sample(family: JagsFamily, request: Request) -> Draws:
     settings, timer = request.settings, request.timer
     with timer.stage("prepare"):
-        program = program_for(request)
-        jobs, marginal = jobs_of(program, request), isinstance(program, MarginalProgram)
-    warmup = (_MARGINAL_WARMUP if marginal else WARMUP) if settings.tune is None else settings.tune
+        program = program_for(family, request)
+        jobs = jobs_of(program, request)
+    warmup = (_MARGINAL_WARMUP if program.is_marginal else WARMUP) if settings.tune is None else settings.tune
     cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
 
     with open_chains(settings.chains, settings.cores) as chains:
@@ -51,36 +51,36 @@ def sample(request: Request) -> Draws:
             if not diagnostics.problems or not settings.can_converge or not more:
                 break
             title = f"JAGS goes on from {done:,} iterations: {diagnostics.problems[0]}"
-    return Draws(
-        chosen,
-        diagnostics,
-        f"Gibbs{MARGINAL * marginal}, {warmup:,} warm-up iterations, then {done:,} a chain",
-    )
+    sampler = "Gibbs on the marginal form" if program.is_marginal else "Gibbs"
+    method = f"{sampler}, {warmup:,} warm-up iterations, then {done:,} a chain"
+    return Draws(chosen, diagnostics, method, form="marginal" if program.is_marginal else None)
 
 
-def _faint(request: Request, block: Block) -> list[int]:
+def _noncentred(request: Request, block: Block) -> list[int]:
     """The variables whose residuals the data barely reveal, faintest first.
 
     Given such residuals their SD is nearly fixed, and the reverse, so Gibbs sampling would crawl.
     """
-    reliability = request.reliability(block)
+    reliability = request.plan.family.residual_reliability(request.plan, block, request.values_at_mode)
     free = [v for v, cell in block.variances.items() if cell.slot is not None and v not in block.covarying]
     free = [v for v in free if v not in block.thresholds]
     return sorted((v for v in free if reliability[v] < _FAINT), key=lambda v: reliability[v])
 
 
-def jobs_of(program: Program | MarginalProgram, request: Request) -> list[dict[str, Any]]:
+def jobs_of(program: JagsProgram, request: Request) -> list[dict[str, Any]]:
     common = {"code": program.source, "monitors": program.monitors}
     return [common | own | {"seed": int(request.rng.integers(2**31))} for own in program.jobs(request)]
 
 
-def program_for(request: Request) -> Program | MarginalProgram:
+def program_for(family: JagsFamily, request: Request) -> JagsProgram:
+    """Return the program that was asked for, or else the one that mixes fastest."""
     plan, settings = request.plan, request.settings
-    if settings.form == "marginal" or (not settings.form and not settings.specialize and is_faster(plan)):
-        return MarginalProgram(plan)
-    return (
-        Program(plan) if settings.specialize or plan.prior_only else Program(plan, partial(_faint, request))
-    )
+    is_free_choice = not settings.form and not settings.specialize
+    if settings.form == "marginal" or (is_free_choice and family.prefers_marginal(plan)):
+        return family.marginal_program(plan)
+    if settings.specialize or plan.prior_only:
+        return OverparameterizedProgram(family, plan)
+    return OverparameterizedProgram(family, plan, partial(_noncentred, request))
 
 
 def _advance(chains: Chains, steps: int, thin: int | None, title: str, request: Request) -> Array:

@@ -4,9 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from semsyntax.arrays import Array
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Block
+from semsyntax.support.arrays import Array
 
 FUNCTION_NAMES = {
     "max": "fmax",
@@ -35,13 +34,10 @@ class Binding:
     data: dict[str, Any]
     coordinates: Coordinates
     inits: Callable[[Array], dict[str, Any]]
-    scores: dict[str, int] = field(default_factory=dict)  # the lengths of any further vectors of parameters
+    latent_z_sizes: dict[str, int] = field(
+        default_factory=dict
+    )  # by name, of any further standard normal vectors
     whitened: bool = False  # its parameters are instead those of whitening.py
-
-
-def moment_data(block: Block) -> dict[str, Any]:
-    sample = block.data
-    return {"N": sample.size, "sample_mean": sample.mean, "sample_cov": (sample.cov + sample.cov.T) / 2}
 
 
 def prior_term(family: str, stretched: bool, variable: str, arguments: Sequence[str], count: str = "") -> str:

@@ -14,7 +14,7 @@ from semsyntax.backends.stan.cache import cache_folder, exclusive
 from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.toolchain import Toolchain, find_toolchain
 from semsyntax.errors import SemError
-from semsyntax.progress import notice, watch
+from semsyntax.support.progress import notice, watch
 
 
 def compiled(source: str, progress: bool) -> CmdStanModel:

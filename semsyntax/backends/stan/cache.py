@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 from platformdirs import user_cache_path
 
 from semsyntax.errors import SemError
-from semsyntax.progress import notice
+from semsyntax.support.progress import notice
 
 
 def cache_folder() -> Path:

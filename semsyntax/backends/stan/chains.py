@@ -11,13 +11,13 @@ import cmdstanpy
 import numpy as np
 import pandas as pd
 
-from semsyntax.arrays import Array, Mask
 from semsyntax.backends.request import Request
 from semsyntax.backends.stan.binding import SAMPLE_STATS, Binding
 from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.errors import SemError
-from semsyntax.progress import watch
+from semsyntax.support.arrays import Array, Mask
+from semsyntax.support.progress import watch
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def run_chains(
     settings = request.settings
     if binding.whitened:
         whitening = Whitening.of(
-            starts.mean(axis=0), np.diag(np.diag(metric)) if any(binding.scores.values()) else metric
+            starts.mean(axis=0), np.diag(np.diag(metric)) if any(binding.latent_z_sizes.values()) else metric
         )
         data, inits = binding.data | whitening.data(), [{"white": z} for z in whitening.to_z(starts)]
         adapted, digits = np.ones(len(metric)), 7
@@ -51,8 +51,8 @@ def run_chains(
         digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
     has_edge = request.plan.prior_only and any(s.has_joint_prior for s in request.plan.covariance_sets)
     zeros, scores = (
-        {name: np.zeros(size) for name, size in binding.scores.items()},
-        sum(binding.scores.values()),
+        {name: np.zeros(size) for name, size in binding.latent_z_sizes.items()},
+        sum(binding.latent_z_sizes.values()),
     )
     saves_warmup = attempt.warmup > 0 and not scores  # only so that progress shows
     began = perf_counter()

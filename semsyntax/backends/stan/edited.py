@@ -6,21 +6,22 @@ from semsyntax.backends.request import Draws, Request
 from semsyntax.backends.stan.binding import FUNCTION_NAMES, SAMPLE_STATS
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.emit import bind
+from semsyntax.backends.stan.family import StanFamily
 from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.text import words_in
 from semsyntax.backends.symbols import Symbols
 from semsyntax.errors import SemError, listing
-from semsyntax.progress import watch
+from semsyntax.support.progress import watch
 
 _ACCEPTANCES = (0.8, 0.95, 0.99)
 
 
-def sample(request: Request, source: str) -> Draws:
+def sample(family: StanFamily, request: Request, source: str) -> Draws:
     """Stan adapts by itself, since the mode was found under another posterior."""
-    settings, timer, binding = request.settings, request.timer, bind(request.plan)
+    settings, timer, binding = request.settings, request.timer, bind(family, request.plan)
     names, words = Symbols(request.plan, FUNCTION_NAMES).stated, words_in(source)
     _require(names, words)
-    zeros = {name: np.zeros(size) for name, size in binding.scores.items()}
+    zeros = {name: np.zeros(size) for name, size in binding.latent_z_sizes.items()}
     warmup = 1000 if settings.tune is None else settings.tune
     with timer.stage("compile"):
         model = compiled(source, settings.progress)

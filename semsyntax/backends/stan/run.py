@@ -6,15 +6,16 @@ from dataclasses import replace
 import cmdstanpy
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.backends.request import Draws, Request
-from semsyntax.backends.stan import edited, emit, shared_continuous, shared_ordinal, shared_two_level
+from semsyntax.backends.stan import edited, emit
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.chains import Attempt, run_chains
-from semsyntax.diagnostics import MIN_ESS
+from semsyntax.backends.stan.family import StanFamily
 from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
+from semsyntax.support.arrays import Array
+from semsyntax.support.diagnostics import MIN_ESS
 
 _KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 2 halves their ESS
 _WARMUP_WITH_SCORES = 300
@@ -27,15 +28,17 @@ _PARAMETERS, _ACCEPTANCES = (20, 30, 60), (0.8, 0.7, 0.65)
 ATTEMPTS = (Attempt(100, 0.8), Attempt(200, 0.95), Attempt(500, 0.99, thin=2), Attempt(1000, 0.999, thin=4))
 
 
-def sample(request: Request) -> Draws:
+def sample(family: StanFamily, request: Request) -> Draws:
     settings, timer, plan = request.settings, request.timer, request.plan
     if settings.max_iterations is not None:
         raise SemError('max_iterations applies to backend="jags" only.')
     if settings.program:
         with cmdstanpy.disable_logging():
-            return edited.sample(request, settings.program)
+            return edited.sample(family, request, settings.program)
     with timer.stage("prepare"):
-        binding = emit.bind(plan) if settings.specialize else _shared_binding(request)
+        binding = (
+            emit.bind(family, plan) if settings.specialize else family.bind_shared(plan, _softened(request))
+        )
         starts, _ = binding.coordinates.from_logarithms(request.starts)
         _, slope = binding.coordinates.from_logarithms(request.mode)
         metric = request.covariance * np.outer(slope, slope)
@@ -43,8 +46,8 @@ def sample(request: Request) -> Draws:
         with timer.stage("compile"):
             model = compiled(binding.source, settings.progress)
         for number, attempt in enumerate(ATTEMPTS, 1):
-            warmup = max(attempt.warmup, _WARMUP_WITH_SCORES * any(binding.scores.values()))
-            if number == 1 and not any(binding.scores.values()):
+            warmup = max(attempt.warmup, _WARMUP_WITH_SCORES * any(binding.latent_z_sizes.values()))
+            if number == 1 and not any(binding.latent_z_sizes.values()):
                 target = float(np.interp(len(metric), _PARAMETERS, _ACCEPTANCES))
                 attempt = replace(attempt, acceptance=round(target, 2))
             attempt = replace(attempt, warmup=warmup if settings.tune is None else settings.tune)
@@ -80,7 +83,7 @@ def _is_nearly_there(request: Request, binding: Binding, draws: Draws) -> bool:
         not found.problems
         or found.divergences
         or not request.settings.can_converge
-        or any(binding.scores.values())
+        or any(binding.latent_z_sizes.values())
     ):
         return False
     return found.max_rhat < 1.02 and min(found.min_ess_bulk, found.min_ess_tail) > 0.6 * MIN_ESS
@@ -106,20 +109,15 @@ def _extend(
     return np.hstack([sampled, more])[:, kept], joined
 
 
-def _shared_binding(request: Request) -> Binding:
-    if request.plan.is_ordinal:  # whose SDs have heavy tails, which only a logarithm tames
-        return shared_ordinal.bind(request.plan, request.coordinates)
-    program = shared_two_level if request.plan.levels else shared_continuous
-    return program.bind(request.plan, _softened(request))
-
-
 def _softened(request: Request) -> Coordinates:
     """Coordinates with a knee for each parameter that has one bound, unless its tail may be heavy."""
-    knees = {}
+    if not request.plan.family.strategy.softplus_sds:
+        return request.coordinates
+    softplus_scales = {}
     for k in () if request.plan.prior_only else request.coordinates.one_sided.tolist():
         if request.plan.parameters[k].prior.quantity != "prec":
-            knees[k] = _KNEE * math.exp(request.mode[k]) * math.sqrt(request.covariance[k, k])
-    return Coordinates(request.plan, knees)
+            softplus_scales[k] = _KNEE * math.exp(request.mode[k]) * math.sqrt(request.covariance[k, k])
+    return Coordinates(request.plan, softplus_scales)
 
 
 def _adapt(binding: Binding, sampled: Array, starts: Array, metric: Array) -> tuple[Array, Array]:

@@ -2,10 +2,10 @@
 
 from collections import Counter
 
-from semsyntax.algebra.formula import Apply, Formula, Leaf, apply, combine
 from semsyntax.backends.stan.binding import FUNCTION_NAMES
-from semsyntax.backends.stan.layout import Entry
-from semsyntax.plan.parts import Cell, Plan
+from semsyntax.backends.stan.matrices import Entry
+from semsyntax.frontend.algebra.formula import Apply, Formula, Leaf, apply, combine
+from semsyntax.plan.parts import Cell, Origin, Plan
 
 _UNARY = ("exp", "log", "abs", "sin", "cos", "tan", "asin", "acos", "atan", "tanh", "atanh")
 # The Stan code of each. The program tries them in this order.
@@ -31,26 +31,21 @@ class Tape:
         self.stated: list[Node] = [(_PARAMETER, k) for k in range(self._count)]
         self._later = [own.value for own in (*plan.derived, *plan.joint_prior.steps)]
         self._made: dict[int, Node] = {}  # those of them that anything has needed
+        self._origins: dict[Origin, Node] = {}  # see plan/centring.py
         self.terms = []  # to be added to the log density
-        for gap in plan.region.gaps:
+        for gap in plan.region.reparameterizations:
             self.terms += [] if gap.width is None else [self._apply("log", self._node(gap.width))]
             self.stated[gap.parameter] = self._node(gap.stated)
         self._values = [self._node(parameter.value) for parameter in plan.parameters]
-        origins: dict[int, Node] = {}
         for block in () if plan.prior_only else plan.blocks:
-            carried = {variable: origins[source] for variable, source in block.carried.items()}
-            origins = {
-                v: self._node(mean) for v, mean in zip(block.observed, block.data.mean.tolist(), strict=True)
-            }
-            origins |= {v: self._apply("-", origins[v], node) for v, node in carried.items()}
+            means = map(self._node, block.data.mean.tolist())
+            self._origins.update(zip(block.observed_origins, means, strict=True))
             for shift in block.shifts:
-                effects = [self._apply("*", self.entry(p), origins[p.source]) for p in shift.paths]
-                amount = self._sum(effects + ([carried[shift.variable]] if shift.variable in carried else []))
+                amount = self._node(shift.amount)
                 if (k := shift.intercept) is None:
-                    origins[shift.variable] = amount
+                    self._origins[Origin(block.key, shift.variable)] = amount
                 else:
                     self._values[k] = self.stated[k] = self._apply("-", self.stated[k], amount)
-
         self.under_prior = list(self.stated)  # by parameter, what its prior is evaluated at
         for k, parameter in enumerate(plan.parameters):
             if parameter.multiplier != 1:
@@ -83,6 +78,8 @@ class Tape:
         match formula:
             case float(value):
                 return self._known.setdefault(value, (_KNOWN, len(self._known)))
+            case Leaf(Origin() as origin):
+                return self._origins[origin]
             case Leaf(k) if k < self._count:
                 return self.stated[k]
             case Leaf(k):

@@ -6,11 +6,16 @@ _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
 _PRIORS = re.compile(r"(?<=[;{}])((target\+=(\w+_lu?pdf\(|prior_)|realprior_)[^;{}]*|[^;{}]*~[^;{}]*);")
 
 
+def without_comments(source: str) -> str:
+    """Return a program's text with its comments taken out."""
+    return _COMMENTS.sub("", source)
+
+
 def words_in(source: str) -> set[str]:
-    return set(re.findall(r"\w+", _COMMENTS.sub("", source)))
+    return set(re.findall(r"\w+", without_comments(source)))
 
 
 def same_likelihood(first: str, second: str) -> bool:
     """Whether two programs differ only in comments, layout and the statements that give priors."""
-    one, two = (_PRIORS.sub("", re.sub(r"\s+", "", _COMMENTS.sub("", text))) for text in (first, second))
+    one, two = (_PRIORS.sub("", re.sub(r"\s+", "", without_comments(text))) for text in (first, second))
     return one == two

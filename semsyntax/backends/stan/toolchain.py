@@ -15,7 +15,7 @@ import cmdstanpy
 
 from semsyntax.backends.stan.cache import cache_folder, exclusive
 from semsyntax.errors import SemError
-from semsyntax.progress import notice, watch
+from semsyntax.support.progress import notice, watch
 
 _OLDEST = (2, 37)  # what CmdStanPy 2 needs
 _SPEC = "cmdstan>=2.37,<3"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.arrays import Array
+from semsyntax.support.arrays import Array
 
 _LOST = 0.1  # how far the entries that are dropped may move any one whitened coordinate, in its SDs
 

@@ -6,11 +6,11 @@ one that may be on either side of zero cuts the posterior in two.
 
 import numpy as np
 
-from semsyntax.arrays import Array
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.design import Anchor
 from semsyntax.plan.scaling.rescaling import exponent_tables, standardize
 from semsyntax.plan.scaling.scales import ends
+from semsyntax.support.arrays import Array
 
 _FAR_FROM_ZERO = 6.0  # in posterior SDs
 _WORTH_A_CHANGE = 1.3  # times as far

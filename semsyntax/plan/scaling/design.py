@@ -6,19 +6,20 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from semsyntax.algebra.formula import Formula, leaves
-from semsyntax.analysis.equations import Equations
 from semsyntax.data.sample import Sample
 from semsyntax.errors import SemError
+from semsyntax.frontend.algebra.formula import Formula, leaves
+from semsyntax.frontend.analysis.equations import Equations
+from semsyntax.frontend.priors.choice import PriorChoice
+from semsyntax.frontend.priors.defaults import Scales, default_prior
+from semsyntax.frontend.priors.prior import Prior
+from semsyntax.frontend.priors.units import variable_units
+from semsyntax.frontend.table.rows import KINDS, Row
+from semsyntax.plan.family import PlanFamily
 from semsyntax.plan.scaling.prior import Members, ScalePriors, Sphere
-from semsyntax.plan.scaling.scales import Scale, ends, exponents, find_scales, response_scales, with_values
+from semsyntax.plan.scaling.scales import Scale, ends, exponents, find_scales, with_values
 from semsyntax.plan.scaling.tracing import Steps, Tracer
-from semsyntax.priors.choice import PriorChoice
-from semsyntax.priors.defaults import Scales, default_prior
-from semsyntax.priors.ordinal import with_ordinal_defaults
-from semsyntax.priors.prior import Prior
-from semsyntax.priors.units import variable_units
-from semsyntax.table.rows import KINDS, Row
+from semsyntax.support.blocks import BlockKey
 
 MAX_PARAMETERS = 5_000
 
@@ -83,7 +84,7 @@ class PriorDesign:
             if set(block.roles.composites) - set(block.roles.exogenous_factors)
         }
         movable = [
-            not scale.of_responses
+            not scale.in_residual_units
             and not any(
                 factor[0] in with_composites
                 or any(any(exponents(row, scale.factors)) or row.kind == "covariance" for row in held[factor])
@@ -102,11 +103,13 @@ class PriorDesign:
         return movable
 
 
-def design_priors(equations: Equations, samples: Sequence[Sample], choice: PriorChoice) -> PriorDesign:
+def design_priors(
+    family: PlanFamily, equations: Equations, samples: Sequence[Sample], choice: PriorChoice
+) -> PriorDesign:
     """`samples` has each block's data; it is empty without data."""
     members = _parameter_rows(equations)
     by_default = set() if equations.rules_of_format_1 else _by_default(equations, members, choice)
-    scales = [*find_scales(equations, by_default), *response_scales(equations, by_default)]
+    scales = [*find_scales(equations, by_default), *family.extra_scales(equations, by_default)]
     if scales:
         freed = {row.name: (scale.anchor[0].name, None) for scale in scales for row in scale.anchor}
         equations = with_values(equations, freed)
@@ -127,10 +130,12 @@ def design_priors(equations: Equations, samples: Sequence[Sample], choice: Prior
             if (multiplier := writer.multiplier([*members[key], *following[key]])) != 0:
                 multipliers[key] = multiplier
 
-    widths: list[Scales] = []
+    by_block: dict[BlockKey, Scales] = {}
     for block, rows, sample, unit in zip(equations.blocks, written, samples, units, strict=False):
-        below = widths[-1] if block.structure.level > 1 else None
-        widths.append(Scales(rows, sample, unit, block.structure.split, below, multipliers.keys()))
+        block_key = BlockKey(rows[0].group, rows[0].level)
+        below = by_block.get(block_key.below)
+        by_block[block_key] = Scales(rows, sample, unit, block.structure.split, below, multipliers.keys())
+    widths = list(by_block.values())
     leads = [rows[0] for rows in members.values()]
     freed_keys = {scale.anchor[0].name for scale in scales}  # no prior of a class is meant for these
     chosen = [
@@ -139,8 +144,8 @@ def design_priors(equations: Equations, samples: Sequence[Sample], choice: Prior
         else choice.choose(rows, equations.blocks[rows[0].block - 1].roles.latent, widths)
         for key, rows in members.items()
     ]
-    responses = [item for scale in scales if scale.of_responses for item in scale.factors]
-    chosen = with_ordinal_defaults(
+    responses = [item for scale in scales if scale.in_residual_units for item in scale.factors]
+    chosen = family.default_priors(
         leads, chosen, [row for rows in written for row in rows], multipliers.keys(), responses
     )
     priors = dict(zip(members, chosen, strict=True))

@@ -4,13 +4,13 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from semsyntax.algebra.formula import Formula, Leaf, add, multiply, substitute
+from semsyntax.frontend.algebra.formula import Formula, Leaf, add, multiply, substitute
+from semsyntax.frontend.priors.defaults import rounded
+from semsyntax.frontend.priors.prior import Prior
 from semsyntax.plan.parts import Derived, JointPrior
 from semsyntax.plan.scaling.design import Anchor, PriorDesign
 from semsyntax.plan.scaling.prior import anchor_log_density
 from semsyntax.plan.values import Values
-from semsyntax.priors.defaults import rounded
-from semsyntax.priors.prior import Prior
 
 
 class JointPriorWriter:
@@ -40,7 +40,7 @@ class JointPriorWriter:
         if len(sphere.keys) == 1 and multiplier == Leaf(self._values.slots[sphere.keys[0]]):
             # The factor's SD is the marker's standardized loading, but for the marker's value.
             arguments = (*prior.arguments[:-1], rounded(prior.arguments[-1] / abs(anchor.value)))
-            self.own_priors[sphere.keys[0]] = Prior(prior.family, arguments, "sd")
+            self.own_priors[sphere.keys[0]] = Prior(prior.distribution, arguments, "sd")
             return 0.0
         scale: Formula = prior.arguments[-1]
         if math.isnan(prior.arguments[-1]):

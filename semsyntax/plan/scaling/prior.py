@@ -14,14 +14,14 @@ from itertools import product
 
 import numpy as np
 
-from semsyntax.algebra.formula import Formula, add, apply, combine, divide, multiply, power, subtract
-from semsyntax.analysis.constraints import value_of
-from semsyntax.analysis.graph import connected_sets
+from semsyntax.frontend.algebra.formula import Formula, add, apply, combine, divide, multiply, power, subtract
+from semsyntax.frontend.analysis.constraints import value_of
+from semsyntax.frontend.analysis.graph import connected_sets
+from semsyntax.frontend.priors.prior import Prior
+from semsyntax.frontend.priors.units import Units
+from semsyntax.frontend.table.rows import Row
 from semsyntax.plan.scaling.scales import Scale, Variable, ends
 from semsyntax.plan.scaling.tracing import Steps, Tracer
-from semsyntax.priors.prior import Prior
-from semsyntax.priors.units import Units
-from semsyntax.table.rows import Row
 
 type Members = Mapping[str, Sequence[Row]]  # by key, the rows that share a parameter
 
@@ -95,7 +95,7 @@ class ScalePriors:
                 mean = combine((1 / len(rows), self._tracers[row.block - 1].mean(row.lhs)) for row in rows)
                 parts.append(Coupled((key,), ((weight,),), subtract(mean, value_of(rows[0]))))
                 squares.append(multiply(weight, power(mean, 2.0)))
-            elif scale.of_responses:  # whose other priors are relative to their residual SDs
+            elif scale.in_residual_units:  # whose other priors are relative to their residual SDs
                 continue
             elif traced := [row for row in rows if row in self._tracers[row.block - 1].into[row.target]]:
                 slopes[key] = self._earliest(traced)
@@ -165,7 +165,7 @@ class ScalePriors:
             tracer, scale = self._tracers[block - 1], self._scale_of.get((block, name))
             squares.append(
                 tracer.residual_variance(name)
-                if scale and scale.of_responses
+                if scale and scale.in_residual_units
                 else tracer.covariance(name, name)
             )
             if scale and scale.means_matter:
@@ -188,7 +188,7 @@ class ScalePriors:
 def anchor_log_density(prior: Prior, standardized: Formula, scale: Formula) -> Formula:
     """Return the log density of the logarithm of a marker's standardized loading, taken as positive."""
     z = divide(standardized, scale)
-    if prior.family == "normal":
+    if prior.distribution == "normal":
         return combine([(1.0, apply("log", z)), (-0.5, power(z, 2.0)), (0.5, math.log(2 / math.pi))])
     df = prior.arguments[0]
     constant = math.log(2) + math.lgamma((df + 1) / 2) - math.lgamma(df / 2) - math.log(df * math.pi) / 2

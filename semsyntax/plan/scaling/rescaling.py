@@ -5,12 +5,12 @@ from functools import cache
 
 import numpy as np
 
-from semsyntax.algebra.formula import Formula, Leaf, evaluate, leaves
-from semsyntax.arrays import Array
+from semsyntax.frontend.algebra.formula import Formula, Leaf, evaluate, leaves
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.design import Anchor, PriorDesign
 from semsyntax.plan.scaling.scales import ends, exponents
+from semsyntax.support.arrays import Array
 
 
 def with_anchor_values(plan: Plan, stated: Array) -> Array:

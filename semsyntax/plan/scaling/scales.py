@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from semsyntax.algebra.formula import leaves
-from semsyntax.analysis.equations import Equations
-from semsyntax.analysis.graph import connected_sets
-from semsyntax.table.rows import Row
+from semsyntax.frontend.algebra.formula import leaves
+from semsyntax.frontend.analysis.equations import Equations
+from semsyntax.frontend.analysis.graph import connected_sets
+from semsyntax.frontend.table.rows import Row
 
 type Variable = tuple[int, str]  # a block, counted from 1, and a name
 
@@ -23,7 +23,7 @@ class Scale:
     measured: tuple[Variable, ...]  # those that have a free loading
     anchor: tuple[Row, ...]  # one row, or its copies in other groups and waves
     means_matter: bool  # as in a latent basis growth curve, where the means show the loadings
-    of_responses: bool = False  # the factors are one ordinal item's latent responses, in groups or waves
+    in_residual_units: bool = False  # its size is the residual SD, as for an item's response in several waves
 
 
 def ends(row: Row) -> tuple[Variable, Variable]:
@@ -107,31 +107,6 @@ def find_scales(equations: Equations, by_default: Collection[str]) -> list[Scale
     return scales
 
 
-def response_scales(equations: Equations, by_default: Collection[str]) -> list[Scale]:
-    """Find the ordinal items whose residual variance is 1 in one group or wave, and free in others."""
-    variances = {
-        ends(row)[0]: row for block in equations.blocks for row in block.reported if row.kind == "variance"
-    }
-    in_equalities = {leaf.key for formula in equations.solved.values() for leaf in leaves(formula)}
-    scales = []
-    for items in with_tied_thresholds(equations):
-        anchor = tuple(variances[item] for item in items if not variances[item].key)
-        free = {variances[item].key for item in items} - {""}
-        is_alone = all(row.key not in free or variable in items for variable, row in variances.items())
-        is_plain = free and free <= set(by_default) - in_equalities and is_alone
-        if is_plain and {row.value for row in anchor} == {1}:
-            scales.append(Scale(items, items, anchor, means_matter=False, of_responses=True))
-    return scales
-
-
-def with_tied_thresholds(equations: Equations) -> tuple[tuple[Variable, ...], ...]:
-    """Return the sets of ordinal variables that share a threshold."""
-    rows = [row for block in equations.blocks for row in block.reported if row.op == "|" and row.key]
-    first = {row.key: ends(row)[0] for row in reversed(rows)}
-    items = list(dict.fromkeys(ends(row)[0] for row in rows))
-    return connected_sets(items, ((first[row.key], ends(row)[0]) for row in rows))
-
-
 def with_values(equations: Equations, changed: Mapping[str, tuple[str, float | None]]) -> Equations:
     """Give some rows, by name, a new key and value: a key to free one, or a value to fix it."""
 
@@ -206,11 +181,13 @@ def _is_one_anchor(
 
 def _fixed_intercepts(equations: Equations) -> set[Variable]:
     rows = [row for block in equations.blocks for row in block.reported]
-    ordinal = {ends(row)[0] for row in rows if row.op == "|"}
+    with_thresholds = {ends(row)[0] for row in rows if row.op == "|"}
     within = {
         (number, name)
         for number, block in enumerate(equations.blocks, 1)
         for name in block.structure.split
         if block.structure.level == 1
     }
-    return {ends(row)[0] for row in rows if row.op == "~1" and row.value is not None} - ordinal - within
+    return (
+        {ends(row)[0] for row in rows if row.op == "~1" and row.value is not None} - with_thresholds - within
+    )

@@ -4,13 +4,13 @@ import math
 from collections import defaultdict
 from functools import cache
 
-from semsyntax.algebra.formula import Formula, Leaf, add, multiply
-from semsyntax.analysis.constraints import value_of
-from semsyntax.analysis.equations import BlockEquations
-from semsyntax.analysis.graph import causal_order
 from semsyntax.data.sample import Sample
-from semsyntax.priors.units import Units
-from semsyntax.table.rows import Row
+from semsyntax.frontend.algebra.formula import Formula, Leaf, add, multiply
+from semsyntax.frontend.analysis.constraints import value_of
+from semsyntax.frontend.analysis.equations import BlockEquations
+from semsyntax.frontend.analysis.graph import causal_order
+from semsyntax.frontend.priors.units import Units
+from semsyntax.frontend.table.rows import Row
 
 
 class Steps:

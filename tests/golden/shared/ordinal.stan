@@ -439,14 +439,14 @@ data {
   vector[n_weights] weights;
   int<lower=0> n_counts;
   vector[n_counts] counts;
-  int<lower=0> n_z;
-  vector[n_z] z;
-  int<lower=0> n_steepest;
-  vector[n_steepest] steepest;
   int<lower=0> n_node;
   vector[n_node] node;
   int<lower=0> n_node_weight;
   vector[n_node_weight] node_weight;
+  int<lower=0> n_z;
+  vector[n_z] z;
+  int<lower=0> n_steepest;
+  vector[n_steepest] steepest;
   int<lower=0> n_side;
   vector[n_side] side;
   int<lower=0> n_centre;

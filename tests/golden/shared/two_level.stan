@@ -202,7 +202,7 @@ functions {
 data {
   int<lower=1> K;  // parameters
 
-  int<lower=0> G;  // blocks: each group's level 1 and then its level 2
+  int<lower=0> G;  // blocks, of which each group has one within_block and one between_block
   array[G] int m_of, p_of, c_of, h_of;
   array[G] int<lower=0, upper=1> reduced_form, woodbury_form, covariance_form, precision_form, has_b;
   array[G] int<lower=0, upper=1> triangular, has_loops, has_alpha, has_psi_blocks, has_theta_blocks;
@@ -261,6 +261,10 @@ data {
   array[n_theta_end] int theta_end;
   int<lower=0> n_psi_sets_end;
   array[n_psi_sets_end] int psi_sets_end;
+  int<lower=0> n_within_block;
+  array[n_within_block] int within_block;
+  int<lower=0> n_between_block;
+  array[n_between_block] int between_block;
   int<lower=0> n_split_w;
   array[n_split_w] int split_w;
   int<lower=0> n_split_b;
@@ -524,11 +528,12 @@ model {
     target += lkj_kernel(to_matrix(value[run(joint_at, joint_end, s)], joint_size[s], joint_size[s]), joint_lkj[s]);
   }
 
-  for (group in 1:G %/% 2) {
-    int p_w = p_of[2 * group - 1], c_w = c_of[2 * group - 1], p_b = p_of[2 * group], c_b = c_of[2 * group];
+  for (group in 1:n_within_block) {
+    int g_w = within_block[group], g_b = between_block[group];
+    int p_w = p_of[g_w], c_w = c_of[g_w], p_b = p_of[g_b], c_b = c_of[g_b];
     tuple(matrix[p_w, c_w], matrix[p_w, p_w]) within;
     tuple(matrix[p_b, c_b], matrix[p_b, p_b]) between;
-    for (g in (2 * group - 1):(2 * group)) {
+    for (g in {g_w, g_b}) {
       int m = m_of[g], p = p_of[g], c = c_of[g], h = h_of[g];
       vector[p] theta = value[run(theta_at, theta_end, g)];
       vector[m] psi = value[run(psi_at, psi_end, g)];
@@ -554,7 +559,7 @@ model {
           has_alpha[g], has_psi_blocks[g], has_theta_blocks[g], has_observed_eta[g],
           has_outcomes[g], has_no_outcomes[g], has_alpha_alone[g], has_zeros[g],
           has_missing[g]);
-      if (g % 2) within = level;
+      if (g == g_w) within = level;
       else between = level;
     }
     target += two_levels(

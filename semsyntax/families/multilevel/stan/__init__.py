@@ -1,0 +1,1 @@
+"""The multilevel family's Stan programs."""

@@ -1,0 +1,1 @@
+"""Continuous variables on a single level, which are jointly normal. The other families build on its parts."""

@@ -1,0 +1,1 @@
+"""The normal family's Stan programs."""

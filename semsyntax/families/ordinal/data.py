@@ -1,0 +1,18 @@
+"""Reads the cases of a model with ordinal variables."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+import numpy as np
+
+from semsyntax.data.sample import Sample, guiding_sample
+from semsyntax.support.arrays import Array
+
+
+def summarize_ordinal(items: Collection[str], names: tuple[str, ...], cases: Array, where: str) -> Sample:
+    """An ordinal variable gets the moments of a standard response."""
+    sample, is_item = guiding_sample(names, cases, items, where), np.isin(names, list(items))
+    scale = np.where(is_item, sample.sd, 1)
+    return replace(
+        sample, mean=sample.mean * ~is_item, cov=sample.cov / np.outer(scale, scale), sd=sample.sd / scale
+    )

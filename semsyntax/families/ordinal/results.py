@@ -1,0 +1,96 @@
+"""The results of an ordinal model."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import pandas as pd
+
+from semsyntax.families.normal.results import SingleLevelResults
+from semsyntax.families.ordinal.checks import Checks, run_checks, table_checks
+from semsyntax.families.ordinal.fit_indices import fit_indices
+from semsyntax.families.ordinal.likelihood import OrdinalLikelihood, block_likelihoods, conditioned_on
+from semsyntax.families.ordinal.methods import METHODS, method_for, needs_simulation
+from semsyntax.families.ordinal.predictive import OrdinalSimulator
+from semsyntax.families.ordinal.reliability import reliability
+from semsyntax.families.ordinal.scores import OrdinalScorer
+from semsyntax.plan.parts import Block
+from semsyntax.posterior.deviance import Deviance, Piece, cases_at_once
+from semsyntax.posterior.predictive import Simulator
+from semsyntax.posterior.residuals import Correlations
+from semsyntax.support.arrays import Array
+
+
+class OrdinalResults(SingleLevelResults):
+    """Has no unrestricted likelihood to compare with, so it judges fit against simulated data."""
+
+    scorer = OrdinalScorer
+
+    def marginal_deviance(self) -> Deviance:
+        def pieces(draws: Array, centres: Array) -> Iterator[Piece]:
+            for likelihood in block_likelihoods(self.plan):
+                yield from _pieces(likelihood, draws, centres)
+
+        return Deviance(
+            pieces,
+            self.unit,
+            self._case_positions(),
+            without_divergence="its divergence has no form for ordinal data",
+            is_simulated=needs_simulation(self.plan),
+        )
+
+    def fit_indices(self, prob: float) -> pd.DataFrame:
+        return fit_indices(self.posterior, self._checks, prob)
+
+    def correlations(self) -> list[Correlations]:
+        return [checks.correlations() for checks in self._checks]
+
+    def table_checks(self) -> pd.DataFrame:
+        return table_checks(self._checks)
+
+    def reliability(self, prob: float) -> pd.DataFrame:
+        return reliability(self.posterior, prob)
+
+    def simulator(self) -> Simulator:
+        return OrdinalSimulator(self.posterior)
+
+    @property
+    def has_pointwise_likelihood(self) -> bool:
+        return not needs_simulation(self.plan)
+
+    def conditioned_on(self, block: Block) -> list[int]:
+        return conditioned_on(self.plan, block)
+
+    def delta_units(self) -> Mapping[str, Array]:
+        return _delta_units(self.plan.blocks[0], self.posterior.sd[0])
+
+    def likelihood_facts(self) -> dict[str, str]:
+        methods = dict.fromkeys(method_for(self.plan, block) for block in self.plan.blocks)
+        return {"Likelihood": "; ".join(METHODS[method] for method in methods)}
+
+    @cached_property
+    def _checks(self) -> list[Checks]:
+        return run_checks(self.plan.blocks, self.posterior.flat, self.rng("tables"))
+
+
+def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iterator[Piece]:
+    at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(centres)
+    step = cases_at_once(draws)
+    for start in range(0, len(likelihood.row_of_case), step):
+        cases = slice(start, start + step)
+        rows = likelihood.row_of_case[cases]
+        yield Piece(
+            at_draws[:, rows] - likelihood.of_modelled_covariates(draws, cases),
+            at_means[:, rows] - likelihood.of_modelled_covariates(centres, cases),
+        )
+
+
+def _delta_units(block: Block, sd: Array) -> dict[str, Array]:
+    """On the delta scale, the first group's responses have unit variance, and a marker keeps its loading."""
+    units = {item: sd[..., item] for item in block.thresholds}
+    for factor in reversed(block.latent):
+        markers = [
+            p.target for p in block.paths if p.source == factor and p.row.op == "=~" and p.slot is None
+        ]
+        if markers and markers[0] in units and block.variances[factor].slot is not None:
+            units[factor] = units[markers[0]]
+    return {block.names[variable]: unit for variable, unit in units.items()}

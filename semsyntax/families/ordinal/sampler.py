@@ -1,0 +1,96 @@
+"""Samples an ordinal model: with a grid that is fine enough, or with the pairwise likelihood corrected."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from semsyntax.backends.request import Draws, Request
+from semsyntax.errors import SemError
+from semsyntax.families.ordinal import grid
+from semsyntax.families.ordinal.sandwich import sandwich
+from semsyntax.inference.sampler import Sampler
+from semsyntax.numeric.density import Density
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.parts import Plan
+from semsyntax.support.arrays import Array, thinned
+
+_GRID_CHECKS = 80  # the draws at which a grid's error is measured
+
+
+class OrdinalSampler(Sampler):
+    """Chooses the quadrature grid around the mode, and checks it again at the draws."""
+
+    def prepare(self, reported: Plan) -> Request:
+        """Find the mode, the starting points, and any grid that is accurate around them."""
+        self._check_method(reported)
+        request = super().prepare(replace(reported, nodes=grid.coarsest_nodes(reported)))
+        if not request.plan.nodes:
+            return request
+        with self.timer.stage("prepare"):
+            z = 1.2 * self.rng.standard_normal((_GRID_CHECKS // 2, len(request.mode)))
+            points = request.mode + z @ np.linalg.cholesky(request.covariance).T
+            values = request.coordinates.expand(request.coordinates.constrain(points)[0]).values
+            # The draws will have heavier tails than these points.
+            fine, _ = grid.refined(request.plan, values, grid.GRID_TOLERANCE / 8)
+        return _with_nodes(request, fine.nodes) if fine else self.prepare(self._without_grid(reported))
+
+    def finish(self, request: Request, draws: Draws) -> tuple[Plan, Draws]:
+        """Check the grid at the draws, or correct the spread of pairwise ones."""
+        if request.plan.nodes and self.backend.uses_family_likelihood:
+            return self._with_accurate_grid(request, draws)
+        if request.plan.method == "pairwise" and not request.plan.prior_only:
+            draws = self._with_sandwich(request, draws)
+        return request.reported, draws
+
+    def _check_method(self, plan: Plan) -> None:
+        if not self.backend.uses_family_likelihood and plan.method not in {"", "factors", "responses"}:
+            raise SemError(
+                f"method={plan.method!r} is for Stan. "
+                f"{self.backend.title} samples the factors and the latent responses."
+            )
+        if plan.method == "pairwise" and plan.region.rejection_constraints:
+            raise plan.region.rejection_constraints[0].error(
+                "method='pairwise' takes only inequalities that can be solved for a parameter."
+            )
+
+    def _with_accurate_grid(self, request: Request, draws: Draws) -> tuple[Plan, Draws]:
+        """Sample again for as long as the draws show that the grid must be finer."""
+        while True:
+            plan = request.reported
+            with self.timer.stage("collect"):
+                fine: Plan | None = plan
+                error, _ = grid.grid_error(plan, _some_values(plan, draws, _GRID_CHECKS))
+                if error > grid.GRID_TOLERANCE:  # one far draw may be to blame
+                    fine, error = grid.refined(plan, _some_values(plan, draws, 5 * _GRID_CHECKS))
+            if fine is None:
+                return self.sample(self._without_grid(plan))
+            if fine is plan:
+                note = f"; {' × '.join(map(str, plan.nodes))} nodes, log-likelihood error {error:.1g}"
+                return plan, replace(draws, method=draws.method + note)
+            request = _with_nodes(request, fine.nodes)
+            draws = self.run(request)
+
+    def _without_grid(self, plan: Plan) -> Plan:
+        if plan.method or self.settings.specialize:
+            raise SemError("No affordable quadrature grid is accurate for these data. Use method='factors'.")
+        return replace(plan, method="factors", nodes=())
+
+    def _with_sandwich(self, request: Request, draws: Draws) -> Draws:
+        assert draws.sampled is not None
+        with self.timer.stage("collect"):
+            coordinates = request.coordinates
+            free = sandwich(Density(request.plan), coordinates.unconstrain(draws.sampled))
+            stated = request.report(coordinates.expand(coordinates.constrain(free)[0]).stated)
+            diagnostics = request.diagnose(stated, draws.diagnostics.divergences)
+            diagnostics = replace(diagnostics, missed_mode=draws.diagnostics.missed_mode)
+            return replace(draws, stated=stated, diagnostics=diagnostics)
+
+
+def _with_nodes(request: Request, nodes: tuple[int, ...]) -> Request:
+    return replace(
+        request, plan=replace(request.plan, nodes=nodes), reported=replace(request.reported, nodes=nodes)
+    )
+
+
+def _some_values(plan: Plan, draws: Draws, count: int) -> Array:
+    return Coordinates(plan).values(thinned(draws.stated.reshape(-1, len(plan.parameters)), count))

@@ -1,0 +1,59 @@
+"""Runs one fit: from a specification and the sampler's settings to a Fit."""
+
+import platform
+import warnings
+from contextvars import ContextVar
+from functools import cache
+from importlib.metadata import version
+
+import numpy as np
+
+from semsyntax.backends.protocol import Backend
+from semsyntax.backends.request import Settings, Timer
+from semsyntax.errors import ConvergenceWarning, SemError
+from semsyntax.fit import Fit
+from semsyntax.output.report.summary import verdict
+from semsyntax.output.storage.netcdf import Run
+from semsyntax.posterior.estimates import Posterior
+from semsyntax.specification import Specification
+from semsyntax.support.resources import PACKAGE_FOLDER
+
+WARNS = ContextVar("warns", default=True)  # unlike a warnings filter, this is safe among threads
+
+
+def fit_model(
+    given: Specification,
+    backend: Backend,
+    settings: Settings,
+    seed: int,
+    prior_only: bool,
+    method: str | None,
+) -> Fit:
+    timer = Timer()
+    with timer.stage("prepare"):
+        plan, dataset = given.for_fitting(prior_only, method)
+    try:
+        plan, draws = given.family.sampler(
+            backend, given.family, settings, np.random.default_rng(seed), timer
+        ).sample(plan)
+    except OSError as error:
+        raise SemError(
+            f"The sampler could not run: {error}. Is the temporary folder full or read-only?"
+        ) from error
+    if draws.diagnostics.problems and WARNS.get():
+        package = str(PACKAGE_FOLDER)
+        warnings.warn(verdict(draws.diagnostics), ConvergenceWarning, skip_file_prefixes=(package,))
+    posterior = Posterior(plan, given.table, dataset, draws.stated, draws.diagnostics)
+    same = not settings.program or backend.keeps_likelihood(given.family, plan, settings.program)
+    return Fit(
+        given,
+        posterior,
+        draws,
+        Run(backend.name, int(seed), timer.seconds, _versions(backend), settings.program, same),
+    )
+
+
+@cache
+def _versions(backend: Backend) -> dict[str, str]:
+    packages = ("semsyntax", "numpy", "pandas", backend.package)
+    return {"Python": platform.python_version()} | {name: version(name) for name in packages}

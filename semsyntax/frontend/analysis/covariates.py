@@ -1,0 +1,118 @@
+"""What a block's covariates need beyond lavaan's table: means, a model where they lack values, and products.
+
+Rows that are added here are parameters of the likelihood, but have no place in the reported table.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations_with_replacement
+from typing import NamedTuple
+
+from semsyntax.data.sample import Sample
+from semsyntax.frontend.algebra.formula import Formula, Leaf, add, combine, multiply, subtract
+from semsyntax.frontend.analysis.constraints import value_of
+from semsyntax.frontend.analysis.graph import descendants
+from semsyntax.frontend.table.roles import Roles
+from semsyntax.frontend.table.rows import Row
+
+
+class Rewritten(NamedTuple):
+    """One block's rows as they are reported, as the likelihood uses them, and the parameters added."""
+
+    reported: list[Row]
+    working: list[Row]
+    added: list[Row]
+
+
+def with_free_means(rows: Sequence[Row], roles: Roles, split: Collection[str]) -> list[Row]:
+    """Frees the means that `growth` fixes at zero unasked, of observed variables that are not outcomes.
+
+    That default is meant for the repeated measures. `split` has the variables that are on two levels.
+    """
+    predictors = {row.source for row in rows if row.is_path}
+    outcomes = {row.target for row in rows if row.is_path} - predictors
+    with_thresholds = {row.lhs for row in rows if row.op == "|"}
+    covariates = set(roles.observed) - set(roles.indicators) - outcomes - with_thresholds
+    if rows[0].level == 1:
+        covariates -= set(split)  # whose means are on level 2
+    return [
+        replace(row, free=True, value=None)
+        if row.op == "~1" and row.lhs in covariates and row.is_zero and not row.place
+        else row
+        for row in rows
+    ]
+
+
+def given_complete_covariates(
+    rows: Sequence[Row],
+    modelled: Sequence[str],
+    complete: Sequence[str],
+    sample: Sample,
+    formulas: dict[str, Formula],
+) -> Rewritten:
+    """Regresses the `modelled` covariates on the `complete` ones, which stay conditioned on.
+
+    Their means remain parameters. Their variances and covariances follow, and are added to `formulas`.
+    """
+    known = sample.select(tuple(complete))
+    slopes = {x: [_parameter(rows[0], x, "~", z, exo=True) for z in complete] for x in modelled}
+    residuals = {
+        frozenset(pair): _parameter(rows[0], pair[0], "~~", pair[1], exo=True)
+        for pair in combinations_with_replacement(modelled, 2)
+    }
+
+    def explained(name: str, weights: Sequence[float]) -> Formula:
+        return combine(zip(weights, map(value_of, slopes[name]), strict=True))
+
+    def key_of(first: str, second: str) -> str:
+        return f"total cov {' '.join(sorted((first, second)))}{rows[0].suffix}"
+
+    for x in modelled:
+        for z, covariances in zip(complete, known.cov.tolist(), strict=True):
+            formulas[key_of(x, z)] = explained(x, covariances)
+    for residual in residuals.values():
+        shared = (multiply(value_of(b), Leaf(key_of(residual.rhs, b.rhs))) for b in slopes[residual.lhs])
+        formulas[key_of(residual.lhs, residual.rhs)] = add(value_of(residual), *shared)
+
+    reported, working = [], []
+    for row in rows:
+        if row.op == "~~" and (row.lhs in modelled or row.rhs in modelled):
+            reported.append(replace(row, key=key_of(row.lhs, row.rhs)))
+            continue
+        reported.append(row)
+        if row.op == "~1" and row.lhs in modelled:
+            key = f"intercept {row.lhs}{row.suffix}"
+            formulas[key] = subtract(value_of(row), explained(row.lhs, known.mean.tolist()))
+            row = replace(row, free=False, value=None, key=key)
+        working.append(row)
+    added = [*(row for own in slopes.values() for row in own), *residuals.values()]
+    return Rewritten(reported, working + added, added)
+
+
+def product_regressions(rows: Sequence[Row], roles: Roles) -> Iterator[Row]:
+    """Regresses each product that has an outcome in it on the predictors that it does not cause.
+
+    lavaan leaves such a product uncorrelated with everything, even with its own factors. The regression
+    gives it those covariances, and leaves the estimates of every other equation as they were.
+    """
+    paths = [row for row in rows if row.is_path and not row.is_zero]
+    outcomes = {row.lhs for row in rows if row.op == "~"}
+    products = [name for name in roles.observed if ":" in name and outcomes.intersection(name.split(":"))]
+    arrows = [(row.source, row.target) for row in paths]
+    caused = {name: {name, *descendants(name, arrows)} for name in products}
+    unsuitable = {*roles.components, *(row.lhs for row in rows if row.op == "|")}
+    predictors = {row.rhs for row in rows if row.op == "~"}
+    predictors |= {factor for name in products for factor in name.split(":")}
+    written = {frozenset((row.lhs, row.rhs)) for row in rows}
+    waiting = sorted(products, key=lambda name: -len(caused[name]))
+    while waiting:
+        excluded = unsuitable.union(*(caused[name] for name in waiting))
+        product = waiting.pop(0)
+        for name in roles.observed:
+            if name in predictors and name not in excluded and frozenset((product, name)) not in written:
+                yield _parameter(rows[0], product, "~", name, exo=False)
+
+
+def _parameter(beside: Row, lhs: str, op: str, rhs: str, exo: bool) -> Row:
+    row = Row(lhs, op, rhs, exo=exo, block=beside.block, group=beside.group, level=beside.level)
+    return replace(row, key=row.name)

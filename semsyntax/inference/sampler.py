@@ -1,0 +1,125 @@
+"""From a plan to its draws: the mode, starting points, a back end, and the checks that follow."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from semsyntax.backends.protocol import Backend, Programs
+from semsyntax.backends.request import Draws, Request, Settings, Timer
+from semsyntax.errors import SemError
+from semsyntax.inference.coverage import missed_mode
+from semsyntax.inference.guess import first_guess
+from semsyntax.inference.identification import check_identified
+from semsyntax.inference.mode import Mode, find_mode, first_mode, rough_draws, scatter
+from semsyntax.inference.rejection import sample_with_rejection
+from semsyntax.inference.search import search
+from semsyntax.numeric.density import Density
+from semsyntax.numeric.prior_draws import draw_prior
+from semsyntax.plan.build import with_anchors
+from semsyntax.plan.coordinates import Coordinates
+from semsyntax.plan.parts import Plan
+from semsyntax.plan.scaling.anchors import clearest_anchors, variance_anchors
+from semsyntax.plan.stretching import stretched
+from semsyntax.support.diagnostics import diagnose
+from semsyntax.support.progress import watch
+
+_ROUGH_DRAWS = 200
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """Runs one fit. A family that must choose or correct something on the way has a subclass."""
+
+    backend: Backend
+    programs: Programs
+    settings: Settings
+    rng: np.random.Generator
+    timer: Timer
+
+    def sample(self, plan: Plan) -> tuple[Plan, Draws]:
+        """Return the draws, and the plan with whatever was chosen on the way that defines its likelihood."""
+        if draws := self._draw_from_prior(plan):
+            return plan, draws
+        request = self.prepare(plan)
+        return self.finish(request, self.run(request))
+
+    def prepare(self, reported: Plan) -> Request:
+        """Find the mode and the starting points, in the coordinates that suit a sampler."""
+        settings, rng = self.settings, self.rng
+        with self.timer.stage("prepare"), watch("Finding the mode", settings.progress):
+            density = Density(reported, for_climbing=True)
+            if not reported.prior_only:
+                check_identified(density)
+            density, modes = _modes(density, not settings.specialize, rng)
+            plan, (mode, _) = density.plan, modes[0]
+            with_shares = [(density.prior(other.free)[0].stated, share) for other, share in modes]
+            at_mode = density.prior(mode.free)[0]
+            if plan.family.strategy.stretches_loadings and not (settings.specialize or plan.prior_only):
+                better = stretched(plan, at_mode.stated, at_mode.values, mode.covariance)
+                if better is not plan:
+                    plan, density = better, Density(better, for_climbing=True)
+                    mode = find_mode(density, mode.free, rng)
+            return Request(
+                plan,
+                reported,
+                density.coordinates,
+                settings,
+                mode=mode.free,
+                starts=scatter(density, mode, settings.chains, rng),
+                covariance=mode.covariance,
+                modes=with_shares,
+                values_at_mode=at_mode.values,
+                rng=rng,
+                timer=self.timer,
+            )
+
+    def run(self, request: Request) -> Draws:
+        """Run the back end, and check that its draws hold every mode in proportion."""
+        sample = partial(self.backend.sample, self.programs)
+        if request.plan.region.rejection_constraints:
+            draws = sample_with_rejection(sample, request)
+        else:
+            draws = sample(request)
+        with self.timer.stage("collect"):
+            missed = missed_mode(request.plan, request.reported, request.modes, draws.stated)
+        return replace(draws, diagnostics=replace(draws.diagnostics, missed_mode=missed))
+
+    def finish(self, request: Request, draws: Draws) -> tuple[Plan, Draws]:
+        """Return the plan and the draws as they are reported. Here a family checks or corrects them."""
+        return request.reported, draws
+
+    def _draw_from_prior(self, plan: Plan) -> Draws | None:
+        """Draw directly from a prior on standardized values, whose ratios have tails too heavy to sample."""
+        settings = self.settings
+        if not (plan.prior_only and plan.has_standardized_priors) or settings.specialize:
+            return None
+        try:
+            with self.timer.stage("sample"):
+                stated = draw_prior(plan.with_plain_coordinates(), settings.chains * settings.draws, self.rng)
+        except SemError:  # constraints leave so little of it that only a sampler finds the rest
+            return None
+        stated = stated.reshape(settings.chains, settings.draws, -1)
+        values = Coordinates(plan).values(stated)[..., : len(plan.parameters)]
+        return Draws(stated, diagnose(values), "not needed, since these are independent draws from the prior")
+
+
+def _modes(
+    density: Density, may_rescale: bool, rng: np.random.Generator
+) -> tuple[Density, list[tuple[Mode, float]]]:
+    """Return the density under the anchors that suit a sampler, and its modes with their shares."""
+    may_rescale = may_rescale and any(density.plan.design.movable)
+    if may_rescale and (anchors := variance_anchors(density.plan)) != density.plan.anchors:
+        density = Density(with_anchors(density.plan, anchors), for_climbing=True)
+    guess = first_guess(density)
+    if density.plan.prior_only:
+        return density, [(find_mode(density, guess, rng), 1.0)]
+    mode = first_mode(density, guess, rng)
+    if may_rescale:
+        with np.errstate(all="ignore"):
+            rough = density.prior(rough_draws(mode, _ROUGH_DRAWS, rng)[0])[0]
+        if (anchors := clearest_anchors(density.plan, rough.stated, rough.values)) != density.plan.anchors:
+            density = Density(with_anchors(density.plan, anchors), for_climbing=True)
+            guess = first_guess(density)
+            mode = first_mode(density, guess, rng)
+    return density, search(density, guess, mode, rng)

@@ -1,0 +1,1 @@
+"""Small tools that every stage shares, and that know nothing of structural equation models."""

@@ -1,0 +1,1 @@
+"""Tasks that are made of several models or fits: comparisons, simulations and studies."""
