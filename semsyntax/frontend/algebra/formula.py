@@ -20,25 +20,31 @@ _NUMERIC: dict[str, Callable[..., Any]] = {**FUNCTIONS, **OPERATORS, "max": np.m
 
 @dataclass(frozen=True, slots=True)
 class Leaf:
-    key: Any
-    sign: int = field(default=0, compare=False)  # 1 or -1 where it is known
+    """A variable in a formula. Leaves with the same key are equal."""
+
+    key: Any  # identifies the value, as the key of a row or the index of a parameter does
+    sign: int = field(default=0, compare=False)  # 1 or -1 where the value's sign is known, and otherwise 0
 
 
 @dataclass(frozen=True, slots=True)
 class Apply:
-    """`*`, `/`, `^`, `max`, `min` or a function of one argument. A sum has `+`, and weights for its parts."""
+    """An operation on the formulas in `parts`.
+
+    `function` is `+`, `*`, `/`, `^`, `max`, `min` or a function of one argument. Only a sum uses `weights`
+    and `constant`: its value is constant + Σ weights[i] × parts[i].
+    """
 
     function: str
     parts: tuple[Formula, ...]
     weights: tuple[float, ...] = ()
     constant: float = 0.0
-    size: int = field(init=False, compare=False)
+    size: int = field(init=False, compare=False)  # the number of operands, with those of nested formulas
     depth: int = field(init=False, compare=False)
 
     def __post_init__(self) -> None:
-        inner = [part for part in self.parts if isinstance(part, Apply)]
-        object.__setattr__(self, "size", len(self.parts) + sum(part.size for part in inner))
-        object.__setattr__(self, "depth", 1 + max((part.depth for part in inner), default=0))
+        nested = [operand for operand in self.parts if isinstance(operand, Apply)]
+        object.__setattr__(self, "size", len(self.parts) + sum(operand.size for operand in nested))
+        object.__setattr__(self, "depth", 1 + max((operand.depth for operand in nested), default=0))
         if self.size > MAX_SIZE or self.depth > MAX_DEPTH:
             raise SemError(
                 f"The constraints, written out, pass the limit of {MAX_SIZE:,} operations "
@@ -50,18 +56,19 @@ type Formula = float | Leaf | Apply
 
 
 def combine(terms: Iterable[tuple[float, Formula]]) -> Formula:
-    """The weighted sum, with like terms collected."""
-    constant, weights = 0.0, dict[Formula, float]()
-    for factor, term in terms:
+    """Return the weighted sum of pairs (weight, formula), with like terms collected."""
+    constant = 0.0
+    weights: dict[Formula, float] = {}
+    for multiplier, term in terms:
         if isinstance(term, float):
-            constant = _plus(constant, factor * term)
+            constant = _plus(constant, multiplier * term)
         elif isinstance(term, Apply) and term.function == "+":
-            constant = _plus(constant, factor * term.constant)
-            for weight, part in zip(term.weights, term.parts, strict=True):
-                weights[part] = _plus(weights.get(part, 0.0), factor * weight)
+            constant = _plus(constant, multiplier * term.constant)
+            for weight, summand in zip(term.weights, term.parts, strict=True):
+                weights[summand] = _plus(weights.get(summand, 0.0), multiplier * weight)
         else:
-            weights[term] = _plus(weights.get(term, 0.0), factor)
-    weights = {part: weight for part, weight in weights.items() if weight}
+            weights[term] = _plus(weights.get(term, 0.0), multiplier)
+    weights = {summand: weight for summand, weight in weights.items() if weight}
     if not weights:
         return constant
     if not constant and list(weights.values()) == [1]:
@@ -70,43 +77,50 @@ def combine(terms: Iterable[tuple[float, Formula]]) -> Formula:
 
 
 def add(*terms: Formula) -> Formula:
+    """Return the simplified sum of the terms."""
     return combine((1.0, term) for term in terms)
 
 
 def subtract(first: Formula, second: Formula) -> Formula:
+    """Return `first - second`, simplified."""
     return combine(((1.0, first), (-1.0, second)))
 
 
 def multiply(*factors: Formula) -> Formula:
+    """Return the simplified product of one or more factors."""
     return reduce(_times, factors)
 
 
 def divide(numerator: Formula, denominator: Formula) -> Formula:
+    """Return the simplified quotient, or NaN if the denominator is the number zero."""
     if isinstance(denominator, float):
         return multiply(1 / denominator, numerator) if denominator else math.nan
     if numerator in (0.0, denominator):
         return float(numerator != 0.0)
-    (above, numerator), (below, denominator) = _factored(numerator), _factored(denominator)
-    return multiply(above / below, Apply("/", (numerator, denominator)))
+    numerator_coefficient, numerator = _factored(numerator)
+    denominator_coefficient, denominator = _factored(denominator)
+    return multiply(numerator_coefficient / denominator_coefficient, Apply("/", (numerator, denominator)))
 
 
 def power(base: Formula, exponent: Formula) -> Formula:
+    """Return `base ^ exponent`, simplified."""
     match base, exponent:
         case _, 0.0:
             return 1.0
         case _, 1.0:
             return base
-        case Apply("^", (inner, float(first))), float(second) if is_positive(inner):
-            return power(inner, first * second)
+        case Apply("^", (inner, float(inner_exponent))), float(outer_exponent) if is_positive(inner):
+            return power(inner, inner_exponent * outer_exponent)
     return _applied("^", base, exponent)
 
 
-def apply(function: str, *parts: Formula) -> Formula:
-    match function, parts:
+def apply(function: str, *operands: Formula) -> Formula:
+    """Apply an operator or a function, given by its name in the syntax, and simplify the result."""
+    match function, operands:
         case "+", _:
-            return add(*parts)
+            return add(*operands)
         case "*", _:
-            return multiply(*parts)
+            return multiply(*operands)
         case "/", (first, second):
             return divide(first, second)
         case "^", (first, second):
@@ -123,87 +137,97 @@ def apply(function: str, *parts: Formula) -> Formula:
             return divide(only, _applied("abs", only))
         case "max", ((other, 0.0) | (0.0, other)) if is_positive(other):
             return other
-    return _applied(function, *parts)
+    return _applied(function, *operands)
 
 
-def from_expression(expression: Expression, known: Callable[[str], Formula]) -> Formula:
-    """The expression has been evaluated once before, so it holds only arithmetic."""
+def from_expression(expression: Expression, formula_of: Callable[[str], Formula]) -> Formula:
+    """Convert a syntax tree to a formula, in which each name becomes `formula_of(name)`.
+
+    The expression must have been evaluated once before, which shows that it holds only arithmetic.
+    """
     match expression:
         case Number(value):
             return value
         case Name(name):
-            return known(name)
+            return formula_of(name)
         case Call(function, (argument,)):
-            return apply(function, from_expression(argument, known))
+            return apply(function, from_expression(argument, formula_of))
     assert isinstance(expression, Chain)
-    first, *rest = (from_expression(operand, known) for operand in expression.operands)
+    first, *rest = (from_expression(operand, formula_of) for operand in expression.operands)
     if expression.operators[0] in "+-":
         signs = (1.0 if operator == "+" else -1.0 for operator in expression.operators)
         return combine([(1.0, first), *zip(signs, rest, strict=True)])
+    result = first
     for operator, operand in zip(expression.operators, rest, strict=True):
-        first = apply(operator, first, operand)
-    return first
+        result = apply(operator, result, operand)
+    return result
 
 
 def substitute(formula: Formula, replacement: Callable[[Leaf], Formula]) -> Formula:
+    """Return the formula with `replacement(leaf)` in place of each leaf, simplified."""
     if isinstance(formula, float):
         return formula
     if isinstance(formula, Leaf):
         return replacement(formula)
-    parts = [substitute(part, replacement) for part in formula.parts]
+    operands = [substitute(operand, replacement) for operand in formula.parts]
     if formula.function == "+":
-        return combine([*zip(formula.weights, parts, strict=True), (1.0, formula.constant)])
-    return apply(formula.function, *parts)
+        return combine([*zip(formula.weights, operands, strict=True), (1.0, formula.constant)])
+    return apply(formula.function, *operands)
 
 
 def evaluate(formula: Formula, values: Mapping[Any, Any] | Any) -> Any:
-    """`values[key]` is a leaf's number or array."""
+    """Return a formula's value, where `values[key]` is a leaf's number or array."""
     if isinstance(formula, float):
         return formula
     if isinstance(formula, Leaf):
         return values[formula.key]
-    parts = [evaluate(part, values) for part in formula.parts]
+    operands = [evaluate(operand, values) for operand in formula.parts]
     if formula.function == "+":
-        return sum((w * part for w, part in zip(formula.weights, parts, strict=True)), formula.constant)
-    return _NUMERIC[formula.function](*parts)
+        terms = (weight * operand for weight, operand in zip(formula.weights, operands, strict=True))
+        return sum(terms, formula.constant)
+    return _NUMERIC[formula.function](*operands)
 
 
 def walk(formula: Formula) -> Iterator[Formula]:
-    waiting = [formula]
-    while waiting:
-        yield (found := waiting.pop())
-        if isinstance(found, Apply):
-            waiting += reversed(found.parts)
+    """Yield a formula and everything nested in it, each before its operands and from left to right."""
+    stack = [formula]
+    while stack:
+        node = stack.pop()
+        yield node
+        if isinstance(node, Apply):
+            stack += reversed(node.parts)
 
 
 def leaves(formula: Formula) -> list[Leaf]:
-    """In order of appearance."""
-    return list(dict.fromkeys(found for found in walk(formula) if isinstance(found, Leaf)))
+    """List a formula's distinct leaves in order of appearance."""
+    return list(dict.fromkeys(node for node in walk(formula) if isinstance(node, Leaf)))
 
 
 def is_finite(formula: Formula) -> bool:
-    return all(
-        all(map(math.isfinite, (*found.weights, found.constant)))
-        if isinstance(found, Apply)
-        else math.isfinite(found)
-        for found in walk(formula)
-        if not isinstance(found, Leaf)
-    )
+    """Say whether every number in a formula is finite."""
+    for node in walk(formula):
+        if isinstance(node, Apply):
+            if not all(map(math.isfinite, (*node.weights, node.constant))):
+                return False
+        elif not isinstance(node, Leaf) and not math.isfinite(node):
+            return False
+    return True
 
 
 def is_positive(formula: Formula) -> bool:
+    """Say whether a formula's form alone shows that it is positive almost everywhere."""
     return sign_of(formula) > 0
 
 
 def sign_of(formula: Formula) -> int:
-    """1 or -1 where the form alone shows that sign almost everywhere, and otherwise 0."""
+    """Return 1 or -1 where a formula's form alone shows that sign almost everywhere, and otherwise 0."""
     match formula:
         case float(value):
             return (value > 0) - (value < 0)
         case Leaf(_, sign):
             return sign
-        case Apply("+", parts, weights, constant):
-            signs = {sign_of(w) * sign_of(part) for w, part in zip(weights, parts, strict=True)}
+        case Apply("+", terms, weights, constant):
+            signs = {sign_of(weight) * sign_of(term) for weight, term in zip(weights, terms, strict=True)}
             signs |= {sign_of(constant)} - {0}
             return signs.pop() if len(signs) == 1 else 0
         case Apply("*" | "/", (first, second)):
@@ -212,42 +236,47 @@ def sign_of(formula: Formula) -> int:
             if isinstance(exponent, float) and exponent % 2 != 1 and not _is_clipped(base):
                 return 1
             return int(is_positive(base))
-        case Apply("max", parts):
-            return int(any(map(is_positive, parts)))
-        case Apply("min", parts):
-            return int(all(map(is_positive, parts)))
+        case Apply("max", operands):
+            return int(any(map(is_positive, operands)))
+        case Apply("min", operands):
+            return int(all(map(is_positive, operands)))
     return int(formula.function in {"exp", "abs", "plogis", "pnorm"})
 
 
 def _is_clipped(formula: Formula) -> bool:
-    """A maximum with zero is zero over a whole region."""
+    """Say whether a formula is a maximum, which can be zero over a whole region."""
     return isinstance(formula, Apply) and formula.function == "max"
 
 
 def _plus(first: float, second: float) -> float:
-    """Rounding must not leave a trace of a term that cancels."""
+    """Add two numbers, so that rounding leaves no trace of a term that cancels."""
     total = first + second
     return 0.0 if abs(total) < 1e-12 * abs(first) else total
 
 
 def _times(first: Formula, second: Formula) -> Formula:
+    """Multiply two formulas, with their numeric coefficients moved to the front."""
     if isinstance(first, float):
         return combine([(first, second)])
     if isinstance(second, float):
         return combine([(second, first)])
-    (one, first), (two, second) = _factored(first), _factored(second)
-    return combine([(one * two, power(first, 2.0) if first == second else Apply("*", (first, second)))])
+    first_coefficient, first = _factored(first)
+    second_coefficient, second = _factored(second)
+    product = power(first, 2.0) if first == second else Apply("*", (first, second))
+    return combine([(first_coefficient * second_coefficient, product)])
 
 
 def _factored(formula: Formula) -> tuple[float, Formula]:
+    """Split a formula into a numeric coefficient and what that multiplies."""
     match formula:
         case Apply("+", (only,), (weight,), 0.0):
             return weight, only
     return 1.0, formula
 
 
-def _applied(function: str, *parts: Formula) -> Formula:
-    if all(isinstance(part, float) for part in parts):
+def _applied(function: str, *operands: Formula) -> Formula:
+    """Apply a function without simplifying, except that it is computed if all operands are numbers."""
+    if all(isinstance(operand, float) for operand in operands):
         with np.errstate(all="ignore"):
-            return float(_NUMERIC[function](*parts))
-    return Apply(function, parts)
+            return float(_NUMERIC[function](*operands))
+    return Apply(function, operands)

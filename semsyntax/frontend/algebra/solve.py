@@ -44,17 +44,18 @@ class Isolated:
 
 
 def linear_parts(formula: Formula, unknown: Leaf) -> tuple[Formula, Formula] | None:
-    """The slope and the rest, if the formula is linear in the unknown."""
+    """Write a formula as slope × unknown + rest, and return both; None if it is not linear."""
     if formula == unknown:
         return 1.0, 0.0
     if not isinstance(formula, Apply) or unknown not in leaves(formula):
         return 0.0, formula
     if formula.function not in {"+", "*", "/"}:
         return None
-    parts = [found for part in formula.parts if (found := linear_parts(part, unknown))]
-    if len(parts) < len(formula.parts):
+    by_operand = [linear_parts(operand, unknown) for operand in formula.parts]
+    linear = [pair for pair in by_operand if pair is not None]
+    if len(linear) < len(by_operand):
         return None
-    slopes, rests = zip(*parts, strict=True)
+    slopes, rests = zip(*linear, strict=True)
     if formula.function == "+":
         rest = combine([*zip(formula.weights, rests, strict=True), (1.0, formula.constant)])
         return combine(zip(formula.weights, slopes, strict=True)), rest
@@ -66,16 +67,21 @@ def linear_parts(formula: Formula, unknown: Leaf) -> tuple[Formula, Formula] | N
 
 
 def solve(formula: Formula, unknown: Leaf) -> tuple[Formula, list[Formula]] | None:
-    """The one value of the unknown that makes the formula zero, and what must be positive for it to exist."""
+    """Solve `formula == 0` for the unknown, or return None unless there is exactly one solution.
+
+    The solution comes with the formulas that must be positive for it to exist.
+    """
     target: Formula = 0.0
     conditions: list[Formula] = []
     while (linear := linear_parts(formula, unknown)) is None:
-        step = _peel(formula, target, unknown)
+        step = _invert_outermost(formula, target, unknown)
         if step is None:
             return None
-        conditions += step.range
-        formula, target = step.inner, step.target
-    slope, rest = linear[0], subtract(target, linear[1])
+        conditions += step.conditions
+        formula = step.inner
+        target = step.target
+    slope, intercept = linear
+    rest = subtract(target, intercept)
     # a*b == 0 has two branches, and dividing by one factor would lose the other.
     if slope == 0 or (rest == 0 and not sign_of(slope)):
         return None
@@ -83,15 +89,15 @@ def solve(formula: Formula, unknown: Leaf) -> tuple[Formula, list[Formula]] | No
 
 
 def isolate(formula: Formula, unknown: Leaf) -> Isolated | None:
-    """Where the formula is positive, if that is one interval of the unknown."""
-    found = Isolated()
-    return found if _bound(formula, 0.0, 1, unknown, found) else None
+    """Solve `formula > 0` for the unknown, or return None unless the solutions form one interval."""
+    bounds = Isolated()
+    return bounds if _add_bounds(formula, 0.0, 1, unknown, bounds) else None
 
 
 def domain(formula: Formula) -> Iterator[Formula]:
-    """What must be positive for the formula to be a real number."""
-    for part in walk(formula):
-        match part:
+    """Yield the formulas that must be positive for this one to be a real number."""
+    for node in walk(formula):
+        match node:
             case Apply("^", (base, exponent)) if not (isinstance(exponent, float) and exponent.is_integer()):
                 yield base
             case Apply(function, (argument,)) if function in _DOMAINS:
@@ -100,58 +106,73 @@ def domain(formula: Formula) -> Iterator[Formula]:
 
 @dataclass(frozen=True)
 class _Step:
-    """One function taken off the unknown's side, and its inverse put on the other."""
+    """The equation `inner == target` that is left once a function is inverted on both sides."""
 
     inner: Formula
     target: Formula
     direction: int  # 1 if the function rises, -1 if it falls, 0 if that depends on other leaves
-    range: tuple[Formula, ...] = ()  # positive where the function can reach the old target
+    conditions: tuple[Formula, ...] = ()  # these are positive where the function can reach the old target
 
 
-def _bound(formula: Formula, target: Formula, side: int, unknown: Leaf, found: Isolated) -> bool:
-    """Records where side × (formula - target) is positive."""
+def _add_bounds(formula: Formula, target: Formula, side: int, unknown: Leaf, bounds: Isolated) -> bool:
+    """Add to `bounds` what side × (formula - target) > 0 says of the unknown, where `side` is 1 or -1.
+
+    Return whether the inequality could be solved as one interval.
+    """
     if (linear := linear_parts(formula, unknown)) is not None:
         slope, rest = linear
-        if sign := sign_of(slope):
-            (found.lower if side * sign > 0 else found.upper).append(divide(subtract(target, rest), slope))
-        return bool(sign)
+        sign = sign_of(slope)
+        if not sign:
+            return False
+        limits = bounds.lower if side * sign > 0 else bounds.upper
+        limits.append(divide(subtract(target, rest), slope))
+        return True
     match formula:
         case Apply("abs", (inner,)) if side < 0:
-            return _bound_size(inner, target, target, unknown, found)
+            return _add_magnitude_bounds(inner, target, target, unknown, bounds)
         case Apply("^", (inner, float(exponent))) if exponent > 0 and unknown not in leaves(target):
             if exponent % 2 == 0 and not is_positive(inner):
-                return side < 0 and _bound_size(inner, power(target, 1 / exponent), target, unknown, found)
+                if side > 0:  # two intervals, one on each side of zero
+                    return False
+                return _add_magnitude_bounds(inner, power(target, 1 / exponent), target, unknown, bounds)
             if side > 0 and is_positive(formula):  # a negative target bounds nothing
                 target = power(apply("max", target, 0.0), 1 / exponent)
-                return _bound(inner, target, side, unknown, found)
+                return _add_bounds(inner, target, side, unknown, bounds)
     if side > 0 and is_positive(formula) and isinstance(target, float) and target <= 0:
         return True
-    step = _peel(formula, target, unknown)
+    step = _invert_outermost(formula, target, unknown)
     if step is None or not step.direction:
         return False
     # Past the function's range the inequality fails on one side, but on the other it would always hold.
-    needed = [condition for condition in step.range if not is_positive(condition)]
-    if needed and (side > 0 or len(step.range) > 1):
+    needed = [condition for condition in step.conditions if not is_positive(condition)]
+    if needed and (side > 0 or len(step.conditions) > 1):
         return False
-    found.conditions += needed
-    return _bound(step.inner, step.target, side * step.direction, unknown, found)
+    bounds.conditions += needed
+    return _add_bounds(step.inner, step.target, side * step.direction, unknown, bounds)
 
 
-def _bound_size(inner: Formula, size: Formula, positive: Formula, unknown: Leaf, found: Isolated) -> bool:
-    found.conditions.append(positive)
-    return _bound(inner, size, -1, unknown, found) and _bound(inner, multiply(-1.0, size), 1, unknown, found)
+def _add_magnitude_bounds(
+    inner: Formula, limit: Formula, condition: Formula, unknown: Leaf, bounds: Isolated
+) -> bool:
+    """Add to `bounds` what |inner| < limit says of the unknown, and that `condition` must be positive."""
+    bounds.conditions.append(condition)
+    if not _add_bounds(inner, limit, -1, unknown, bounds):
+        return False
+    return _add_bounds(inner, multiply(-1.0, limit), 1, unknown, bounds)
 
 
-def _peel(formula: Formula, target: Formula, unknown: Leaf) -> _Step | None:
+def _invert_outermost(formula: Formula, target: Formula, unknown: Leaf) -> _Step | None:
+    """Undo the outermost operation in `formula == target`, if just one operand holds the unknown."""
     assert isinstance(formula, Apply)
-    holders = [index for index, part in enumerate(formula.parts) if unknown in leaves(part)]
-    if len(holders) != 1:
+    with_unknown = [index for index, operand in enumerate(formula.parts) if unknown in leaves(operand)]
+    if len(with_unknown) != 1:
         return None
-    (at,) = holders
-    inner, other = formula.parts[at], formula.parts[at - 1]
-    match formula.function, at:
+    (position,) = with_unknown
+    inner = formula.parts[position]
+    other = formula.parts[position - 1]  # meaningful only where there are two operands
+    match formula.function, position:
         case "+", _:
-            weight = formula.weights[at]
+            weight = formula.weights[position]
             rest = combine([(1.0, target), (-1.0, formula), (weight, inner)])
             return _Step(inner, divide(rest, weight), sign_of(weight))
         case "*", _ if target != 0 or sign_of(other):
@@ -178,6 +199,7 @@ def _peel(formula: Formula, target: Formula, unknown: Leaf) -> _Step | None:
 
 
 def _between(formula: Formula, low: float | None, high: float | None) -> Iterator[Formula]:
+    """Yield the formulas that are positive where low < formula < high. None means no limit."""
     if low is not None:
         yield subtract(formula, low)
     if high is not None:

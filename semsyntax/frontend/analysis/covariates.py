@@ -5,7 +5,7 @@ Rows that are added here are parameters of the likelihood, but have no place in 
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
-from itertools import combinations_with_replacement
+from itertools import chain, combinations_with_replacement
 from typing import NamedTuple
 
 from semsyntax.data.sample import Sample
@@ -25,7 +25,7 @@ class Rewritten(NamedTuple):
 
 
 def with_free_means(rows: Sequence[Row], roles: Roles, split: Collection[str]) -> list[Row]:
-    """Frees the means that `growth` fixes at zero unasked, of observed variables that are not outcomes.
+    """Free the means that `growth` fixes at zero unasked, of observed variables that are not outcomes.
 
     That default is meant for the repeated measures. `split` has the variables that are on two levels.
     """
@@ -34,7 +34,7 @@ def with_free_means(rows: Sequence[Row], roles: Roles, split: Collection[str]) -
     with_thresholds = {row.lhs for row in rows if row.op == "|"}
     covariates = set(roles.observed) - set(roles.indicators) - outcomes - with_thresholds
     if rows[0].level == 1:
-        covariates -= set(split)  # whose means are on level 2
+        covariates -= set(split)  # their means are on level 2
     return [
         replace(row, free=True, value=None)
         if row.op == "~1" and row.lhs in covariates and row.is_zero and not row.place
@@ -43,54 +43,59 @@ def with_free_means(rows: Sequence[Row], roles: Roles, split: Collection[str]) -
     ]
 
 
-def given_complete_covariates(
+def regress_on_complete_covariates(
     rows: Sequence[Row],
     modelled: Sequence[str],
     complete: Sequence[str],
     sample: Sample,
     formulas: dict[str, Formula],
 ) -> Rewritten:
-    """Regresses the `modelled` covariates on the `complete` ones, which stay conditioned on.
+    """Regress the `modelled` covariates x on the `complete` ones z, which stay conditioned on.
 
-    Their means remain parameters. Their variances and covariances follow, and are added to `formulas`.
+    The means of x remain parameters. With slopes b and residuals e, the rest follows and is added to
+    `formulas`: Cov(x, z) = b Cov(z), Cov(x) = Cov(e) + b Cov(z, x), and the intercepts are E(x) - b E(z).
     """
-    known = sample.select(tuple(complete))
-    slopes = {x: [_parameter(rows[0], x, "~", z, exo=True) for z in complete] for x in modelled}
-    residuals = {
-        frozenset(pair): _parameter(rows[0], pair[0], "~~", pair[1], exo=True)
-        for pair in combinations_with_replacement(modelled, 2)
-    }
+    complete_sample = sample.select(tuple(complete))
+    slopes = {x: [_added_row(rows[0], x, "~", z, exo=True) for z in complete] for x in modelled}
+    residuals = [
+        _added_row(rows[0], first, "~~", second, exo=True)
+        for first, second in combinations_with_replacement(modelled, 2)
+    ]
 
-    def explained(name: str, weights: Sequence[float]) -> Formula:
-        return combine(zip(weights, map(value_of, slopes[name]), strict=True))
+    def slopes_times(x: str, moments: Sequence[float]) -> Formula:
+        return combine(zip(moments, map(value_of, slopes[x]), strict=True))
 
-    def key_of(first: str, second: str) -> str:
+    def covariance_key(first: str, second: str) -> str:
         return f"total cov {' '.join(sorted((first, second)))}{rows[0].suffix}"
 
     for x in modelled:
-        for z, covariances in zip(complete, known.cov.tolist(), strict=True):
-            formulas[key_of(x, z)] = explained(x, covariances)
-    for residual in residuals.values():
-        shared = (multiply(value_of(b), Leaf(key_of(residual.rhs, b.rhs))) for b in slopes[residual.lhs])
-        formulas[key_of(residual.lhs, residual.rhs)] = add(value_of(residual), *shared)
+        for z, covariances in zip(complete, complete_sample.cov.tolist(), strict=True):
+            formulas[covariance_key(x, z)] = slopes_times(x, covariances)
+    for residual in residuals:
+        explained = (
+            multiply(value_of(slope), Leaf(covariance_key(residual.rhs, slope.rhs)))
+            for slope in slopes[residual.lhs]
+        )
+        formulas[covariance_key(residual.lhs, residual.rhs)] = add(value_of(residual), *explained)
 
-    reported, working = [], []
+    reported = []
+    working = []
     for row in rows:
         if row.op == "~~" and (row.lhs in modelled or row.rhs in modelled):
-            reported.append(replace(row, key=key_of(row.lhs, row.rhs)))
+            reported.append(replace(row, key=covariance_key(row.lhs, row.rhs)))
             continue
         reported.append(row)
         if row.op == "~1" and row.lhs in modelled:
             key = f"intercept {row.lhs}{row.suffix}"
-            formulas[key] = subtract(value_of(row), explained(row.lhs, known.mean.tolist()))
+            formulas[key] = subtract(value_of(row), slopes_times(row.lhs, complete_sample.mean.tolist()))
             row = replace(row, free=False, value=None, key=key)
         working.append(row)
-    added = [*(row for own in slopes.values() for row in own), *residuals.values()]
+    added = [*chain.from_iterable(slopes.values()), *residuals]
     return Rewritten(reported, working + added, added)
 
 
 def product_regressions(rows: Sequence[Row], roles: Roles) -> Iterator[Row]:
-    """Regresses each product that has an outcome in it on the predictors that it does not cause.
+    """Yield rows that regress each product with an outcome in it on the predictors that it does not cause.
 
     lavaan leaves such a product uncorrelated with everything, even with its own factors. The regression
     gives it those covariances, and leaves the estimates of every other equation as they were.
@@ -110,9 +115,10 @@ def product_regressions(rows: Sequence[Row], roles: Roles) -> Iterator[Row]:
         product = waiting.pop(0)
         for name in roles.observed:
             if name in predictors and name not in excluded and frozenset((product, name)) not in written:
-                yield _parameter(rows[0], product, "~", name, exo=False)
+                yield _added_row(rows[0], product, "~", name, exo=False)
 
 
-def _parameter(beside: Row, lhs: str, op: str, rhs: str, exo: bool) -> Row:
-    row = Row(lhs, op, rhs, exo=exo, block=beside.block, group=beside.group, level=beside.level)
+def _added_row(sibling: Row, lhs: str, op: str, rhs: str, exo: bool) -> Row:
+    """Return a free row in the block of `sibling`, with its name as its key."""
+    row = Row(lhs, op, rhs, exo=exo, block=sibling.block, group=sibling.group, level=sibling.level)
     return replace(row, key=row.name)

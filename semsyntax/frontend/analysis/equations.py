@@ -1,4 +1,4 @@
-"""From the parameter table to the equations that are fitted, with their structure."""
+"""Turns the parameter table into the equations that are fitted, with their structure."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,8 +11,8 @@ from semsyntax.frontend.algebra.formula import Formula
 from semsyntax.frontend.analysis.composites import rewrite_composites
 from semsyntax.frontend.analysis.constraints import Inequality, apply_constraints
 from semsyntax.frontend.analysis.covariates import (
-    given_complete_covariates,
     product_regressions,
+    regress_on_complete_covariates,
     with_free_means,
 )
 from semsyntax.frontend.analysis.structure import Structure, analyze
@@ -22,12 +22,12 @@ from semsyntax.frontend.table.rows import ParameterTable, Row
 
 @dataclass(frozen=True)
 class BlockEquations:
+    """The equations of one group and level, as they are reported and as the likelihood uses them."""
+
     roles: Roles
     reported: tuple[Row, ...]  # one for each table row
-    working: tuple[Row, ...]  # what the likelihood uses: the same but for composites, covariates and scales
-    added: tuple[
-        Row, ...
-    ]  # the parameters among those that the table lacks; see frontend/analysis/covariates.py
+    working: tuple[Row, ...]  # the likelihood's rows, which differ for composites, covariates and scales
+    added: tuple[Row, ...]  # the working parameters that the table lacks; see covariates.py
     structure: Structure
 
     @cached_property
@@ -38,11 +38,14 @@ class BlockEquations:
 
 @dataclass(frozen=True)
 class Equations:
-    """A row whose value varies has a key. Keys with a formula follow from the others."""
+    """The equations of all blocks, with the formulas and inequalities that relate their values.
+
+    A row whose value varies has a key. Keys with a formula follow from the others.
+    """
 
     blocks: tuple[BlockEquations, ...]
-    solved: dict[str, Formula]  # by equality constraints
-    composed: dict[str, Formula]  # for composites and covariates
+    solved: dict[str, Formula]  # by key, the values that equality constraints determine
+    composed: dict[str, Formula]  # by key, the values that composites and modelled covariates need
     inequalities: tuple[Inequality, ...]
     rules_of_format_1: bool  # see TableOptions
 
@@ -57,92 +60,137 @@ def build_equations(
     """
     _refuse_scaling_factors(table)
     modelled = _modelled_covariates(table, samples, splits, rules_of_format_1)
-    by_block = _by_block(table.rows)
-    if not rules_of_format_1:
-        by_block = list(map(with_free_means, by_block, table.roles, splits, strict=True))
-    leaders: dict[int, str] = {}
+    rows: list[Row] = []
+    for index, block_rows in enumerate(_by_block(table.rows)):
+        roles = table.roles[index]
+        if not rules_of_format_1:
+            block_rows = with_free_means(block_rows, roles, splits[index])
+        rows += [_freed_if_estimated(row, roles, modelled[index], splits[index]) for row in block_rows]
+    constrained = apply_constraints(table, _with_keys(rows))
 
-    def keyed(row: Row) -> Row:
-        roles = table.roles[row.block - 1]
-        if row.exo and row.op == "~1" and row.level == 1 and row.lhs in splits[row.block - 1]:
-            return replace(row, value=0.0)  # its mean is on level 2
-        # Moments that lavaan takes from the sample, but that we must estimate, stay marked as `exo`.
-        of_modelled = row.lhs in modelled[row.block - 1] or row.rhs in modelled[row.block - 1]
-        if row.is_filled_later and (of_modelled if row.exo else row.lhs not in roles.composites):
-            row = replace(row, free=True, exo=not row.place or not (row.prior or row.label))
-        if not row.free:
-            return row
-        return replace(row, key=leaders.setdefault(row.tie, row.name) if row.tie else row.name)
-
-    constrained = apply_constraints(table, [keyed(row) for rows in by_block for row in rows])
-    blocks, composed = [], dict[str, Formula]()
-    for b, (rows, roles) in enumerate(zip(_by_block(constrained.rows), table.roles, strict=True)):
-        rows, dropped = _without_impossible_covariances(rows)
-        reported, working, added = rows, rows, list[Row]()
-        if modelled[b] and (complete := [name for name in roles.covariates if name not in modelled[b]]):
-            reported, working, added = given_complete_covariates(
-                rows, modelled[b], complete, samples[b], composed
+    blocks = []
+    composed: dict[str, Formula] = {}
+    for index, (block_rows, roles) in enumerate(zip(_by_block(constrained.rows), table.roles, strict=True)):
+        sample = samples[index] if samples else None
+        blocks.append(
+            _block_equations(
+                block_rows, roles, modelled[index], sample, splits[index], composed, rules_of_format_1
             )
-        if roles.composites:
-            with_moments, working = rewrite_composites(working, roles, composed)
-            of_composites = {row.name: row for row in with_moments if row.lhs in roles.composites}
-            reported = [of_composites.get(row.name, row) for row in reported]
-        products = [] if rules_of_format_1 else list(product_regressions(rows, roles))
-        working = [row for row in working if row.op != "~*~"] + products
-        structure = analyze(working, roles, dropped, bool(samples and samples[b].incomplete), splits[b])
-        blocks.append(BlockEquations(roles, tuple(reported), tuple(working), (*added, *products), structure))
+        )
     inequalities = tuple(constrained.inequalities)
     return Equations(tuple(blocks), constrained.solved, composed, inequalities, rules_of_format_1)
 
 
+def _freed_if_estimated(row: Row, roles: Roles, modelled: Names, split: Names) -> Row:
+    """Free a row if it is a moment that lavaan takes from the sample, but that we must estimate.
+
+    Those are the moments of components and of the `modelled` covariates. They stay marked as `exo` unless
+    the user gave them a prior or a label.
+    """
+    if row.exo and row.op == "~1" and row.level == 1 and row.lhs in split:
+        return replace(row, value=0.0)  # its mean is on level 2
+    if not row.is_filled_later:
+        return row
+    is_estimated = (
+        (row.lhs in modelled or row.rhs in modelled) if row.exo else row.lhs not in roles.composites
+    )
+    if not is_estimated:
+        return row
+    return replace(row, free=True, exo=not row.place or not (row.prior or row.label))
+
+
+def _with_keys(rows: Sequence[Row]) -> list[Row]:
+    """Give each free row a key: its name, or that of the first row that it is tied to."""
+    key_of_tie: dict[int, str] = {}
+    keyed = []
+    for row in rows:
+        if row.free:
+            key = key_of_tie.setdefault(row.tie, row.name) if row.tie else row.name
+            row = replace(row, key=key)
+        keyed.append(row)
+    return keyed
+
+
+def _block_equations(
+    rows: list[Row],
+    roles: Roles,
+    modelled: Names,
+    sample: Sample | None,
+    split: Names,
+    composed: dict[str, Formula],
+    rules_of_format_1: bool,
+) -> BlockEquations:
+    """Rewrite one block's covariates, composites and products, and analyze it. Adds to `composed`."""
+    rows, dropped = _without_impossible_covariances(rows)
+    reported = working = rows
+    added: list[Row] = []
+    complete = [name for name in roles.covariates if name not in modelled]
+    if modelled and complete:
+        assert sample is not None  # without data, either all covariates are modelled or none
+        reported, working, added = regress_on_complete_covariates(rows, modelled, complete, sample, composed)
+    if roles.composites:
+        with_moments, working = rewrite_composites(working, roles, composed)
+        composite_rows = {row.name: row for row in with_moments if row.lhs in roles.composites}
+        reported = [composite_rows.get(row.name, row) for row in reported]
+    products = [] if rules_of_format_1 else list(product_regressions(rows, roles))
+    working = [row for row in working if row.op != "~*~"] + products
+    incomplete = sample is not None and bool(sample.incomplete)
+    structure = analyze(working, roles, dropped, incomplete, split)
+    return BlockEquations(roles, tuple(reported), tuple(working), (*added, *products), structure)
+
+
 def _by_block(rows: Sequence[Row]) -> list[list[Row]]:
-    return [list(own) for _, own in groupby(rows, lambda row: row.block)]
+    return [list(block_rows) for _, block_rows in groupby(rows, lambda row: row.block)]
 
 
 def _modelled_covariates(
     table: ParameterTable, samples: Sequence[Sample], splits: Sequence[Names], rules_of_format_1: bool
 ) -> list[Names]:
-    """By block, the covariates that cannot be conditioned on.
+    """List, by block, the covariates that cannot be conditioned on.
 
     Those are the ones that are on two levels or lack values in any group, and all where a composite needs
     their moments.
     """
     by_block = _by_block(table.rows)
-    incomplete: dict[int, set[str]] = defaultdict(set)  # by level
+    incomplete_by_level: dict[int, set[str]] = defaultdict(set)
     for rows, sample in zip(by_block, samples, strict=False):
-        incomplete[rows[0].level].update(sample.incomplete)
-    found = []
-    for b, (rows, roles, split) in enumerate(zip(by_block, table.roles, splits, strict=True)):
-        lacking = set(samples[b].incomplete) if rules_of_format_1 and samples else incomplete[rows[0].level]
-        own = tuple(name for name in roles.covariates if name in lacking or name in split)
+        incomplete_by_level[rows[0].level].update(sample.incomplete)
+    modelled_by_block = []
+    for index, (rows, roles, split) in enumerate(zip(by_block, table.roles, splits, strict=True)):
+        if rules_of_format_1 and samples:
+            incomplete = set(samples[index].incomplete)
+        else:
+            incomplete = incomplete_by_level[rows[0].level]
+        modelled = tuple(name for name in roles.covariates if name in incomplete or name in split)
         # Without data there are no moments to condition on.
         all_or_none = rules_of_format_1 or not samples
         has_predicted_composite = set(roles.composites) - set(roles.exogenous_factors)
         if not any(row.exo for row in rows):  # under fixed_x=False
-            own = ()
-        elif has_predicted_composite or (own and all_or_none):
-            own = roles.covariates
-        found.append(own)
-    return found
+            modelled = ()
+        elif has_predicted_composite or (modelled and all_or_none):
+            modelled = roles.covariates
+        modelled_by_block.append(modelled)
+    return modelled_by_block
 
 
 def _without_impossible_covariances(rows: list[Row]) -> tuple[list[Row], tuple[str, ...]]:
-    """Fixes at zero the automatic covariances that a zero variance rules out, and names them."""
+    """Fix at zero the automatic covariances that a zero variance rules out, and name them."""
     variances = [row for row in rows if row.kind == "variance"]
     for row in variances:
         if row.value is not None and row.value < 0:
             raise row.error(f"The variance of '{row.lhs}' cannot be negative.")
-    composites = {
-        row.lhs for row in rows if row.op == "<~"
-    }  # `c ~~ 0*c` says only that it has no disturbance
+    # For a composite, `c ~~ 0*c` says only that it has no disturbance.
+    composites = {row.lhs for row in rows if row.op == "<~"}
     zero = {row.lhs for row in variances if row.is_zero} - composites
-    kept, dropped = [], []
+    kept = []
+    dropped = []
     for row in rows:
-        constant = [name for name in (row.lhs, row.rhs) if name in zero]
-        if row.kind == "covariance" and constant and not row.is_zero:
+        without_variance = [name for name in (row.lhs, row.rhs) if name in zero]
+        if row.kind == "covariance" and without_variance and not row.is_zero:
             if row.place or row.tie or row.value:
+                name = without_variance[0]
                 raise row.error(
-                    f"'{row.term}' is impossible, because the residual variance of '{constant[0]}' is 0."
+                    f"'{row.term}' is impossible, because the residual variance of '{name}' is 0."
                 )
             dropped.append(row.term)
             row = replace(row, free=False, value=0.0, key="")

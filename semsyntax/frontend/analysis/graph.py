@@ -8,27 +8,27 @@ type Edge = tuple[str, str]
 
 
 def causal_order(names: Sequence[str], arrows: Iterable[Edge]) -> tuple[Names, tuple[Names, ...]]:
-    """The names with causes before effects as far as feedback allows, and the feedback loops."""
+    """Sort names with causes before effects as far as feedback allows, and list the feedback loops."""
     position = {name: index for index, name in enumerate(names)}
     ancestors = [1 << index for index in range(len(names))]  # bit sets, each including itself
     for source, target in arrows:
         ancestors[position[target]] |= 1 << position[source]
-    for middle in range(len(names)):
-        for index, known in enumerate(ancestors):
-            if known >> middle & 1:
+    for middle in range(len(names)):  # the transitive closure, by Warshall's algorithm
+        for index, bits in enumerate(ancestors):
+            if bits >> middle & 1:
                 ancestors[index] |= ancestors[middle]
     # A cause has fewer ancestors than its effect, unless they share a loop; then they have the same.
-    groups: dict[int, list[str]] = {}
+    by_ancestors: dict[int, list[str]] = {}
     for name in sorted(names, key=lambda name: ancestors[position[name]].bit_count()):
-        groups.setdefault(ancestors[position[name]], []).append(name)
-    order = tuple(name for group in groups.values() for name in group)
-    return order, tuple(tuple(group) for group in groups.values() if len(group) > 1)
+        by_ancestors.setdefault(ancestors[position[name]], []).append(name)
+    order = tuple(name for members in by_ancestors.values() for name in members)
+    return order, tuple(tuple(members) for members in by_ancestors.values() if len(members) > 1)
 
 
 def connected_sets[Name](
     names: Sequence[Name], edges: Iterable[tuple[Name, Name]]
 ) -> tuple[tuple[Name, ...], ...]:
-    """The sets of two or more names that edges join, each in the order of `names`."""
+    """Return the sets of two or more names that edges join, each in the order of `names`."""
     set_of = {name: {name} for name in names}
     for first, second in edges:
         if second not in set_of[first]:
@@ -37,17 +37,18 @@ def connected_sets[Name](
     members: dict[int, list[Name]] = {}
     for name in names:
         members.setdefault(id(set_of[name]), []).append(name)
-    return tuple(tuple(found) for found in members.values() if len(found) > 1)
+    return tuple(tuple(component) for component in members.values() if len(component) > 1)
 
 
 def descendants[Name](start: Name, arrows: Iterable[tuple[Name, Name]]) -> list[Name]:
-    """The other names that arrows lead to from `start`, nearest first."""
+    """List the other names that arrows lead to from `start`, nearest first."""
     children: dict[Name, list[Name]] = {}
     for source, target in arrows:
         children.setdefault(source, []).append(target)
-    found, seen = [start], {start}
-    for name in found:
+    reached = [start]
+    seen = {start}
+    for name in reached:  # breadth first: the list grows as it is read
         new = [child for child in dict.fromkeys(children.get(name, ())) if child not in seen]
-        found += new
+        reached += new
         seen.update(new)
-    return found[1:]
+    return reached[1:]

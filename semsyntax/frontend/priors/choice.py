@@ -11,9 +11,10 @@ from semsyntax.frontend.priors.reading import read_prior
 from semsyntax.frontend.table.rows import KINDS, Row
 
 type PriorOption = str | Mapping[str, str] | None
-type Class = tuple[str, bool | None]  # a kind of parameter, and whether its variable must be latent
+# A kind of parameter, and whether its variable is latent; None covers both.
+type ParameterClass = tuple[str, bool | None]
 
-_BLAVAAN: dict[Class, Prior] = {
+_BLAVAAN: dict[ParameterClass, Prior] = {
     ("loading", None): Prior("normal", (0.0, 10.0)),
     ("weight", None): Prior("normal", (0.0, 10.0)),
     ("regression", None): Prior("normal", (0.0, 10.0)),
@@ -23,7 +24,7 @@ _BLAVAAN: dict[Class, Prior] = {
     ("intercept", False): Prior("normal", (0.0, 32.0)),
     ("intercept", True): Prior("normal", (0.0, 10.0)),
 }
-_CLASSES: dict[str, Class] = {
+_CLASSES: dict[str, ParameterClass] = {
     **{kind: (kind, None) for kind in KINDS},
     # The names in blavaan's dpriors()
     "lambda": ("loading", None),
@@ -39,12 +40,15 @@ _CLASSES: dict[str, Class] = {
 
 @dataclass(frozen=True)
 class PriorChoice:
-    by_class: Mapping[Class, Prior]
-    source: str
-    option: PriorOption
+    """The priors that the option `priors` sets for whole classes of parameters."""
+
+    by_class: Mapping[ParameterClass, Prior]
+    source: str  # where the priors by class come from: "blavaan" or "user"
+    option: PriorOption  # the option as it was given, kept for saving
 
     @classmethod
     def from_option(cls, option: PriorOption) -> PriorChoice:
+        """Check and read the option `priors`: None, 'blavaan', or a prior's text by class."""
         if option is None or option == "blavaan":
             return cls({} if option is None else _BLAVAAN, "blavaan", option)
         if not isinstance(option, Mapping):
@@ -64,31 +68,35 @@ class PriorChoice:
     def choose(
         self, rows: Sequence[Row], latent: Collection[str], scales: Sequence[Scales]
     ) -> tuple[Prior, str]:
-        """The prior of the parameter that these rows share, and its source. `scales` is by block."""
+        """Return the prior of the parameter that these rows share, and its source.
+
+        `scales` has one entry for each block, and is empty without data.
+        """
         lead = rows[0]
         if lead.small_sd:
-            return _small_variance_prior(
-                rows, lead.small_sd, scales
-            ), "wiggle" if lead.near else "small variance"
+            source = "wiggle" if lead.near else "small variance"
+            return _small_variance_prior(rows, lead.small_sd, scales), source
         if written := _written_prior(rows):
             return written, "user"
-        if of_class := self._of_class(lead, latent):
-            return of_class, self.source
+        if class_prior := self._class_prior(lead, latent):
+            return class_prior, self.source
         return default_prior(rows, scales), "default"
 
     def follows_units(self, rows: Sequence[Row], latent: Collection[str]) -> bool:
         """Say whether the prior is one of ours, made from the data's units, and not numbers of the user's."""
         if rows[0].small_sd:
             return not rows[0].near
-        return not any(row.prior for row in rows) and not self._of_class(rows[0], latent)
+        return not any(row.prior for row in rows) and not self._class_prior(rows[0], latent)
 
-    def _of_class(self, row: Row, latent: Collection[str]) -> Prior | None:
+    def _class_prior(self, row: Row, latent: Collection[str]) -> Prior | None:
+        """Return the prior that is set for a row's class, if there is one."""
         if row.exo:  # the moments of covariates are not the user's parameters, and are not meant by a class
             return None
         return self.by_class.get((row.kind, row.lhs in latent)) or self.by_class.get((row.kind, None))
 
 
 def _small_variance_prior(rows: Sequence[Row], sd: float, scales: Sequence[Scales]) -> Prior:
+    """Return a narrow normal prior on a difference under `wiggle`, a correlation or a cross-loading."""
     if rows[0].near:
         return Prior("normal", (0.0, sd), DIFFERENCE)
     if rows[0].kind == "covariance":
@@ -98,7 +106,8 @@ def _small_variance_prior(rows: Sequence[Row], sd: float, scales: Sequence[Scale
 
 
 def _written_prior(rows: Sequence[Row]) -> Prior | None:
-    found = None
+    """Return the prior that prior() puts on any of these tied rows, which must agree on it."""
+    shared = None
     for row in rows:
         if not row.prior:
             continue
@@ -106,7 +115,7 @@ def _written_prior(rows: Sequence[Row]) -> Prior | None:
             prior = read_prior(row.prior, rows[0].kind)
         except SemError as error:
             raise row.error(str(error)) from None
-        if found not in (None, prior):
-            raise row.error(f"'{row.term}' is tied to a parameter that has another prior, {found}.")
-        found = prior
-    return found
+        if shared not in (None, prior):
+            raise row.error(f"'{row.term}' is tied to a parameter that has another prior, {shared}.")
+        shared = prior
+    return shared

@@ -1,1 +1,1 @@
-"""Model text to terms and definitions."""
+"""Reads model text as terms, definitions and constraints."""

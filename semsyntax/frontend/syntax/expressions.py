@@ -39,32 +39,33 @@ OPERATORS = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^
 
 
 def evaluate(expression: Expression, values: Mapping[str, Any]) -> Any:
-    """The expression's value, where each name stands for a number or an array of draws."""
+    """Return an expression's value, where `values` gives each name a number or an array of draws."""
     with np.errstate(all="ignore"):
         return _evaluate(expression, values)
 
 
-def constant(expression: Expression) -> float:
-    """The value of an expression that may hold no label."""
+def evaluate_constant(expression: Expression) -> float:
+    """Return the value of an expression that must be finite and may hold no label."""
     value = float(evaluate(expression, {}))
     if not math.isfinite(value):
         raise ModelSyntaxError("This is not a finite number.", expression.place)
     return value
 
 
-def limit(expression: Expression) -> float:
-    """A constant that may be `Inf` or `-Inf`."""
+def evaluate_limit(expression: Expression) -> float:
+    """Return the value of a bound, which is a constant that may also be `Inf` or `-Inf`."""
     value = float(evaluate(expression, {"Inf": math.inf}))
-    return value if math.isinf(value) else constant(expression)
+    return value if math.isinf(value) else evaluate_constant(expression)
 
 
 def names_in(expression: Expression) -> Iterator[str]:
+    """Yield the names in an expression from left to right, with repeats but without those of functions."""
     match expression:
         case Name(name):
             yield name
-        case Call(_, parts) | Chain(parts):
-            for part in parts:
-                yield from names_in(part)
+        case Call(_, operands) | Chain(operands):
+            for operand in operands:
+                yield from names_in(operand)
 
 
 def _evaluate(expression: Expression, values: Mapping[str, Any]) -> Any:

@@ -1,11 +1,11 @@
-"""Statements to terms: reads sums of products as variables and their modifiers, block by block."""
+"""Turns statements into terms: reads sums of products as variables and their modifiers, block by block."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 
 from semsyntax.errors import ModelSyntaxError, Place, SemError
-from semsyntax.frontend.syntax.modifiers import NONE, ByGroup, merge, split
+from semsyntax.frontend.syntax.modifiers import NO_MODIFIERS, ByGroup, merge_modifiers, split_modifiers
 from semsyntax.frontend.syntax.parser import parse_statements
 from semsyntax.frontend.syntax.tree import (
     Chain,
@@ -23,14 +23,18 @@ from semsyntax.frontend.syntax.tree import (
 
 MAX_TERMS = 25_000
 
-_CONSTRAINTS = {"==": "==", "<": "<", ">": ">", "<=": "<", ">=": ">"}
-_ZERO = (Modifiers(0.0),)
+_CONSTRAINT_OPERATORS = {"==": "==", "<": "<", ">": ">", "<=": "<", ">=": ">"}
+_FIXED_AT_ZERO = (Modifiers(0.0),)
 
 
 def read_model(text: str) -> Syntax:
+    """Read lavaan syntax as terms sorted by block, defined parameters and constraints."""
     if not isinstance(text, str):
         raise SemError(f"The model must be a string of lavaan syntax, not {type(text).__name__}.")
-    sections, definitions, constraints, count = _Sections(), [], [], 0
+    sections = _Sections()
+    definitions = []
+    constraints = []
+    term_count = 0
     for statement in parse_statements(text):
         if isinstance(statement, Header):
             sections.begin(statement)
@@ -38,15 +42,15 @@ def read_model(text: str) -> Syntax:
             raise ModelSyntaxError("The operator :~ is not supported.", statement.place)
         elif statement.operator == ":=":
             definitions.append(_definition(statement))
-        elif statement.operator in _CONSTRAINTS:
-            constraints.append(replace(statement, operator=_CONSTRAINTS[statement.operator]))
+        elif statement.operator in _CONSTRAINT_OPERATORS:
+            constraints.append(replace(statement, operator=_CONSTRAINT_OPERATORS[statement.operator]))
         else:
             for term in _terms(statement):
                 sections.add(term)
-                count += 1
-                if count > MAX_TERMS:
+                term_count += 1
+                if term_count > MAX_TERMS:
                     raise ModelSyntaxError(f"A model may have at most {MAX_TERMS:,} terms.", statement.place)
-    if not count:
+    if not term_count:
         first_line = Place(1, 1, text.partition("\n")[0])
         raise ModelSyntaxError("The model has no statement with =~, ~ or ~~.", first_line)
     return Syntax(sections.finish(), tuple(definitions), tuple(constraints))
@@ -56,16 +60,18 @@ class _Sections:
     """Sorts terms under their headers. A header that comes again goes on with its block."""
 
     def __init__(self) -> None:
-        self._first: dict[tuple[str, str], Header] = {}
-        self._terms: dict[tuple[Header | None, Header | None], list[Term]] = {}
+        self._first_headers: dict[tuple[str, str], Header] = {}  # by keyword and label
+        self._terms: dict[tuple[Header | None, Header | None], list[Term]] = {}  # by group and level
         self._group: Header | None = None
         self._level: Header | None = None
-        self._empty: Header | None = None
+        self._empty_header: Header | None = None  # the latest header, until a term follows it
 
     def begin(self, header: Header) -> None:
-        if not (self._empty and (self._empty.keyword, header.keyword) == ("group", "level")):
+        """Start or resume the block that a header names."""
+        follows_group_line = self._empty_header is not None and self._empty_header.keyword == "group"
+        if not (follows_group_line and header.keyword == "level"):
             self._refuse_empty()
-        first = self._first.setdefault((header.keyword, header.label), header)
+        first = self._first_headers.setdefault((header.keyword, header.label), header)
         if header.keyword == "level":
             self._level = first
         elif self._level and not self._group:
@@ -73,17 +79,20 @@ class _Sections:
                 "'level:' blocks go inside 'group:' blocks, not around them.", header.place
             )
         else:
-            self._group, self._level = first, None
-        self._empty = header
+            self._group = first
+            self._level = None
+        self._empty_header = header
 
     def add(self, term: Term) -> None:
+        """Add a term to the current block."""
         self._terms.setdefault((self._group, self._level), []).append(term)
-        self._empty = None
+        self._empty_header = None
 
     def finish(self) -> tuple[Section, ...]:
+        """Return the sections, after checking that every one has the same kinds of header."""
         self._refuse_empty()
         sections = tuple(Section(*headers, tuple(terms)) for headers, terms in self._terms.items())
-        for keyword, _ in self._first:
+        for keyword, _ in self._first_headers:
             for section in sections:
                 if getattr(section, keyword) is None:
                     message = f"This statement needs a '{keyword}:' line above it, as the others have."
@@ -91,8 +100,8 @@ class _Sections:
         return sections
 
     def _refuse_empty(self) -> None:
-        if self._empty:
-            raise ModelSyntaxError("This block has no statement with =~, ~ or ~~.", self._empty.place)
+        if self._empty_header:
+            raise ModelSyntaxError("This block has no statement with =~, ~ or ~~.", self._empty_header.place)
 
 
 def _definition(statement: Statement) -> Definition:
@@ -102,10 +111,11 @@ def _definition(statement: Statement) -> Definition:
 
 
 def _terms(statement: Statement) -> Iterator[Term]:
-    right = [split(summand) for summand in _summands(statement.right)]
+    """Yield a term for each pair of a variable on the left and one on the right."""
+    right = [split_modifiers(summand) for summand in _summands(statement.right)]
     for summand in _summands(statement.left):
-        modifiers, left = split(summand)
-        if modifiers != NONE:
+        modifiers, left = split_modifiers(summand)
+        if modifiers != NO_MODIFIERS:
             raise ModelSyntaxError("Modifiers belong on the right of the operator.", summand.place)
         lhs = _variable(left)
         for modifiers, target in right:
@@ -113,14 +123,17 @@ def _terms(statement: Statement) -> Iterator[Term]:
 
 
 def _term(lhs: Name, op: str, target: Expression, modifiers: ByGroup) -> Term:
+    """Make the term `lhs op target`, where the target is a variable, a threshold, 1 or 0."""
     place = target.place
     match op, target:
         case "~", Number(1):
             return Term(lhs.name, "~1", "", modifiers, lhs.place, place)
         case "~", Number(0):
-            return Term(lhs.name, "~1", "", merge(modifiers, _ZERO, place), lhs.place, place)
+            fixed = merge_modifiers(modifiers, _FIXED_AT_ZERO, place)
+            return Term(lhs.name, "~1", "", fixed, lhs.place, place)
         case "=~", Number(0):  # a factor without indicators, which lavaan lists as loading on itself
-            return Term(lhs.name, op, lhs.name, merge(modifiers, _ZERO, place), lhs.place, place)
+            fixed = merge_modifiers(modifiers, _FIXED_AT_ZERO, place)
+            return Term(lhs.name, op, lhs.name, fixed, lhs.place, place)
     rhs = _variable(target).name
     if op == "|" and not re.fullmatch("t[1-9][0-9]{0,2}", rhs):
         raise ModelSyntaxError("Thresholds are named t1, t2 and so on.", place)
@@ -133,6 +146,7 @@ def _term(lhs: Name, op: str, target: Expression, modifiers: ByGroup) -> Term:
 
 
 def _variable(expression: Expression) -> Name:
+    """Read an expression as the name of a variable, which may be an interaction such as `x:z`."""
     match expression:
         case Name(name) if name != "NA":
             return expression
@@ -146,6 +160,7 @@ def _variable(expression: Expression) -> Name:
 
 
 def _summands(side: Expression) -> tuple[Expression, ...]:
+    """Split one side of a statement at its plus signs."""
     if not (isinstance(side, Chain) and side.operators[0] in "+-"):
         return (side,)
     if "-" in side.operators:

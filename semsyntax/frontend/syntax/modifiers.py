@@ -6,13 +6,13 @@ from collections.abc import Callable
 from dataclasses import fields, replace
 
 from semsyntax.errors import ModelSyntaxError, Place, suggestion
-from semsyntax.frontend.syntax.expressions import FUNCTIONS, constant, limit
+from semsyntax.frontend.syntax.expressions import FUNCTIONS, evaluate_constant, evaluate_limit
 from semsyntax.frontend.syntax.tree import Call, Chain, Expression, Modifiers, Name, Number, Text
 
-type ByGroup = tuple[Modifiers, ...]
+type ByGroup = tuple[Modifiers, ...]  # one entry for all groups, or one for each
 
 MAX_GROUPS = 500
-NONE: ByGroup = (Modifiers(),)
+NO_MODIFIERS: ByGroup = (Modifiers(),)
 
 _UNSUPPORTED = {
     "efa": "Exploratory blocks (efa()) are not supported.",
@@ -20,38 +20,45 @@ _UNSUPPORTED = {
 }
 
 
-def split(product: Expression) -> tuple[ByGroup, Expression]:
-    """`NA*a*y` as its modifiers and its last factor."""
-    modifiers = NONE
+def split_modifiers(product: Expression) -> tuple[ByGroup, Expression]:
+    """Split a product such as `NA*a*y` into its modifiers and its last operand, the variable."""
+    modifiers = NO_MODIFIERS
     if not (isinstance(product, Chain) and product.operators[0] in "*/?"):
         return modifiers, product
     first = 0
     for last, operator in enumerate(product.operators):
-        if operator == "/":
+        if operator == "/":  # a fraction, as in 1/3*y, is one modifier
             continue
-        run = product.operands[first : last + 1]
-        factor = run[0] if len(run) == 1 else Chain(run, product.operators[first:last], run[0].place)
-        found = _read(Call("start", (factor,), factor.place) if operator == "?" else factor)
-        modifiers = merge(modifiers, found, factor.place)
+        operands = product.operands[first : last + 1]
+        if len(operands) == 1:
+            written = operands[0]
+        else:
+            written = Chain(operands, product.operators[first:last], operands[0].place)
+        if operator == "?":  # 0.5?y is short for start(0.5)*y
+            written = Call("start", (written,), written.place)
+        modifiers = merge_modifiers(modifiers, _read_modifier(written), written.place)
         first = last + 1
     if product.operators[-1] == "/":
         raise ModelSyntaxError("A variable cannot be divided. Write 0.5*x for x/2.", product.place)
     return modifiers, product.operands[-1]
 
 
-def merge(first: ByGroup, second: ByGroup, place: Place) -> ByGroup:
-    """Both sets of modifiers as one. They may repeat each other, but not disagree."""
-    if first is NONE:
+def merge_modifiers(first: ByGroup, second: ByGroup, place: Place) -> ByGroup:
+    """Combine two sets of modifiers, group by group. They may repeat each other, but not disagree."""
+    if first is NO_MODIFIERS:
         return second
     count = max(len(first), len(second))
     if {len(first), len(second)} - {1, count}:
         raise ModelSyntaxError(
             f"This term has modifiers for {len(first)} and for {len(second)} groups.", place
         )
-    return tuple(_merge(first[g % len(first)], second[g % len(second)], place) for g in range(count))
+    return tuple(
+        _merge_in_group(first[group % len(first)], second[group % len(second)], place)
+        for group in range(count)
+    )
 
 
-def _merge(first: Modifiers, second: Modifiers, place: Place) -> Modifiers:
+def _merge_in_group(first: Modifiers, second: Modifiers, place: Place) -> Modifiers:
     for field in fields(Modifiers):
         old, new = getattr(first, field.name), getattr(second, field.name)
         if new is None:
@@ -63,39 +70,45 @@ def _merge(first: Modifiers, second: Modifiers, place: Place) -> Modifiers:
     return first
 
 
-def _read(factor: Expression) -> ByGroup:
-    match factor:
+def _read_modifier(written: Expression) -> ByGroup:
+    """Read one modifier, such as `0.5`, `c(a, b)` or `prior("normal(0, 1)")`."""
+    match written:
         case Call(function) if function in _UNSUPPORTED:
-            raise ModelSyntaxError(_UNSUPPORTED[function], factor.place)
-        case Call(function, arguments) if function in _NAMED:
-            elements = _elements(Call("c", arguments, factor.place))
-            return tuple(Modifiers() if _is_blank(e) else _NAMED[function](e) for e in elements)
+            raise ModelSyntaxError(_UNSUPPORTED[function], written.place)
+        case Call(function, arguments) if function in _NAMED_MODIFIERS:
+            read = _NAMED_MODIFIERS[function]
+            elements = _elements(Call("c", arguments, written.place))
+            return tuple(Modifiers() if _is_blank(element) else read(element) for element in elements)
         case Call(function) if function not in {*FUNCTIONS, "c", "rep"}:
-            message = f"There is no modifier {function}().{suggestion(function, _NAMED)}"
-            raise ModelSyntaxError(message, factor.place)
-    elements = _elements(factor)
+            message = f"There is no modifier {function}().{suggestion(function, _NAMED_MODIFIERS)}"
+            raise ModelSyntaxError(message, written.place)
+    elements = _elements(written)
     # Among labels alone, NA stands for no label. Anywhere else it frees the parameter.
-    only_labels = all(isinstance(e, Name | Text) for e in elements) and not all(map(_is_blank, elements))
-    return tuple(_plain(element, only_labels) for element in elements)
+    only_words = all(isinstance(element, Name | Text) for element in elements)
+    only_labels = only_words and not all(map(_is_blank, elements))
+    return tuple(_value_or_label(element, only_labels) for element in elements)
 
 
-def _plain(element: Expression, only_labels: bool) -> Modifiers:
+def _value_or_label(element: Expression, only_labels: bool) -> Modifiers:
+    """Read one group's element of a modifier that has no name such as start()."""
     if _is_blank(element):
         return Modifiers() if only_labels or isinstance(element, Text) else Modifiers(value=math.nan)
-    return _label(element) if isinstance(element, Name | Text) else Modifiers(value=constant(element))
+    if isinstance(element, Name | Text):
+        return _label(element)
+    return Modifiers(value=evaluate_constant(element))
 
 
 def _elements(vector: Expression) -> list[Expression]:
-    """One expression for each group, from R's c() and rep()."""
+    """Expand R's c() and rep() into one expression for each group."""
     elements = []
     match vector:
-        case Call("c", parts) if parts:
-            for part in parts:
-                elements += _elements(part)
+        case Call("c", arguments) if arguments:
+            for argument in arguments:
+                elements += _elements(argument)
                 if len(elements) > MAX_GROUPS:
                     break
-        case Call("rep", (part, Number(times))) if times.is_integer() and times > 0:
-            elements = _elements(part) * min(int(times), MAX_GROUPS + 1)
+        case Call("rep", (repeated, Number(times))) if times.is_integer() and times > 0:
+            elements = _elements(repeated) * min(int(times), MAX_GROUPS + 1)
         case Call("c" | "rep"):
             raise ModelSyntaxError("Give a value for each group, as in c(1, NA) or rep(0, 2).", vector.place)
         case _:
@@ -106,6 +119,7 @@ def _elements(vector: Expression) -> list[Expression]:
 
 
 def _is_blank(element: Expression) -> bool:
+    """Say whether an element is `NA` or the empty string."""
     match element:
         case Name("NA") | Text(""):
             return True
@@ -113,6 +127,7 @@ def _is_blank(element: Expression) -> bool:
 
 
 def _label(element: Expression) -> Modifiers:
+    """Read a label, which may be bare or in quotes."""
     label = element.name if isinstance(element, Name) else _string(element, "label")
     # Labels reach the comments of generated code.
     if not re.fullmatch(r"[\w.\u0300-\u036f]+", label):
@@ -121,15 +136,16 @@ def _label(element: Expression) -> Modifiers:
 
 
 def _string(element: Expression, function: str) -> str:
+    """Return the text of an argument of the modifier `function`, which must be in quotes."""
     if not isinstance(element, Text):
         raise ModelSyntaxError(f"{function}() takes a string in quotes.", element.place)
     return element.text
 
 
-_NAMED: dict[str, Callable[[Expression], Modifiers]] = {
-    "start": lambda element: Modifiers(start=constant(element)),
-    "lower": lambda element: Modifiers(lower=limit(element)),
-    "upper": lambda element: Modifiers(upper=limit(element)),
+_NAMED_MODIFIERS: dict[str, Callable[[Expression], Modifiers]] = {
+    "start": lambda element: Modifiers(start=evaluate_constant(element)),
+    "lower": lambda element: Modifiers(lower=evaluate_limit(element)),
+    "upper": lambda element: Modifiers(upper=evaluate_limit(element)),
     "label": _label,
     "equal": lambda element: Modifiers(equal="".join(_string(element, "equal").split())),
     "prior": lambda element: Modifiers(prior=_string(element, "prior")),

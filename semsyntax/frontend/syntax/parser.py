@@ -1,4 +1,4 @@
-"""Text to statements: runs the Lark grammar, and words what it rejects."""
+"""Turns text into statements: runs the Lark grammar, and explains what it rejects."""
 
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -25,6 +25,7 @@ MAX_CHARACTERS = 1_000_000
 MAX_TOKENS = 30_000
 MAX_NESTING = 25
 
+# The tokens that need an operand on each side, and so continue a statement across a line break.
 _JOINERS = {"OPERATOR", "PLUS", "MINUS", "STAR", "SLASH", "QUESTION", "CARET", "COLON", "_COMMA"}
 _OPERATORS = "=~, ~, ~~ or :="
 
@@ -44,7 +45,7 @@ _LOOK_ALIKES = {
     ":": "∶",
     " ": "\u200b\u200c\u200d\u200e\u200f\u2060\u00ad",
 }
-_AS_TYPED = {ord(character): typed for typed, own in _LOOK_ALIKES.items() for character in own}
+_AS_TYPED = {ord(variant): typed for typed, variants in _LOOK_ALIKES.items() for variant in variants}
 
 
 @cache
@@ -54,12 +55,16 @@ def _parser() -> Lark:
 
 
 def parse_statements(text: str) -> list[Statement | Header]:
+    """Parse a model's text into its statements and its `group:` and `level:` lines, in order."""
     source = _Source(text)
     return [source.statement(tokens) for tokens in _join_lines(source.tokens())]
 
 
 def parse_prior(text: str) -> tuple[Call, list[str | Truncation]]:
-    """`gamma(1, .5) T(0, 2) [sd]` as its call, and the scales and truncations that follow it."""
+    """Parse a prior such as `gamma(1, .5) T(0, 2) [sd]` into its call and the suffixes that follow it.
+
+    A suffix is a truncation, or the name of a scale such as `sd`.
+    """
     source = _Source(text)
     tokens = source.tokens()
     if not tokens:
@@ -69,23 +74,28 @@ def parse_prior(text: str) -> tuple[Call, list[str | Truncation]]:
 
 
 def _join_lines(tokens: list[Token]) -> Iterator[list[Token]]:
-    """A line continues a statement if a joiner such as `+` is at the break and it adds no second operator."""
+    """Yield the tokens of each statement.
+
+    A line continues a statement if a joiner such as `+` is at the break and it adds no second operator.
+    """
     statement: list[Token] = []
-    complete = False
+    statement_has_operator = False
     for after_semicolon, line in _lines(tokens):
-        has_operator = any(token.type == "OPERATOR" for token in line)
+        line_has_operator = any(token.type == "OPERATOR" for token in line)
         if statement:
             joined = statement[-1].type in {*_JOINERS, "_OPEN"} or line[0].type in {*_JOINERS, "_CLOSE"}
-            if after_semicolon or not joined or (complete and has_operator):
+            if after_semicolon or not joined or (statement_has_operator and line_has_operator):
                 yield statement
-                statement, complete = [], False
+                statement = []
+                statement_has_operator = False
         statement += line
-        complete |= has_operator
+        statement_has_operator |= line_has_operator
     if statement:
         yield statement
 
 
 def _lines(tokens: list[Token]) -> Iterator[tuple[bool, list[Token]]]:
+    """Split tokens at line breaks and semicolons, and say of each run whether a semicolon precedes it."""
     after_semicolon = False
     for (_, is_semicolon), run in groupby(tokens, lambda token: (token.line, token.type == "SEMICOLON")):
         if not is_semicolon:
@@ -94,7 +104,7 @@ def _lines(tokens: list[Token]) -> Iterator[tuple[bool, list[Token]]]:
 
 
 class _Source:
-    """One text: its tokens, its syntax trees, and its errors."""
+    """One text to be parsed, kept by line so that errors can point into it."""
 
     def __init__(self, text: str) -> None:
         if len(text) > MAX_CHARACTERS:
@@ -102,24 +112,28 @@ class _Source:
         self._lines = text.splitlines() or [""]
 
     def tokens(self) -> list[Token]:
+        """Return the tokens without spaces and comments, reading look-alike characters as the typed ones."""
         try:
-            every = _parser().lex("\n".join(self._lines).translate(_AS_TYPED), dont_ignore=True)
-            found = list(islice((t for t in every if t.type not in {"SPACE", "COMMENT"}), MAX_TOKENS + 1))
+            lexed = _parser().lex("\n".join(self._lines).translate(_AS_TYPED), dont_ignore=True)
+            meaningful = (token for token in lexed if token.type not in {"SPACE", "COMMENT"})
+            tokens = list(islice(meaningful, MAX_TOKENS + 1))
         except UnexpectedCharacters as error:
             place = Place(error.line, error.column, self._lines[error.line - 1])
             raise ModelSyntaxError(_stray_character(error.char), place) from None
-        if len(found) > MAX_TOKENS:
+        if len(tokens) > MAX_TOKENS:
             message = f"A model may have at most {MAX_TOKENS:,} names, numbers and signs."
-            raise ModelSyntaxError(message, self._place(found[-1]))
-        return found
+            raise ModelSyntaxError(message, self._place(tokens[-1]))
+        return tokens
 
     def statement(self, tokens: list[Token]) -> Statement | Header:
+        """Parse one statement's tokens, which are a header if they hold no operator."""
         if not any(token.type == "OPERATOR" for token in tokens):
             return self._header(tokens)
         left, operator, right = self.parse(tokens, "statement")
-        at = tokens.index(operator)
-        texts = "".join(tokens[:at]), "".join(tokens[at + 1 :])
-        return Statement(left, "".join(operator.split()), right, *texts, self._place(operator))
+        position = tokens.index(operator)
+        left_text = "".join(tokens[:position])
+        right_text = "".join(tokens[position + 1 :])
+        return Statement(left, "".join(operator.split()), right, left_text, right_text, self._place(operator))
 
     def _header(self, tokens: list[Token]) -> Header:
         place = self._place(tokens[0])
@@ -135,7 +149,7 @@ class _Source:
         return Header(keyword, label.strip().strip("\"'“”„‘’"), place)
 
     def parse(self, tokens: list[Token], start: str) -> list[Any]:
-        """The children of the rule `start`, as syntax trees and tokens."""
+        """Parse tokens by the grammar's rule `start`, and return its children as syntax trees and tokens."""
         parser = _parser().parse_interactive(start=start)
         unclosed: list[Token] = []
         previous = None
@@ -166,7 +180,7 @@ class _Source:
 
 
 class _Builder(Transformer[Token, Any]):
-    """Lark calls one method for each rule of the grammar."""
+    """Turns Lark's parse tree into syntax trees. Lark calls one method for each rule of the grammar."""
 
     def __init__(self, place: Callable[[Token], Place]) -> None:
         super().__init__(visit_tokens=False)
@@ -204,6 +218,7 @@ class _Builder(Transformer[Token, Any]):
 
 
 def _stray_character(character: str) -> str:
+    """Return the message for a character that starts no token."""
     if character == "=":
         return f"'=' alone is not an operator. Use {_OPERATORS}."
     if character in "\"'":
@@ -212,6 +227,7 @@ def _stray_character(character: str) -> str:
 
 
 def _out_of_place(token: Token, previous: Token | None) -> str:
+    """Return the message for a token that the grammar does not allow after `previous`."""
     if previous is None:
         return f"A name must come before '{token}'."
     if token.type == "_COMMA":

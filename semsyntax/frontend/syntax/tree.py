@@ -7,24 +7,32 @@ from semsyntax.errors import Place
 
 @dataclass(frozen=True, slots=True)
 class Number:
+    """A number as it was written, without a sign."""
+
     value: float
     place: Place
 
 
 @dataclass(frozen=True, slots=True)
 class Name:
+    """A bare word, such as a variable, a label or `NA`."""
+
     name: str
     place: Place
 
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """A string that was written in quotes, without the quotes."""
+
     text: str
     place: Place
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
+    """A function with its arguments. A minus sign before an operand is a call of the function `-`."""
+
     function: str
     arguments: tuple[Expression, ...]
     place: Place
@@ -44,17 +52,19 @@ type Expression = Number | Name | Text | Call | Chain
 
 @dataclass(frozen=True, slots=True)
 class Statement:
+    """Two expressions joined by one of lavaan's operators, such as `=~`, `:=` or `==`."""
+
     left: Expression
     operator: str
     right: Expression
-    left_text: str
+    left_text: str  # each side as it was written, without spaces, for messages
     right_text: str
-    place: Place  # of the operator
+    place: Place  # where the operator stands
 
 
 @dataclass(frozen=True, slots=True)
 class Header:
-    """`group: north` or `level: 1`."""
+    """A line that starts a block, such as `group: north` or `level: 1`."""
 
     keyword: str
     label: str
@@ -63,7 +73,7 @@ class Header:
 
 @dataclass(frozen=True, slots=True)
 class Truncation:
-    """`T(0,)` after a prior."""
+    """The limits that follow a prior, such as `T(0,)`. A side that is left empty is None."""
 
     name: str
     lower: Expression | None
@@ -92,12 +102,12 @@ class Term:
     rhs: str
     modifiers: tuple[Modifiers, ...]  # one for all groups, or one for each
     lhs_place: Place
-    place: Place
+    place: Place  # where the right side stands
 
 
 @dataclass(frozen=True, slots=True)
 class Definition:
-    """`name := expression`."""
+    """A defined parameter, written `name := expression`."""
 
     name: str
     expression: Expression
@@ -116,6 +126,8 @@ class Section:
 
 @dataclass(frozen=True, slots=True)
 class Syntax:
+    """A whole model as it was written, before lavaan's defaults are added."""
+
     sections: tuple[Section, ...]
     definitions: tuple[Definition, ...]
-    constraints: tuple[Statement, ...]  # with the operator ==, < or >
+    constraints: tuple[Statement, ...]  # each has the operator ==, < or >

@@ -9,24 +9,19 @@ from semsyntax.frontend.syntax.tree import Definition, Syntax
 
 
 def order_definitions(syntax: Syntax, labels: Iterable[str]) -> tuple[Definition, ...]:
-    """The written order is kept unless one definition uses a later one."""
-    definitions = syntax.definitions
-    known = dict.fromkeys(labels, 1.0)
-    for definition in definitions:
-        if definition.name in known:
-            raise ModelSyntaxError(f"The name '{definition.name}' is already in use.", definition.place)
-        known[definition.name] = 1.0
-    for definition in definitions:
-        evaluate(definition.expression, known)
-    for constraint in syntax.constraints:
-        evaluate(constraint.left, known)
-        evaluate(constraint.right, known)
+    """Check the definitions and constraints, and return the definitions with each after those it uses.
 
-    by_name = {definition.name: definition for definition in definitions}
-    uses = {d.name: [name for name in names_in(d.expression) if name in by_name] for d in definitions}
+    The written order is kept unless one definition uses a later one.
+    """
+    _check_expressions(syntax, labels)
+    by_name = {definition.name: definition for definition in syntax.definitions}
+    uses = {
+        name: [used for used in names_in(definition.expression) if used in by_name]
+        for name, definition in by_name.items()
+    }
     position = {name: index for index, name in enumerate(by_name)}
     if all(position[used] < position[name] for name in uses for used in uses[name]):
-        return tuple(definitions)
+        return tuple(syntax.definitions)
     try:
         return tuple(by_name[name] for name in TopologicalSorter(uses).static_order())
     except CycleError as error:
@@ -34,3 +29,17 @@ def order_definitions(syntax: Syntax, labels: Iterable[str]) -> tuple[Definition
         raise ModelSyntaxError(
             f"The definition of {listing(cycle)} is circular.", by_name[cycle[0]].place
         ) from None
+
+
+def _check_expressions(syntax: Syntax, labels: Iterable[str]) -> None:
+    """Refuse names that are taken, and evaluate every expression once so that any mistake in it is raised."""
+    trial_values = dict.fromkeys(labels, 1.0)
+    for definition in syntax.definitions:
+        if definition.name in trial_values:
+            raise ModelSyntaxError(f"The name '{definition.name}' is already in use.", definition.place)
+        trial_values[definition.name] = 1.0
+    for definition in syntax.definitions:
+        evaluate(definition.expression, trial_values)
+    for constraint in syntax.constraints:
+        evaluate(constraint.left, trial_values)
+        evaluate(constraint.right, trial_values)

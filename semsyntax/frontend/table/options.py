@@ -1,4 +1,4 @@
-"""The options that shape the parameter table, checked."""
+"""The options that shape the parameter table, and their checks."""
 
 import math
 from collections.abc import Iterable, Mapping
@@ -27,6 +27,8 @@ SMALL_SD = 0.1
 
 @dataclass(frozen=True)
 class TableOptions:
+    """The options that shape the parameter table. Most are lavaan's, with `_` in place of `.`."""
+
     kind: str = "sem"
     std_lv: bool = False
     orthogonal: bool = False
@@ -36,9 +38,9 @@ class TableOptions:
     group_partial: tuple[str, ...] = ()
     wiggle: Mapping[str, float] = field(default_factory=dict)  # the SD, by set of parameters or by label
     categories: Mapping[str, int] = field(default_factory=dict)  # how many each ordered variable has
-    cross_loadings: float | None = None
-    residual_correlations: float | None = None
-    # For a fit saved in format 1, whose draws belong to the covariate models and priors of release 0.2.
+    cross_loadings: float | None = None  # the SD of their small-variance prior; None adds no rows
+    residual_correlations: float | None = None  # the same for residual correlations
+    # True for a fit saved in format 1, whose draws belong to the covariate models and priors of release 0.2.
     rules_of_format_1: bool = False
 
     def __post_init__(self) -> None:
@@ -51,35 +53,43 @@ class TableOptions:
 
 
 def strings(option: str, value: Any) -> tuple[str, ...]:
-    """An option that takes one string or several."""
+    """Check an option that takes one string or several, and return them as a tuple."""
     if value is None:
         return ()
-    found = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
-    if not all(isinstance(item, str) for item in found):
+    items = tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+    if not all(isinstance(item, str) for item in items):
         raise SemError(f"{option} must be a string or a list of strings, not {value!r}.")
-    return found
+    return items
 
 
 def equal_sets(group_equal: Any) -> frozenset[str]:
-    names = {name for given in strings("group_equal", group_equal) for name in _SYNONYMS.get(given, (given,))}
-    for name in sorted(names - EQUAL_SETS.keys()):
+    """Check the option `group_equal`, and return the keys of EQUAL_SETS that it names."""
+    names: set[str] = set()
+    for choice in strings("group_equal", group_equal):
+        names.update(_SYNONYMS.get(choice, (choice,)))
+    if unknown := names - EQUAL_SETS.keys():
+        name = min(unknown)
         hint = suggestion(name, EQUAL_SETS) or f" The choices are {listing(list(EQUAL_SETS), 10)}."
         raise SemError(f"group_equal has no choice {name!r}.{hint}")
     return frozenset(names)
 
 
 def wiggle_sds(wiggle: Any, wiggle_sd: Any) -> dict[str, float]:
+    """Check the options of approximate invariance, and return the prior SD for each name in `wiggle`."""
     names = strings("wiggle", wiggle)
     if wiggle_sd is not None and not names:
         raise SemError("wiggle_sd needs wiggle, which says what may differ between groups.")
-    given = SMALL_SD if wiggle_sd is None else wiggle_sd
-    sds = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given] * len(names)
+    if wiggle_sd is None:
+        wiggle_sd = SMALL_SD
+    is_list = isinstance(wiggle_sd, Iterable) and not isinstance(wiggle_sd, str)
+    sds = list(wiggle_sd) if is_list else [wiggle_sd] * len(names)
     if len(sds) != len(names):
         raise SemError(f"wiggle_sd must be one number, or one for each of the {len(names)} in wiggle.")
     return {name: _positive("wiggle_sd", sd) for name, sd in zip(names, sds, strict=True)}
 
 
 def small_sd(option: str, value: Any) -> float | None:
+    """Check an option that adds small-variance priors, and return their SD, or None if it is off."""
     if value is None or value is False:
         return None
     return SMALL_SD if value is True else _positive(option, value)

@@ -1,7 +1,8 @@
-"""The part that each variable plays in a block, in the order that lavaan lists them."""
+"""The role of each variable in a block, in the order that lavaan lists them."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 from semsyntax.errors import ModelSyntaxError
 from semsyntax.frontend.syntax.tree import Term
@@ -11,32 +12,42 @@ type Names = tuple[str, ...]
 
 @dataclass(frozen=True)
 class Roles:
+    """The variables of one block, listed by role. A variable can have several."""
+
     latent: Names  # factors and composites
     observed: Names
-    indicators: Names  # of factors; observed or latent
+    indicators: Names  # the variables that load on a factor, observed or latent
     covariates: Names  # observed, only ever predictors, with no written variance, covariance or mean
-    exogenous_factors: Names
+    exogenous_factors: Names  # latent, and neither indicators nor regressed on anything
     pure_outcomes: Names  # regressed on something, and neither predictors nor indicators
     composites: dict[str, Names]  # each one's components
 
     @property
     def components(self) -> Names:
-        return _without(_unique(name for own in self.composites.values() for name in own), self.latent)
+        """The observed variables that make up the composites."""
+        return _without(_unique(chain.from_iterable(self.composites.values())), self.latent)
 
 
 def find_roles(terms: Sequence[Term]) -> Roles:
+    """Classify the variables in one block's terms as lavaan does."""
+
     def left(*ops: str) -> Names:
         return _unique(term.lhs for term in terms if term.op in ops)
 
     def right(*ops: str) -> Names:
         return _unique(term.rhs for term in terms if term.op in ops)
 
-    latent, indicators, components = left("=~", "<~"), right("=~"), right("<~")
-    outcomes, predictors = left("~"), right("~")
+    latent = left("=~", "<~")
+    indicators = right("=~")
+    components = right("<~")
+    outcomes = left("~")
+    predictors = right("~")
     _refuse_latent_products(terms, latent)
     # The product of an outcome is not exogenous.
-    of_outcomes = tuple(name for name in predictors if ":" in name and set(name.split(":")) & set(outcomes))
-    explained = indicators + components + outcomes + of_outcomes
+    outcome_products = tuple(
+        name for name in predictors if ":" in name and set(name.split(":")) & set(outcomes)
+    )
+    explained = indicators + components + outcomes + outcome_products
     with_moments = left("~~") + right("~~") + left("~1")
     observed = _without(_unique(explained + predictors + left("~~") + right("~~") + left("~1", "|")), latent)
     is_outcome = set(outcomes)

@@ -27,32 +27,38 @@ _COLUMNS = ("lhs", "op", "rhs", "block", "group", "level", "free", "value", "lab
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """One row of lavaan's parameter table: a free or fixed `lhs op rhs` in one group and level."""
+
     lhs: str
     op: str
     rhs: str
     free: bool = True
-    value: float | None = None  # None if free, or filled in later
+    value: float | None = None  # the fixed value; None if the row is free or is filled in later
     label: str = ""
-    equal: bool = False  # the label names another row, from equal()
+    equal: bool = False  # whether the label came from equal(), and so names another row
     tie: int | None = None  # free rows with the same number are one parameter
     prior: str = ""
     start: float | None = None
     lower: float = -math.inf
     upper: float = math.inf
-    exo: bool = False
-    place: Place | None = None  # None on the rows that defaults and options add
-    block: int = 1
+    exo: bool = False  # whether it describes only the covariates' distribution, as in lavaan
+    place: Place | None = None  # where it was written; None on the rows that defaults and options add
+    block: int = 1  # block, group and level count from 1
     group: int = 1
     level: int = 1
     near: str = ""  # under approximate invariance, the name of the row that this one stays near
-    small_sd: float | None = None  # of a small-variance prior, around `near` or else around zero
+    small_sd: float | None = None  # the SD of a small-variance prior, around `near` or else around zero
     key: str = ""  # set by the analyzer where the value varies; rows with one key have one value
 
     @property
     def term(self) -> str:
-        """The row in words."""
+        """The row as messages show it, such as `visual =~ x2 in group 2`."""
         term = f"{self.lhs} ~ 1" if self.op == "~1" else f"{self.lhs} {self.op} {self.rhs}"
-        return term + f" in group {self.group}" * (self.group > 1) + " on level 2" * (self.level > 1)
+        if self.group > 1:
+            term += f" in group {self.group}"
+        if self.level > 1:
+            term += " on level 2"
+        return term
 
     @property
     def name(self) -> str:
@@ -61,7 +67,10 @@ class Row:
 
     @property
     def suffix(self) -> str:
-        return f".g{self.group}" * (self.group > 1) + ".l2" * (self.level > 1)
+        """The ending of lavaan's names in this row's block, such as `.g2` or `.l2`; empty in the first."""
+        group = f".g{self.group}" if self.group > 1 else ""
+        level = ".l2" if self.level > 1 else ""
+        return group + level
 
     @property
     def kind(self) -> str:
@@ -72,15 +81,20 @@ class Row:
 
     @property
     def is_path(self) -> bool:
+        """Whether the row is a loading, a regression slope or the weight of a composite."""
         return self.op in {"=~", "~", "<~"}
 
     @property
     def is_zero(self) -> bool:
+        """Whether the row is fixed at zero."""
         return self.value == 0
 
     @property
     def is_filled_later(self) -> bool:
-        """True for the moments of fixed covariates, of composites and of their components."""
+        """Whether the row is neither free nor fixed to a number, but follows from the data or other rows.
+
+        The moments of fixed covariates, of composites and of their components are such rows.
+        """
         return not self.free and self.value is None and not self.key
 
     @property
@@ -90,23 +104,28 @@ class Row:
 
     @property
     def source(self) -> str:
+        """The variable that a path starts from, or that a threshold belongs to."""
         return self.lhs if self.op in {"=~", "|"} else self.rhs
 
     def error(self, message: str) -> SemError:
+        """Return an error that points to this row in the syntax, if it was written there."""
         return ModelSyntaxError(message, self.place) if self.place else SemError(message)
 
 
 @dataclass(frozen=True)
 class ParameterTable:
+    """A model's rows in the order of its blocks, with its defined parameters and constraints."""
+
     rows: tuple[Row, ...]
     definitions: tuple[Definition, ...]  # each comes after those that it uses
     constraints: tuple[Statement, ...]
-    roles: tuple[Roles, ...]  # by block
-    groups: tuple[str, ...]  # their labels; empty for a single group
+    roles: tuple[Roles, ...]  # one for each block
+    groups: tuple[str, ...]  # the groups' labels; empty for a single group
     mentions: Mapping[str, Place]  # where each variable first appears
 
     @property
     def has_levels(self) -> bool:
+        """Whether the model has more than one level."""
         return self.rows[-1].level > 1
 
     @cached_property
@@ -121,12 +140,13 @@ class ParameterTable:
 
     @cached_property
     def labelled(self) -> dict[str, int]:
-        """The first row with each label. Every row also has lavaan's own, `.p1.` and so on."""
-        own = {f".p{index + 1}.": index for index in range(len(self.rows))}
+        """The index of the first row with each label. Every row also has lavaan's own, `.p1.` and so on."""
+        automatic = {f".p{index + 1}.": index for index in range(len(self.rows))}
         written = [(index, row.label) for index, row in enumerate(self.rows) if row.label]
-        return own | {label: index for index, label in reversed(written)}
+        return automatic | {label: index for index, label in reversed(written)}
 
     def to_frame(self) -> pd.DataFrame:
+        """Return the rows as a data frame like that of lavaan's parTable()."""
         frame = pd.DataFrame({column: [getattr(row, column) for row in self.rows] for column in _COLUMNS})
         frame["prior"] = frame["prior"].str.replace(" ", "")  # as lavaan lists it
         return frame.astype({"value": float, "tie": "Int64"})
