@@ -6,7 +6,7 @@ from semsyntax.support.resources import resource
 
 
 def holzinger() -> pd.DataFrame:
-    """Nine ability tests, x1 to x9, of 301 pupils in two schools.
+    """Return the scores of 301 pupils in two schools on nine ability tests, x1 to x9.
 
     Holzinger and Swineford (1939); `HolzingerSwineford1939` in the R package lavaan.
     """
@@ -14,25 +14,32 @@ def holzinger() -> pd.DataFrame:
 
 
 def democracy() -> pd.DataFrame:
-    """Industrialization (x1 to x3) and democracy in 1960 (y1 to y4) and 1965 (y5 to y8) of 75 countries.
+    """Return indicators of industrialization and democracy in 75 countries.
 
+    x1 to x3 measure industrialization, y1 to y4 democracy in 1960, and y5 to y8 democracy in 1965.
     Bollen (1989); `PoliticalDemocracy` in the R package lavaan.
     """
     return _read("democracy")
 
 
 def growth() -> pd.DataFrame:
-    """Four waves, t1 to t4, with covariates. Simulated; `Demo.growth` in the R package lavaan."""
+    """Return simulated data of four waves, t1 to t4, with covariates.
+
+    `Demo.growth` in the R package lavaan.
+    """
     return _read("growth")
 
 
 def twolevel() -> pd.DataFrame:
-    """2,500 cases in 200 clusters. Simulated; `Demo.twolevel` in the R package lavaan."""
+    """Return simulated data of 2,500 cases in 200 clusters.
+
+    `Demo.twolevel` in the R package lavaan.
+    """
     return _read("twolevel")
 
 
 def bfi() -> pd.DataFrame:
-    """25 six-point personality items of 2,800 people, with missing answers.
+    """Return the answers of 2,800 people to 25 six-point personality items, some of them missing.
 
     William Revelle's SAPA project; `bfi` in the R package psych.
     """
@@ -40,7 +47,7 @@ def bfi() -> pd.DataFrame:
 
 
 def stereotype_threat() -> pd.DataFrame:
-    """Three intelligence tests in the four cells of an experiment.
+    """Return the scores on three intelligence tests in the four cells of an experiment.
 
     Wicherts, Dolan and Hessen (2005); `StereotypeThreat` in the R package psychotools.
     """

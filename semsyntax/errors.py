@@ -16,9 +16,10 @@ class Place:
     text: str
 
     def point_at(self, message: str) -> str:
-        """The message, with its position, an excerpt and a caret."""
+        """Return the message with this position, an excerpt of the line, and a caret under the column."""
         start = max(0, self.column - 1 - _EXCERPT_WIDTH * 3 // 4)
-        excerpt = "".join(c if c.isprintable() else " " for c in self.text[start : start + _EXCERPT_WIDTH])
+        shown = self.text[start : start + _EXCERPT_WIDTH]
+        excerpt = "".join(character if character.isprintable() else " " for character in shown)
         caret = " " * (self.column - 1 - start) + "^"
         return f"Line {self.line}, column {self.column}: {message}\n\n    {excerpt.rstrip()}\n    {caret}"
 
@@ -46,7 +47,7 @@ class ConvergenceWarning(UserWarning):
 
 
 def listing(items: Sequence[object], most: int = 6, last: str = "and") -> str:
-    """`a, b and c`, cut short after `most` items."""
+    """Join items as "a, b and c", cut short after `most` of them. `last` is the conjunction."""
     words = [str(item) for item in items[:most]]
     if len(items) > most:
         words.append(f"{len(items) - most:,} more")
@@ -54,7 +55,7 @@ def listing(items: Sequence[object], most: int = 6, last: str = "and") -> str:
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, offering the nearest known names; empty if none is near."""
+    """Return a sentence that offers the nearest known names, with a leading space; empty if none is near."""
     by_folded = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name.casefold(), by_folded, n=3, cutoff=0.5)
     quoted = [repr(by_folded[match]) for match in nearest]

@@ -27,7 +27,7 @@ class Backend(ABC):
     name: ClassVar[str]  # as users give it
     title: ClassVar[str]  # as summaries print it
     package: ClassVar[str]  # the Python package that runs it, whose version a fit records
-    forms: ClassVar[tuple[str, ...]] = ()  # of its program, where there is a choice
+    forms: ClassVar[tuple[str, ...]] = ()  # the forms that its program can take, where there is a choice
     runs_edited_programs: ClassVar[bool] = False
     # True if it evaluates the likelihood by the family's method. False if it samples every latent variable.
     uses_family_likelihood: ClassVar[bool]
@@ -38,7 +38,7 @@ class Backend(ABC):
 
     @abstractmethod
     def program(self, programs: Programs, plan: Plan, form: str | None = None) -> str:
-        """Return a plan's own program. This needs no toolchain, and loads no sampler."""
+        """Return a plan's specialized program. This needs no toolchain, and loads no sampler."""
 
     @abstractmethod
     def sample(self, programs: Programs, request: Request) -> Draws:
@@ -49,5 +49,5 @@ class Backend(ABC):
         """Return, by name, the files with which the sampler runs the model without semsyntax."""
 
     def keeps_likelihood(self, programs: Programs, plan: Plan, edited: str) -> bool:
-        """Say whether an edited program differs from the plan's own in nothing but its priors."""
+        """Say whether an edited program differs from the specialized one in nothing but its priors."""
         return False

@@ -18,85 +18,91 @@ from semsyntax.support.diagnostics import MIN_ESS, Diagnostics, diagnose
 
 @dataclass(frozen=True)
 class Settings:
-    draws: int
-    tune: int | None
+    """The user's options for sampling, checked on creation."""
+
+    draws: int  # the number kept from each chain
+    tune: int | None  # the number of warm-up iterations; None leaves it to the back end
     chains: int
     cores: int
     progress: bool
-    specialize: bool
-    max_iterations: int | None
-    program: str = ""  # the user's edit of the specialized one
-    form: str | None = None  # of the JAGS program
+    specialize: bool  # whether to run the program that `Model.code` prints
+    max_iterations: int | None  # the cap on a JAGS chain's iterations after warm-up
+    program: str = ""  # the user's edit of the specialized program
+    form: str | None = None  # the form of the JAGS program
 
     def __post_init__(self) -> None:
-        for name, least in (
-            ("draws", 4),
-            ("tune", 0),
-            ("chains", 1),
-            ("cores", 1),
-            ("max_iterations", self.draws),
-        ):
-            value = getattr(self, name)
-            if value is not None or name not in {"tune", "max_iterations"}:
-                check_count(name, value, least)
+        check_count("draws", self.draws, 4)
+        if self.tune is not None:
+            check_count("tune", self.tune, 0)
+        check_count("chains", self.chains, 1)
+        check_count("cores", self.cores, 1)
+        if self.max_iterations is not None:
+            check_count("max_iterations", self.max_iterations, self.draws)
 
     def lengthened(self, draws: int) -> Settings:
-        return replace(
-            self, draws=draws, max_iterations=self.max_iterations and max(self.max_iterations, draws)
-        )
+        """Return these settings with another number of draws, and any cap raised to allow that many."""
+        cap = None if self.max_iterations is None else max(self.max_iterations, draws)
+        return replace(self, draws=draws, max_iterations=cap)
 
     @property
     def can_converge(self) -> bool:
-        """With fewer draws than this, a longer run is unlikely to pass the checks."""
+        """Whether enough draws are kept that a longer run is likely to pass the checks."""
         return self.draws * self.chains >= 1.25 * MIN_ESS
 
 
 class Timer:
-    """Wall-clock seconds by stage."""
+    """The wall-clock seconds that each stage of a fit has taken."""
 
     def __init__(self) -> None:
         self.seconds = dict.fromkeys(("prepare", "compile", "warm-up", "sample", "collect"), 0.0)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
+        """Add the time that the `with` block takes to a stage."""
         began = perf_counter()
         yield
         self.seconds[name] += perf_counter() - began
 
     def move(self, seconds: float, source: str, target: str) -> None:
+        """Count some seconds under the stage `target` that were counted under `source`."""
         self.seconds[source] -= seconds
         self.seconds[target] += seconds
 
 
 @dataclass(frozen=True)
 class Request:
-    plan: Plan  # what is sampled
-    reported: Plan  # the same with the user's own anchors, in which the draws are given back
+    """Everything that a back end needs to sample a plan. K is the number of parameters."""
+
+    plan: Plan  # the plan that is sampled
+    reported: Plan  # the same model with the user's own anchors, in which the draws are given back
     coordinates: Coordinates
     settings: Settings
-    mode: Array  # in free coordinates
-    starts: Array  # chains by parameters, in free coordinates
-    covariance: Array  # of the normal approximation at the mode, in free coordinates
-    modes: Sequence[tuple[Array, float]]  # those with real mass: their stated quantities, and their shares
-    values_at_mode: Array  # on lavaan's scale
+    mode: Array  # the posterior mode in free coordinates, shape (K,)
+    starts: Array  # the starting points in free coordinates, shape (chains, K)
+    covariance: Array  # the normal approximation's covariance at the mode in free coordinates, shape (K, K)
+    modes: Sequence[tuple[Array, float]]  # the stated quantities and the share of each mode with real mass
+    values_at_mode: Array  # the mode on lavaan's scale, shape (plan.size,)
     rng: np.random.Generator
     timer: Timer
 
     def report(self, stated: Array) -> Array:
-        """Give draws of the sampled plan as draws of the reported one, with every factor facing one way."""
+        """Convert draws of the sampled plan to the reported one, with every factor facing one way."""
         stated = convert(stated, self.plan, self.reported)
         return Signs(self.reported, stated).align(stated)
 
     def diagnose(self, stated: Array, divergences: int = 0) -> Diagnostics:
-        """Judge the reported plan's free parameters, on lavaan's scale."""
+        """Diagnose the reported plan's parameters on lavaan's scale, from draws (chains, draws, K)."""
         return diagnose(Coordinates(self.reported).values(stated)[..., : stated.shape[-1]], divergences)
 
 
 @dataclass(frozen=True)
 class Draws:
-    stated: Array  # chains by draws by parameters, all in one mode
+    """The posterior draws that a back end gives back, and how it got them."""
+
+    stated: Array  # the stated quantities, all in one mode, shape (chains, draws, parameters)
     diagnostics: Diagnostics
     method: str  # how the sampler ran, in words
-    sample_stats: dict[str, Array] = field(default_factory=dict)  # chains by draws, under ArviZ's names
-    sampled: Array | None = None  # in the sampler's own coordinates, where it has them
-    form: str | None = None  # of the program that ran, unless it is the usual one
+    # The sampler's statistics under ArviZ's names, each of shape (chains, draws).
+    sample_stats: dict[str, Array] = field(default_factory=dict)
+    sampled: Array | None = None  # the draws in the sampler's own coordinates, where it has them
+    form: str | None = None  # the form of the program that ran, unless it is the usual one

@@ -8,7 +8,7 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from semsyntax.errors import listing
@@ -20,15 +20,16 @@ from semsyntax.plan.parts import Block, Cell, Derived, Origin, Parameter, Plan, 
 type Line = tuple[str, str]  # a statement and its comment
 
 _PREFIXES = {"loading": "load", "regression": "slope", "variance": "var", "covariance": "cov"}
-_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # how tightly an expression binds
+_SUM, _PRODUCT, _POWER, _ATOM = range(4)  # precedences: how tightly an expression binds
 
 
 def number(value: float) -> str:
+    """Write a number as code, without a decimal point if it is whole and below 1e9 in size."""
     return str(int(value)) if abs(value) < 1e9 and value == int(value) else repr(float(value))
 
 
 def describe(parameter: Parameter) -> str:
-    """The parameter's lavaan terms, for a comment."""
+    """Return the parameter's lavaan terms, for a comment."""
     labels = [cell.row.label for cell in parameter.cells if cell.row.label]
     terms = listing([cell.row.term for cell in parameter.cells], 3)
     if parameter.prior.quantity == DIFFERENCE:
@@ -37,26 +38,33 @@ def describe(parameter: Parameter) -> str:
 
 
 class Symbols:
-    """`functions` has the language's names for the functions that it spells in its own way.
+    """The identifiers of one program, and the code of a plan's formulas in terms of them.
 
-    With `guard`, roots and logarithms take the size of an argument that could be negative: the program
-    gives such points density zero, but JAGS stops at a NaN.
+    `functions` has the language's names for the functions that it spells in its own way.
+
+    With `guard`, roots and logarithms take the absolute value of an argument that could be negative: the
+    program gives such points density zero, but JAGS stops at a NaN.
     """
 
     def __init__(
         self, plan: Plan, functions: Mapping[str, str], reserved: Iterable[str] = (), guard: bool = False
     ) -> None:
-        self._plan, self._functions, self._guard = plan, functions, guard
+        self._plan = plan
+        self._functions = functions
+        self._guard = guard
         self._taken = set(reserved)
         self._copies: Counter[str] = Counter()
-        self.stated = [self.for_row(p.prior.quantity, p.cell.row) for p in plan.parameters]
+        self.stated = [
+            self.for_row(parameter.prior.quantity, parameter.cell.row) for parameter in plan.parameters
+        ]
         self.derived = [self._derived_name(derived) for derived in plan.derived]
         self.prior_steps = [self.fresh(step.name) for step in plan.joint_prior.steps]
-        self._names = self.stated + self.derived + self.prior_steps  # by leaf
-        self.open_priors: Counter[str] = Counter()  # data vectors that stand in for unknown prior arguments
+        self._leaf_names = self.stated + self.derived + self.prior_steps
+        # The length of each data vector that stands in for prior arguments which wait for data.
+        self.open_priors: Counter[str] = Counter()
 
     def fresh(self, *words: str) -> str:
-        """An unused ASCII identifier made of these words."""
+        """Return an unused ASCII identifier made of these words, and mark it as used."""
         letters = "".join(map(_spell, unicodedata.normalize("NFKD", "_".join(words).replace("ß", "ss"))))
         stem = re.sub("[^A-Za-z0-9]+", "_", letters).strip("_")[:60].rstrip("_")
         if not stem[:1].isalpha():
@@ -71,22 +79,28 @@ class Symbols:
         return name
 
     def for_row(self, prefix: str, row: Row) -> str:
-        """With no prefix, that of the row's class."""
+        """Return an unused identifier for a table row. An empty prefix stands for that of the row's kind."""
         variables = (row.lhs,) if row.kind in {"variance", "intercept"} else (row.lhs, row.rhs)
         return self.fresh(prefix or _PREFIXES.get(row.kind, row.kind), *variables, row.suffix)
 
     def value(self, cell: Cell) -> str:
-        """The cell's value on lavaan's scale, safe to use as a factor in a product."""
+        """Return the code of a cell's value on lavaan's scale, safe to use as a factor in a product."""
         return self._printed(self._plan.formula(cell), _PRODUCT, {})
 
     def sd(self, variance: Cell) -> str:
+        """Return the code of a variance's square root, safe to use as a factor in a product."""
         return self._printed(power(self._plan.formula(variance), 0.5), _PRODUCT, {})
 
     def formula(self, formula: Formula, renamed: Mapping[Any, str] | None = None) -> str:
+        """Return the code of a formula. `renamed` has the code of further or other leaves, by their keys."""
         return self._printed(formula, _SUM, renamed or {})
 
     def prior_arguments(self, parameter: Parameter) -> list[str]:
-        """Call once a parameter: a default that waits for data takes the next place in a data vector."""
+        """Return the code of each argument of a parameter's prior.
+
+        Call this once for each parameter: a default that waits for data takes the next place in a data
+        vector.
+        """
         arguments = []
         for position, value in enumerate(parameter.prior.arguments, 1):
             if math.isnan(value):
@@ -100,61 +114,62 @@ class Symbols:
 
     def prior_definitions(self) -> list[tuple[str, str]]:
         """Return the name and the code of each step of the priors. Call once, as `prior_arguments`."""
-        return [
-            (
-                name,
-                self._open_prior("prior_moment")
-                if isinstance(step.value, float)
-                else self.formula(step.value),
-            )
-            for name, step in zip(self.prior_steps, self._plan.joint_prior.steps, strict=True)
-        ]
+        definitions = []
+        for name, step in zip(self.prior_steps, self._plan.joint_prior.steps, strict=True):
+            if isinstance(step.value, float):
+                definitions.append((name, self._open_prior("prior_moment")))
+            else:
+                definitions.append((name, self.formula(step.value)))
+        return definitions
 
     def _open_prior(self, vector: str) -> str:
+        """Lengthen a data vector of prior arguments by one, and return the code of the new element."""
         self.open_priors[vector] += 1
         return f"{vector}[{self.open_priors[vector]}]"
 
     def _derived_name(self, derived: Derived) -> str:
         return self.for_row("", derived.row) if derived.row else self.fresh("derived", derived.name)
 
-    def _printed(self, formula: Formula, context: int, renamed: Mapping[Any, str]) -> str:
-        def part(inner: Formula, needs: int = _SUM) -> str:
-            return self._printed(inner, needs, renamed)
+    def _printed(self, formula: Formula, needed: int, renamed: Mapping[Any, str]) -> str:
+        """Return the code of a formula, in parentheses if its precedence is below the `needed` one."""
 
-        def guarded(inner: Formula) -> Formula:
-            return Apply("abs", (inner,)) if self._guard and not is_positive(inner) else inner
+        def code(operand: Formula, needed: int = _SUM) -> str:
+            return self._printed(operand, needed, renamed)
 
-        binding = _ATOM
+        precedence = _ATOM
         match formula:
             case float(value):
-                text, binding = number(value), _PRODUCT if value < 0 else _ATOM
+                text = number(value)
+                if value < 0:
+                    precedence = _PRODUCT
             case Leaf(k):
-                text = renamed.get(k) or self._names[k]
-            case Apply("+", parts, weights, constant):
-                terms = [product(number(w), part(p, _PRODUCT)) for w, p in zip(weights, parts, strict=True)]
-                terms = [
-                    term.replace("-1 * ", "-", 1) if term.startswith("-1 * ") else term for term in terms
-                ]
-                terms.insert(0 if weights[0] < 0 else len(terms), number(constant))
-                text, binding = total(terms), _SUM
+                text = renamed.get(k) or self._leaf_names[k]
+            case Apply("+", operands, weights, constant):
+                text = _weighted_sum(weights, [code(operand, _PRODUCT) for operand in operands], constant)
+                precedence = _SUM
             case Apply("*", (first, second)):
-                text, binding = f"{part(first, _PRODUCT)} * {part(second, _PRODUCT)}", _PRODUCT
+                text = f"{code(first, _PRODUCT)} * {code(second, _PRODUCT)}"
+                precedence = _PRODUCT
             case Apply("/", (first, second)):
-                text, binding = f"{part(first, _PRODUCT)} / {part(second, _POWER)}", _SUM
+                text = f"{code(first, _PRODUCT)} / {code(second, _POWER)}"
+                precedence = _SUM
             case Apply("^", (base, float(exponent))) if exponent < 0:
-                text, binding = f"1 / {part(power(base, -exponent), _POWER)}", _SUM
+                text = f"1 / {code(power(base, -exponent), _POWER)}"
+                precedence = _SUM
             case Apply("^", (base, 0.5)):
-                text = f"sqrt({part(guarded(base))})"
+                text = f"sqrt({code(self._guarded(base))})"
             case Apply("^", (base, exponent)):
-                whole = isinstance(exponent, float) and exponent.is_integer()
-                text, binding = (
-                    f"{part(base if whole else guarded(base), _ATOM)}^{part(exponent, _ATOM)}",
-                    _POWER,
-                )
-            case Apply(function, parts):
-                arguments = map(part, map(guarded, parts) if function == "log" else parts)
-                text = f"{self._functions.get(function, function)}({', '.join(arguments)})"
-        return f"({text})" if binding < context else text
+                is_whole = isinstance(exponent, float) and exponent.is_integer()
+                text = f"{code(base if is_whole else self._guarded(base), _ATOM)}^{code(exponent, _ATOM)}"
+                precedence = _POWER
+            case Apply(function, operands):
+                arguments = map(self._guarded, operands) if function == "log" else operands
+                text = f"{self._functions.get(function, function)}({', '.join(map(code, arguments))})"
+        return f"({text})" if precedence < needed else text
+
+    def _guarded(self, argument: Formula) -> Formula:
+        """Return the argument of a root or a logarithm, as an absolute value where `guard` asks for one."""
+        return Apply("abs", (argument,)) if self._guard and not is_positive(argument) else argument
 
 
 def shift_amounts(
@@ -179,20 +194,30 @@ def group_suffix(plan: Plan, block: Block) -> str:
 
 
 def product(*factors: str) -> str:
+    """Return the code of a product, leaving out factors of 1."""
     return " * ".join(factor for factor in factors if factor != "1") or "1"
 
 
 def grouped(expression: str) -> str:
-    """Safe to subtract or divide by."""
+    """Put an expression in parentheses where needed, so that it is safe to subtract or divide by."""
     return f"({expression})" if " " in expression or expression.startswith("-") else expression
 
 
 def total(terms: Iterable[str]) -> str:
+    """Return the code of a sum, leaving out terms of 0."""
     return " + ".join(term for term in terms if term != "0").replace("+ -", "- ") or "0"
 
 
+def _weighted_sum(weights: Sequence[float], operands: Sequence[str], constant: float) -> str:
+    """Return the code of a linear combination. The constant comes first if the first weight is negative."""
+    terms = [product(number(weight), operand) for weight, operand in zip(weights, operands, strict=True)]
+    terms = [term.replace("-1 * ", "-", 1) if term.startswith("-1 * ") else term for term in terms]
+    terms.insert(0 if weights[0] < 0 else len(terms), number(constant))
+    return total(terms)
+
+
 def _spell(character: str) -> str:
-    """Drops accents, and spells out Greek letters."""
+    """Return a character in ASCII: a Greek letter by its name, and an accent or any other as nothing."""
     if character.isascii():
         return character
     name = unicodedata.name(character, "")

@@ -12,7 +12,10 @@ type Mask = NDArray[np.bool_]
 
 
 def distinct_rows(rows: Any) -> tuple[Any, Indices]:
-    """Sorted, and which of them each row is. Much faster than np.unique along an axis."""
+    """Return a matrix's distinct rows, sorted, and the index among them of each row, shape (rows,).
+
+    This is much faster than np.unique along an axis.
+    """
     order = np.lexsort(rows.T[::-1]) if rows.shape[1] else np.arange(len(rows))
     is_new = np.ones(len(rows), dtype=bool)
     is_new[1:] = (rows[order][1:] != rows[order][:-1]).any(axis=1)

@@ -13,12 +13,16 @@ _POLL_SECONDS = 0.5
 
 
 def notice(message: str) -> None:
+    """Print a message for the user on stderr."""
     print(f"semsyntax: {message}", file=sys.stderr, flush=True)
 
 
 @contextmanager
 def watch(title: str, shown: bool, total: int | None = None, done: Callable[[], int] = int) -> Iterator[None]:
-    """Shows `done()` out of `total` while the block runs; with no total, the time that has passed."""
+    """Show a progress bar while the `with` block runs, if `shown`.
+
+    The bar has `done()` out of `total`. With no total, the time that has passed takes its place.
+    """
     finished = Event()
     began = perf_counter()
 

@@ -9,7 +9,10 @@ PACKAGE_FOLDER = Path(__file__).parents[1]
 
 
 def resource(folder: str) -> Path:
-    """A wheel holds these folders inside the package; a checkout holds them beside it."""
+    """Return the path of one of the project's folders of data files.
+
+    A wheel holds these folders inside the package; a checkout holds them beside it.
+    """
     installed = PACKAGE_FOLDER / folder
     return installed if installed.is_dir() else PACKAGE_FOLDER.parent / folder
 
@@ -27,4 +30,5 @@ def _environment() -> jinja2.Environment:
 
 
 def render(template: str, **context: object) -> str:
+    """Fill in a template, which is named by its path within templates/."""
     return _environment().get_template(template).render(context)

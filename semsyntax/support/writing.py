@@ -12,12 +12,14 @@ type FilePath = str | os.PathLike[str]
 
 
 def as_path(path: object) -> Path:
+    """Return a user's path with `~` expanded, and refuse anything that is not a path."""
     if not isinstance(path, str | os.PathLike):
         raise SemError(f"A path is needed, not {path!r}.")
     return Path(path).expanduser()
 
 
 def write_file(path: FilePath, content: str | bytes) -> None:
+    """Write a file atomically, so that a failure leaves any earlier one as it was. Text becomes UTF-8."""
     with _replacing(as_path(path)) as staged, staged.open("xb") as file:
         file.write(content.encode() if isinstance(content, str) else content)
         file.flush()
@@ -25,22 +27,26 @@ def write_file(path: FilePath, content: str | bytes) -> None:
 
 
 def write_folder(folder: FilePath, files: Mapping[str, str], overwrite: bool) -> None:
-    place = as_path(folder)
+    """Write texts into a folder by file name, and create the folder if needed.
+
+    Unless `overwrite`, nothing is written if any of the files exists with other contents.
+    """
+    destination = as_path(folder)
     try:
         for name, text in files.items():
-            if not overwrite and (place / name).exists() and (place / name).read_bytes() != text.encode():
-                raise SemError(
-                    f"{str(place / name)!r} has other contents. Use another folder, or overwrite=True."
-                )
-        place.mkdir(parents=True, exist_ok=True)
+            path = destination / name
+            if not overwrite and path.exists() and path.read_bytes() != text.encode():
+                raise SemError(f"{str(path)!r} has other contents. Use another folder, or overwrite=True.")
+        destination.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise SemError(f"Cannot write in {str(place)!r}: {error.strerror}.") from error
+        raise SemError(f"Cannot write in {str(destination)!r}: {error.strerror}.") from error
     for name, text in files.items():
-        write_file(place / name, text)
+        write_file(destination / name, text)
 
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, whose file replaces `path` and keeps its permissions if the block succeeds."""
     target = path.resolve()
     staged = target.parent / f".semsyntax-{secrets.token_hex(6)}"
     try:

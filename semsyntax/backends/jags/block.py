@@ -25,9 +25,8 @@ class Writing:
     # By variance parameter, the name of its precision node if it has one. The priors fill this in, after the
     # loops are made and before any is asked for its `context`.
     precisions: Mapping[int, str]
-    noncentred: Callable[
-        [Block], Sequence[int]
-    ]  # the variables whose residuals are an SD times a unit normal
+    # Lists a block's variables whose residuals are written as an SD times a standard normal node.
+    noncentred: Callable[[Block], Sequence[int]]
 
 
 class CaseLoop:
@@ -42,8 +41,12 @@ class CaseLoop:
     def __init__(
         self, writing: Writing, block: Block, suffix: str = "", carried: Mapping[Origin, str] | None = None
     ) -> None:
-        """`suffix` ends every name, after the group's own. `carried` names the origins of the level below."""
-        plan, symbols = writing.plan, writing.symbols
+        """Arrange the block's equations, and name its nodes.
+
+        `suffix` ends every name, after the group's own. `carried` names the origins of the level below.
+        """
+        plan = writing.plan
+        symbols = writing.symbols
         self.block = block
         self._plan = plan
         self._symbols = symbols
@@ -53,23 +56,36 @@ class CaseLoop:
         noncentred = writing.noncentred(block)
         self._equations = DirectedEquations({}, {}, set()) if plan.prior_only else arrange(block, noncentred)
         self.names = [symbols.fresh(name, self._suffix) for name in block.names]
-        self._zeros: list[str] = []
-        self._standardized = {v: self._fresh("z", v) for v in noncentred if v in self._equations.solved_for}
+        self._zeros: list[str] = []  # the observed zeros that `_zero` has made
+        # By noncentred variable, the standard normal node behind its residual.
+        self._standardized = {
+            variable: self._fresh("z", variable)
+            for variable in noncentred
+            if variable in self._equations.solved_for
+        }
         self._working_means = {
             variable: self._fresh("working_mean", variable) for variable in self._movable()
         }
+        self._set_up_centring(carried or {})
+        self._set_up_phantoms()
 
+    def _set_up_centring(self, carried: Mapping[Origin, str]) -> None:
+        """Find the block's shifts, and name its origins and its centred intercepts."""
+        block = self.block
+        prior_only = self._plan.prior_only
         self._carried = self._carried_origins()
-        self._centring = Centring(block, plan.formula, self._carried)
-        self.shifts = () if plan.prior_only else self._centring.shifts(self._working_means)
+        self._centring = Centring(block, self._plan.formula, self._carried)
+        self.shifts = () if prior_only else self._centring.shifts(self._working_means)
         self._shift_of = {shift.variable: shift for shift in self.shifts}
         has_origin = {path.source for path in block.paths if path.source not in block.unmeasured}
         has_origin |= set(block.indices(block.structure.covariates))  # PyJAGS refuses data that go unused
         has_origin |= {shift.variable for shift in self.shifts if shift.intercept is None}
-        self._origins = {v: self._fresh("origin", v) for v in sorted(has_origin) if not plan.prior_only}
+        self._origins = {
+            variable: self._fresh("origin", variable) for variable in sorted(has_origin) if not prior_only
+        }
         self.origin_names = {
-            **(carried or {}),
-            **{Origin(block.key, v): name for v, name in self._origins.items()},
+            **carried,
+            **{Origin(block.key, variable): name for variable, name in self._origins.items()},
         }
         # By parameter: the node that is sampled in place of an intercept, and what has been added to it.
         self.centred_intercepts = {
@@ -78,11 +94,17 @@ class CaseLoop:
             if shift.intercept is not None
         }
 
-        self._sets = [phantoms(block, members, symbols, self._suffix) for members in block.covariance_sets]
-        self._weights = {member: row for factored in self._sets for member, row in factored.weights.items()}
-        self._unique = {
-            member: name for factored in self._sets for member, name in factored.variances.items()
-        }
+    def _set_up_phantoms(self) -> None:
+        """Factorize each set of covariances, and name the phantoms that other variables load on."""
+        self._sets = [
+            phantoms(self.block, covariances, self._symbols, self._suffix)
+            for covariances in self.block.covariance_sets
+        ]
+        self._weights: dict[int, dict[int, str]] = {}  # by variable, its weight on each phantom
+        self._unique: dict[int, str] = {}  # by variable, the variance of its phantom
+        for factored in self._sets:
+            self._weights |= factored.weights
+            self._unique |= factored.variances
         loaded_on = sorted({variable for row in self._weights.values() for variable in row})
         self._phantoms = {variable: self._fresh("phantom", variable) for variable in loaded_on}
 
@@ -93,24 +115,22 @@ class CaseLoop:
 
     def data(self) -> dict[str, Array | float]:
         """Return the data of the loop by name, with NaN for NA."""
-        sample, observed = self.block.data, self.block.observed
+        sample = self.block.data
+        column_of = self.block.observed.index
         return {
             self._count: sample.size,
-            **{
-                self.names[variable]: sample.cases[:, observed.index(variable)]
-                for variable in self._data_nodes
-            },
+            **{self.names[variable]: sample.cases[:, column_of(variable)] for variable in self._data_nodes},
             **self._index_data(),
             **{
-                self._origins[v]: sample.mean[observed.index(v)]
-                for v in self._at_sample_means
-                if v in self._incomplete
+                self._origins[variable]: sample.mean[column_of(variable)]
+                for variable in self._means_passed_as_data()
             },
         }
 
     def inits(self, point: Point, cases: Array, residuals: Array) -> dict[str, Array | float]:
         """Return the starting values of the loop's nodes, from arrays of shape (cases, variables)."""
-        block, solved = self.block, set(self._equations.solved_for.values())
+        block = self.block
+        solved = set(self._equations.solved_for.values())
         inits: dict[str, Array | float] = dict.fromkeys(self._working_means.values(), 0.0)
         for variable, name in self._standardized.items():
             inits[name] = residuals[:, variable] / cell_value(block.variances[variable], point.values) ** 0.5
@@ -126,12 +146,12 @@ class CaseLoop:
     def context(self) -> dict[str, Any]:
         """Return the block's statements by section, for the template."""
         block = self.block
-        loops = [
-            loop_determinant(block, block.indices(loop), self._symbols)
-            for loop in (() if self._plan.prior_only else block.structure.loops)
+        feedback_loops = () if self._plan.prior_only else block.structure.loops
+        determinants = [
+            loop_determinant(block, block.indices(loop), self._symbols) for loop in feedback_loops
         ]
         cases = [line for variable in self._equations.into for line in self._equation(variable)]
-        cases += self._jacobian([pivot for _, pivots in loops for pivot in pivots])
+        cases += self._jacobian([pivot for _, pivots in determinants for pivot in pivots])
         joint_priors = list(self._joint_priors())
         return {
             "count": self._count,
@@ -144,13 +164,13 @@ class CaseLoop:
                 for new, old in zip(self.names, block.names, strict=True)
                 if new != old + self._suffix
             },
-            "given_means": [self._origins[v] for v in self._at_sample_means if v in self._incomplete],
+            "given_means": [self._origins[variable] for variable in self._means_passed_as_data()],
             "computed_data": list(self._computed_data()),
             "cases": cases,
             "joint_priors": joint_priors,
             "origins": list(self._latent_origins()),
             "phantoms": [(statement, "") for factored in self._sets for statement in factored.statements],
-            "loops": [(statement, "") for statements, _ in loops for statement in statements],
+            "loops": [(statement, "") for statements, _ in determinants for statement in statements],
         }
 
     # What a family may change.
@@ -187,6 +207,7 @@ class CaseLoop:
         return []
 
     def _index_data(self) -> dict[str, Array]:
+        """Return the vectors of `_index_names` by name, each of shape (cases,)."""
         return {}
 
     def _sections(self) -> dict[str, list[Line]]:
@@ -194,6 +215,7 @@ class CaseLoop:
         return {}
 
     def _computed_data(self) -> Iterator[str]:
+        """Yield the statements of the program's data block: sample means and observed zeros."""
         for variable in self._at_sample_means:
             if variable not in self._incomplete:
                 yield f"{self._origins[variable]} <- mean({self.names[variable]})"
@@ -202,7 +224,8 @@ class CaseLoop:
 
     def _distribution(self, variable: int, mean: str) -> Iterator[Line]:
         """Yield the statements that tie a variable to the mean that its equation gives it."""
-        equations, node = self._equations, f"{self.names[variable]}[i]"
+        equations = self._equations
+        node = f"{self.names[variable]}[i]"
         unknown = equations.solved_for.get(variable)
         if unknown == variable:
             yield f"{node} <- {mean}", ""
@@ -217,28 +240,33 @@ class CaseLoop:
             )
         else:
             yield from self._normal_density(variable, node, mean)
-        if self._is_sampled(variable) and variable not in {
-            *equations.explicit,
-            *equations.solved_for.values(),
-        }:
+        is_defined = variable in equations.explicit or variable in equations.solved_for.values()
+        if self._is_sampled(variable) and not is_defined:
             yield f"{node} ~ dunif(-1e30, 1e30)", "flat: the equations give its density"
 
     # The same for every family.
 
+    def _means_passed_as_data(self) -> list[int]:
+        """List the variables whose origin is a sample mean that JAGS cannot compute, because of NAs."""
+        return [variable for variable in self._at_sample_means if variable in self._incomplete]
+
     def _equation(self, variable: int) -> Iterator[Line]:
+        """Yield the statements of one variable's equation for case i."""
         unknown = self._equations.solved_for.get(variable)
         terms = [self._constant(variable), self._offset(variable) or "0"]
         terms += (self._effect(path) for path in self._equations.into[variable] if path.source != unknown)
         terms += (
-            f"{weight} * {self._phantoms[k]}[i]" for k, weight in self._weights.get(variable, {}).items()
+            f"{weight} * {self._phantoms[earlier]}[i]"
+            for earlier, weight in self._weights.get(variable, {}).items()
         )
         if variable in self._standardized:
-            z = f"{self._standardized[variable]}[i]"
-            yield f"{z} ~ dnorm(0, 1)", ""
-            terms.append(product(self._symbols.sd(self.block.variances[variable]), z))
+            standard_normal = f"{self._standardized[variable]}[i]"
+            yield f"{standard_normal} ~ dnorm(0, 1)", ""
+            terms.append(product(self._symbols.sd(self.block.variances[variable]), standard_normal))
         yield from self._distribution(variable, total(terms))
 
     def _normal_density(self, variable: int, node: str, mean: str) -> Iterator[Line]:
+        """Yield the statements that give a variable's residual its normal density, and define its phantom."""
         if variable in self._phantoms:
             expected = f"{self._fresh('mu', variable)}[i]"
             yield f"{expected} <- {mean}", ""
@@ -262,24 +290,27 @@ class CaseLoop:
         else:
             intercept = self.centred_intercepts[centred][0]
         absorbed = shift.paths if shift else ()
-        rest = [
+        other_paths = [
             path
             for path in self._equations.into[variable]
             if path.source in self._origins and path not in absorbed
         ]
-        remainder = self._centring.amount(variable, rest, with_carried=centred is None)
+        remainder = self._centring.amount(variable, other_paths, with_carried=centred is None)
         return total([intercept, self._working_means.get(variable, "0"), self._code(remainder)])
 
     def _effect(self, path: Cell) -> str:
+        """Return the code of a path's coefficient times its predictor, measured from its origin."""
         predictor = f"{self.names[path.source]}[i]"
         if path.source not in self.block.latent:
             predictor = f"({predictor} - {self._offset(path.source) or self._origins[path.source]})"
         return product(self._symbols.value(path), predictor)
 
     def _code(self, amount: Formula) -> str:
+        """Return the code of a formula that may refer to origins."""
         return self._symbols.formula(amount, self.origin_names)
 
     def _latent_origins(self) -> Iterator[Line]:
+        """Yield the statements that define the origins which shifts give, and the working means in them."""
         for shift in self.shifts:
             if shift.intercept is not None:
                 continue
@@ -291,21 +322,26 @@ class CaseLoop:
             yield f"{self._origins[shift.variable]} <- {origin}", ""
 
     def _fresh(self, prefix: str, variable: int) -> str:
+        """Return an unused name for a node that belongs to one of the block's variables."""
         return self._symbols.fresh(prefix, self.block.names[variable], self._suffix)
 
     def _movable(self) -> list[int]:
-        """The factors with a fixed mean whose indicators' intercepts can offset a working one."""
+        """List the factors with a fixed mean whose indicators' intercepts can offset a working mean."""
+        if self._plan.prior_only:
+            return []
         block = self.block
         # An intercept that other cells share could not offset it there.
-        alone = {v for v, k in block.centred.items() if len(self._plan.parameters[k].cells) == 1}
-        measured = [path for path in block.paths if path.target not in block.latent]
-        pinned = {path.source for path in measured if path.target not in alone}
-        movable = (
-            {path.source for path in measured} - pinned - set(block.centred) - set(self._equations.solved_for)
-        )
-        return [variable for variable in block.latent if variable in movable and not self._plan.prior_only]
+        can_offset = {
+            variable for variable, k in block.centred.items() if len(self._plan.parameters[k].cells) == 1
+        }
+        to_observed = [path for path in block.paths if path.target not in block.latent]
+        pinned = {path.source for path in to_observed if path.target not in can_offset}
+        sources = {path.source for path in to_observed}
+        movable = sources - pinned - set(block.centred) - set(self._equations.solved_for)
+        return [variable for variable in block.latent if variable in movable]
 
     def _precision(self, variable: int) -> str:
+        """Return the code of a variable's residual precision, given the phantoms that it loads on."""
         cell = self.block.variances[variable]
         if variable in self._unique:
             return f"1 / {self._unique[variable]}"
@@ -314,6 +350,7 @@ class CaseLoop:
         return self._symbols.formula(power(self._plan.formula(cell), -1.0))
 
     def _jacobian(self, pivots: list[str]) -> Iterator[Line]:
+        """Yield each case's Jacobian, which comes from feedback loops and from paths followed backwards."""
         divisors = [
             self._symbols.value(path) for path in self._equations.inverted.values() if path.slot is not None
         ]
@@ -325,15 +362,20 @@ class CaseLoop:
             )
 
     def _joint_priors(self) -> Iterator[Line]:
-        for found in self.block.covariance_sets:
-            if self._plan.prior_only and found.can_be_indefinite:  # otherwise the cases' density sees to it
-                smallest = f"min({', '.join(self._unique[k] for k in found.members)})"
+        """Yield the prior's factors that need a whole matrix: positive definiteness and the LKJ density."""
+        for covariances in self.block.covariance_sets:
+            # With data, the cases' density already keeps the matrix positive definite.
+            if self._plan.prior_only and covariances.can_be_indefinite:
+                smallest = f"min({', '.join(self._unique[member] for member in covariances.members)})"
                 yield f"{self._zero('indefinite', '')} ~ dbern({smallest} <= 0)", "positive definite"
-            if found.lkj != 1:
-                factor = lkj_factor(self.block, found, self._unique, self._symbols)
+            if covariances.lkj != 1:
+                factor = lkj_factor(self.block, covariances, self._unique, self._symbols)
                 yield f"{self._zero('lkj', '')} ~ dexp({factor})", "lkj"
 
     def _zero(self, purpose: str, index: str) -> str:
-        """An observed zero. Under dexp(f) it multiplies the density by f."""
+        """Declare an observed zero, and return its code. Under dexp(f) it multiplies the density by f.
+
+        `index` is "[i]" for a zero in each case, and empty for a single one.
+        """
         self._zeros.append(self._symbols.fresh("zero", purpose, self._suffix) + index)
         return self._zeros[-1]

@@ -37,6 +37,7 @@ class Chain:
         )
 
     def ask(self, message: dict[str, Any]) -> list[list[float]]:
+        """Send the worker a message and return its answer, which is a row for each draw that it kept."""
         assert self._process.stdin and self._process.stdout
         with suppress(BrokenPipeError):
             self._process.stdin.write(json.dumps(message, default=np.ndarray.tolist) + "\n")
@@ -50,18 +51,24 @@ class Chain:
         return json.loads(answer)
 
     def advance(self, steps: int, thin: int | None) -> Array:
-        """Keeps one draw in `thin`, `steps` times over; with None, adapts for `steps` iterations."""
+        """Run `steps` times `thin` iterations, and return one draw in `thin`, shape (steps, monitors).
+
+        If `thin` is None, adapt for `steps` iterations and keep nothing.
+        """
         draws: list[list[float]] = []
-        size = 5
+        batch = 5
         while steps:
-            size, began = min(size, steps), perf_counter()
-            draws += self.ask({"iterations": size * (thin or 1), "thin": thin})
-            self.iterations += size * (thin or 1)
-            steps -= size
-            size = max(1, int(size * min(10, _REQUEST_SECONDS / (perf_counter() - began))))
+            batch = min(batch, steps)
+            iterations = batch * (thin or 1)
+            began = perf_counter()
+            draws += self.ask({"iterations": iterations, "thin": thin})
+            self.iterations += iterations
+            steps -= batch
+            batch = max(1, int(batch * min(10, _REQUEST_SECONDS / (perf_counter() - began))))
         return np.array(draws)
 
     def stop(self) -> None:
+        """End the worker's process, and close its pipes and its log."""
         self._process.kill()
         with suppress(BrokenPipeError), self._process, self._log:
             pass
@@ -69,22 +76,29 @@ class Chain:
 
 @dataclass(frozen=True)
 class Chains:
+    """The chains of one run, and the threads that wait on their processes."""
+
     members: list[Chain]
     pool: ThreadPoolExecutor
 
-    def each[Result](self, work: Callable[[int, Chain], Result]) -> list[Result]:
-        futures = [self.pool.submit(work, *numbered) for numbered in enumerate(self.members)]
+    def each[Result](self, task: Callable[[int, Chain], Result]) -> list[Result]:
+        """Call `task(index, chain)` on every chain in parallel, and return the results in order."""
+        futures = [self.pool.submit(task, index, chain) for index, chain in enumerate(self.members)]
         for future in as_completed(futures):
             future.result()  # so that a failure does not wait for the other chains
         return [future.result() for future in futures]
 
     def iterations(self) -> int:
+        """Return how many iterations all the chains together have run."""
         return sum(chain.iterations for chain in self.members)
 
 
 @contextmanager
 def open_chains(count: int, cores: int) -> Iterator[Chains]:
-    """On leaving, also by an error or Ctrl-C, the processes end first, which frees the threads."""
+    """Start a process for each chain, for the length of the `with` block.
+
+    On leaving, also by an error or Ctrl-C, the processes end first, which frees the threads.
+    """
     with ThreadPoolExecutor(cores) as pool, ExitStack() as stack:
         members = []
         for _ in range(count):

@@ -47,11 +47,15 @@ _FUNCTION_NAMES = {"plogis": "ilogit", "qlogis": "logit", "pnorm": "phi", "qnorm
 
 
 def jags_symbols(plan: Plan, reserved: Sequence[str] = ()) -> Symbols:
+    """Return the identifiers of a JAGS program, which avoid the language's words and those `reserved`."""
     return Symbols(plan, _FUNCTION_NAMES, (*_RESERVED, *reserved), guard=True)
 
 
 class OverparameterizedProgram:
-    """The residuals of each block's `noncentred` variables are sampled as an SD times a standard normal node."""
+    """A `JagsProgram` with a node for every latent variable of every case.
+
+    The residuals of each block's `noncentred` variables are sampled as an SD times a standard normal node.
+    """
 
     is_marginal = False
 
@@ -61,102 +65,123 @@ class OverparameterizedProgram:
         self._plan = plan
         self._symbols = jags_symbols(plan)
         self.monitors = self._symbols.stated
-        self._precisions: dict[int, str] = {}  # by variance parameter
+        self._precisions: dict[int, str] = {}  # by variance parameter, the name of its precision node
         writing = Writing(plan, self._symbols, self._precisions, noncentred)
-        self._blocks = [
+        self._case_loops = [
             loop for blocks in plan.blocks_by_group for loop in family.case_loops(writing, blocks)
         ]
-        self._centred = {k: node for block in self._blocks for k, node in block.centred_intercepts.items()}
-        self._log_priors = list(
-            map(self._symbols.formula, plan.joint_prior.terms)
-        )  # what no node's own gives
-        self._nodes = [self._prior(k, parameter) for k, parameter in enumerate(plan.parameters)]
+        self._centred_intercepts: dict[int, tuple[str, str]] = {}
+        for loop in self._case_loops:
+            self._centred_intercepts |= loop.centred_intercepts
+        # The terms of the log prior that no node's own distribution gives. `_prior_node` adds more.
+        self._log_priors = [self._symbols.formula(term) for term in plan.joint_prior.terms]
+        self._nodes = [self._prior_node(k, parameter) for k, parameter in enumerate(plan.parameters)]
         self.flags = [self._symbols.fresh("holds") for _ in plan.region.rejection_constraints]
         self.source = self._render()
 
     def data(self) -> dict[str, Array | float]:
-        """With NaN for NA."""
-        blocks = () if self._plan.prior_only else self._blocks
-        return {name: value for block in blocks for name, value in block.data().items()}
+        """Return the program's data by name, with NaN for NA."""
+        loops = () if self._plan.prior_only else self._case_loops
+        return {name: value for loop in loops for name, value in loop.data().items()}
 
     def jobs(self, request: Request) -> list[dict[str, Any]]:
-        """The data and the starting values of each chain."""
-        data, starts = self.data(), request.coordinates.constrain(request.starts)[0]
+        """Return the data and the starting values of each chain."""
+        data = self.data()
+        starts, _ = request.coordinates.constrain(request.starts)
         return [
             {"data": data, "inits": self.inits(start, request.coordinates.expand(start), request.rng)}
             for start in starts
         ]
 
     def inits(self, sampled: Array, point: Point, rng: np.random.Generator) -> dict[str, Array | float]:
-        """Starting values for one chain."""
+        """Return one chain's starting values by node, with the latent variables drawn given the data.
+
+        `sampled`, of shape (parameters,), and `point` are the same starting point on different scales.
+        """
         inits: dict[str, Array | float] = {
-            node.name: node.start(sampled[k] if k in self._centred else point.stated[k])
+            node.name: node.start(sampled[k] if k in self._centred_intercepts else point.stated[k])
             for k, node in enumerate(self._nodes)
         }
         plan = self._plan
         drawn = [] if plan.prior_only else plan.family.draw_latent(plan, point.values, rng)
-        for loop, (cases, residuals) in zip(self._blocks, drawn, strict=False):
+        for loop, (cases, residuals) in zip(self._case_loops, drawn, strict=False):
             inits |= loop.inits(point, cases, residuals)
         return inits
 
-    def _prior(self, k: int, parameter: Parameter) -> Node:
-        symbols, row = self._symbols, parameter.cell.row
-        name, arguments = symbols.stated[k], symbols.prior_arguments(parameter)
-        if k in self._centred:
-            return shifted_node(name, *self._centred[k], parameter.prior, arguments)
+    def _prior_node(self, k: int, parameter: Parameter) -> Node:
+        """Return the node of parameter k, and record any precision node or term of the log prior it needs."""
+        symbols = self._symbols
+        prior = parameter.prior
+        name = symbols.stated[k]
+        arguments = symbols.prior_arguments(parameter)
+        if k in self._centred_intercepts:
+            return shifted_node(name, *self._centred_intercepts[k], prior, arguments)
         # JAGS would normalize a truncated prior for each value of its scale, which Stan does not.
-        if parameter.prior.distribution == "spherical" or (
-            parameter.multiplier != 1 and parameter.prior.bounds != UNBOUNDED
-        ):
-            self._log_priors.append(log_prior(name, parameter.prior, arguments))
-            return flat_node(name, parameter.prior)
-        conjugate = all(self._blocks[c.row.block - 1].is_plain(c) for c in parameter.cells)
-        if is_half_t(parameter.prior) and conjugate and k not in self._plan.constrained:
+        if prior.distribution == "spherical" or (parameter.multiplier != 1 and prior.bounds != UNBOUNDED):
+            self._log_priors.append(log_prior(name, prior, arguments))
+            return flat_node(name, prior)
+        is_conjugate = all(self._case_loops[cell.row.block - 1].is_plain(cell) for cell in parameter.cells)
+        if is_half_t(prior) and is_conjugate and k not in self._plan.constrained:
+            row = parameter.cell.row
             self._precisions[k] = symbols.for_row("prec", row)
             return half_t_node(name, self._precisions[k], symbols.for_row("rate", row), arguments)
-        return prior_node(name, parameter.prior, arguments, symbols)
+        return prior_node(name, prior, arguments, symbols)
+
+    def _parameter_statements(self) -> list[Line]:
+        """Return the statements of the parameters' nodes, and then those of the steps of the priors."""
+        lines = []
+        for node, parameter in zip(self._nodes, self._plan.parameters, strict=True):
+            first, *others = node.statements
+            lines.append((first, describe(parameter)))
+            lines += [(statement, "") for statement in others]
+        return lines + [(f"{name} <- {code}", "") for name, code in self._symbols.prior_definitions()]
 
     def _render(self) -> str:
-        symbols, plan = self._symbols, self._plan
-        blocks = [block.context() for block in self._blocks]
+        """Return the text of the program."""
+        symbols = self._symbols
+        plan = self._plan
+        blocks = [loop.context() for loop in self._case_loops]
 
-        def gathered(part: str) -> list[object]:
-            return [item for block in blocks for item in block[part]]
+        def gathered(section: str) -> list[object]:
+            return [statement for block in blocks for statement in block[section]]
 
-        priors = [
-            (statement, "" if position else describe(parameter))
-            for node, parameter in zip(self._nodes, plan.parameters, strict=True)
-            for position, statement in enumerate(node.statements)
-        ]
-        priors += [(f"{name} <- {code}", "") for name, code in symbols.prior_definitions()]
-        zeros = {symbols.fresh("zero_prior"): term for term in self._log_priors if term != "0"}
+        priors = self._parameter_statements()
+        # An observed zero under dpois(c - t) adds t to the log density. The constant keeps the mean positive.
+        prior_zeros = {symbols.fresh("zero_prior"): term for term in self._log_priors if term != "0"}
         priors += [
-            (f"{zero} ~ dpois(1e4 - ({term}))", "adds this log density") for zero, term in zeros.items()
+            (f"{zero} ~ dpois(1e4 - ({term}))", "adds this log density") for zero, term in prior_zeros.items()
         ]
-        violated = {symbols.fresh("zero_violated"): i for i in plan.region.inequalities}
+        inequality_zeros = {
+            symbols.fresh("zero_violated"): inequality for inequality in plan.region.inequalities
+        }
+        zeros = [f"{zero} <- 0" for zero in (*prior_zeros, *inequality_zeros)]
         return render(
             "jags/model.jags.j2",
             blocks=blocks,
             open_priors=symbols.open_priors,
-            computed_data=gathered("computed_data") + [f"{zero} <- 0" for zero in (*zeros, *violated)],
+            computed_data=gathered("computed_data") + zeros,
             priors=priors + gathered("joint_priors"),
             derived=[
                 (f"{name} <- {symbols.formula(derived.value)}", derived.row.term if derived.row else "")
                 for name, derived in zip(symbols.derived, plan.derived, strict=True)
             ],
             inequalities=[
-                (f"{zero} ~ dbern({symbols.formula(i.formula)} <= 0)", i.text) for zero, i in violated.items()
+                (f"{zero} ~ dbern({symbols.formula(inequality.formula)} <= 0)", inequality.text)
+                for zero, inequality in inequality_zeros.items()
             ],
             rejection_constraints=[
-                (f"{flag} <- {symbols.formula(i.formula)} > 0", i.text)
-                for flag, i in zip(self.flags, plan.region.rejection_constraints, strict=True)
+                (f"{flag} <- {symbols.formula(constraint.formula)} > 0", constraint.text)
+                for flag, constraint in zip(self.flags, plan.region.rejection_constraints, strict=True)
             ],
             family_sections=_joined_sections(block["sections"] for block in blocks),
-            **{part: gathered(part) for part in ("origins", "phantoms", "loops")},
+            origins=gathered("origins"),
+            phantoms=gathered("phantoms"),
+            loops=gathered("loops"),
         )
 
 
 def _joined_sections(by_block: Iterable[Mapping[str, list[Line]]]) -> dict[str, list[Line]]:
+    """Merge the blocks' sections that have the same title."""
     joined: dict[str, list[Line]] = {}
     for sections in by_block:
         for title, statements in sections.items():

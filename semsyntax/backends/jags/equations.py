@@ -17,13 +17,15 @@ from semsyntax.plan.parts import Block, Cell
 
 @dataclass(frozen=True)
 class DirectedEquations:
+    """A block's equations, each with the node that it defines. An equation has its variable's index."""
+
     into: dict[int, list[Cell]]  # each variable's paths
     solved_for: dict[int, int]  # by exact equation, the latent variable that it gives
     explicit: set[int]  # the equations that are their variable's distribution
 
     @cached_property
     def inverted(self) -> dict[int, Cell]:
-        """By equation, the path that is followed backwards; its coefficient enters the Jacobian."""
+        """The path that each solved equation follows backwards, if any. Its slope enters the Jacobian."""
         return {
             equation: path
             for equation, unknown in self.solved_for.items()
@@ -33,8 +35,12 @@ class DirectedEquations:
 
 
 def arrange(block: Block, noncentred: Sequence[int] = ()) -> DirectedEquations:
-    """The residuals of the `noncentred` variables become nodes, where their equations can then be solved."""
-    into = dict(list(enumerate(block.into))[len(block.structure.covariates) :])
+    """Decide which of a block's equations are solved, which are explicit, and which are implicit.
+
+    The residuals of the `noncentred` variables become nodes, where their equations can then be solved.
+    """
+    covariate_count = len(block.structure.covariates)  # covariates come first, and have no equations
+    into = {variable: paths for variable, paths in enumerate(block.into) if variable >= covariate_count}
     members = {variable: {variable, *(path.source for path in paths)} for variable, paths in into.items()}
     exact = block.indices(block.structure.zero_variances)
     solved_for = _solve(block, members, exact)
@@ -44,37 +50,51 @@ def arrange(block: Block, noncentred: Sequence[int] = ()) -> DirectedEquations:
             'have to be solved as simultaneous equations. Use backend="stan".'
         )
     for variable in noncentred:
-        if len(extended := _solve(block, members, [*solved_for, variable])) > len(solved_for):
+        extended = _solve(block, members, [*solved_for, variable])
+        if len(extended) > len(solved_for):
             solved_for = extended
+    return DirectedEquations(into, solved_for, _explicit_equations(block, members, solved_for))
 
+
+def _explicit_equations(block: Block, members: dict[int, set[int]], solved_for: dict[int, int]) -> set[int]:
+    """Return the equations that can be their variable's distribution without closing a cycle."""
     parents: dict[int, set[int]] = defaultdict(set)
     parents |= {unknown: members[equation] - {unknown} for equation, unknown in solved_for.items()}
-    phantoms = {
-        member: found.members[:i] for found in block.covariance_sets for i, member in enumerate(found.members)
+    # A variable may load on the phantom of any earlier member of its covariance set.
+    earlier_members = {
+        member: covariances.members[:position]
+        for covariances in block.covariance_sets
+        for position, member in enumerate(covariances.members)
     }
     explicit = set()
-    for variable in into:
+    for variable in members:
         if variable in solved_for or variable in solved_for.values():
             continue
-        needed = (members[variable] - {variable}).union(
-            *(members[other] for other in phantoms.get(variable, ()))
-        )
+        needed = members[variable] - {variable}
+        for earlier in earlier_members.get(variable, ()):
+            needed |= members[earlier]
         if variable not in _with_ancestors(needed, parents):
             parents[variable] = needed
             explicit.add(variable)
-    return DirectedEquations(into, solved_for, explicit)
+    return explicit
 
 
 def _solve(block: Block, members: dict[int, set[int]], equations: list[int]) -> dict[int, int]:
-    """Keeps taking an equation with a latent variable that no other remaining equation has."""
-    latent = {*block.latent, *block.split * (block.structure.level > 1)}
+    """Return the latent variable that each equation is solved for, leaving out those that cannot be solved.
+
+    `members` has the variables in each equation. Each step takes an equation with a latent variable that no
+    other remaining equation has.
+    """
+    latent = set(block.latent)
+    if block.structure.level > 1:
+        latent.update(block.split)
     remaining = {variable: members[variable] & latent for variable in equations}
     solved_for = {}
     while remaining:
         uses = Counter(unknown for unknowns in remaining.values() for unknown in unknowns)
-        options = [
-            (equation, u) for equation, unknowns in remaining.items() for u in unknowns if uses[u] == 1
-        ]
+        options = []
+        for equation, unknowns in remaining.items():
+            options += [(equation, unknown) for unknown in unknowns if uses[unknown] == 1]
         if not options:
             break
         # An equation's own variable if possible; otherwise the one latest in the causal order.
@@ -85,9 +105,10 @@ def _solve(block: Block, members: dict[int, set[int]], equations: list[int]) -> 
 
 
 def _with_ancestors(variables: set[int], parents: dict[int, set[int]]) -> set[int]:
-    found, waiting = set(variables), list(variables)
+    reached = set(variables)
+    waiting = list(variables)
     while waiting:
-        new = parents[waiting.pop()] - found
-        found |= new
+        new = parents[waiting.pop()] - reached
+        reached |= new
         waiting += new
-    return found
+    return reached

@@ -12,32 +12,37 @@ from semsyntax.support.resources import render
 
 
 def files(family: JagsFamily, request: Request) -> dict[str, str]:
+    """Return, by file name, the program, its data, each chain's starting values, a script and a README."""
     program = program_for(family, request)
     jobs = jobs_of(program, request)
-    found = {"model.jags": program.source, "data.R": _dump(jobs[0]["data"])}
-    for chain, own in enumerate(jobs, 1):
-        seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {own["seed"]}\n'
-        found[f"init_{chain}.R"] = _dump(own["inits"]) + seed
+    contents = {"model.jags": program.source, "data.R": _dump(jobs[0]["data"])}
+    for chain, job in enumerate(jobs, 1):
+        seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {job["seed"]}\n'
+        contents[f"init_{chain}.R"] = _dump(job["inits"]) + seed
     monitors = [*program.monitors, *program.flags]
     if program.is_marginal:
-        holds, inits_by_case = "moments", False
+        data_kind = "moments"
+        inits_by_case = False
     else:
-        holds = "stand-ins" if request.plan.blocks[0].data.raw is None else "cases"
+        data_kind = "stand-ins" if request.plan.blocks[0].data.raw is None else "cases"
         # Each parameter is a scalar node, so any array has a value for each case or cluster.
         inits_by_case = any(np.ndim(value) for value in jobs[0]["inits"].values())
-    return found | {
+    return contents | {
         "run.jags": render("jags/run.jags.j2", chains=len(jobs), warmup=WARMUP, monitors=monitors),
-        "README.txt": render("jags/README.txt.j2", holds=holds, inits_by_case=inits_by_case),
+        "README.txt": render("jags/README.txt.j2", holds=data_kind, inits_by_case=inits_by_case),
     }
 
 
 def _dump(values: Mapping[str, Any]) -> str:
-    """In R's dump format."""
+    """Write named numbers and arrays in R's dump format."""
     lines = []
     for name, value in values.items():
         array = np.asarray(value, dtype=float)
         text = ", ".join(map(repr, array.ravel(order="F").tolist())).replace("nan", "NA")
-        text = f"c({text})" if array.ndim else text
-        shape = ", ".join(map(str, array.shape))
-        lines.append(f'"{name}" <- ' + (f"structure({text}, .Dim = c({shape}))" if array.ndim > 1 else text))
-    return "\n".join([*lines, ""])
+        if array.ndim > 0:
+            text = f"c({text})"
+        if array.ndim > 1:
+            shape = ", ".join(map(str, array.shape))
+            text = f"structure({text}, .Dim = c({shape}))"
+        lines.append(f'"{name}" <- {text}\n')
+    return "".join(lines)

@@ -20,7 +20,7 @@ _JAGS_SPELLINGS = {
     "exponential": "dexp({0})",
     "beta": "dbeta({0}, {1})",
 }
-_FAR = 1e30
+_FAR = 1e30  # stands in for an infinite bound
 
 
 @dataclass(frozen=True)
@@ -33,21 +33,22 @@ class Node:
 
 
 def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbols) -> Node:
+    """Return the node that gives a parameter its prior, through a transform where JAGS lacks that prior."""
     lower, upper = prior.bounds
     if prior.distribution in {"uniform", "lkj"} or (prior.stretched and prior.arguments == (1, 1)):
         return Node(name, (f"{name} ~ dunif({number(lower)}, {number(upper)})",))
     if prior.stretched:
         share = symbols.fresh("share", name)
-        cut = _truncation(((lower + 1) / 2, (upper + 1) / 2), (0, 1))
-        statements = f"{share} ~ dbeta({', '.join(arguments)}){cut}", f"{name} <- 2 * {share} - 1"
+        truncation = _truncation(((lower + 1) / 2, (upper + 1) / 2), (0, 1))
+        statements = (f"{share} ~ dbeta({', '.join(arguments)}){truncation}", f"{name} <- 2 * {share} - 1")
         return Node(share, statements, lambda correlation: (correlation + 1) / 2)
     if prior.distribution == "inv_gamma":
         inverse = symbols.fresh("inverse", name)
-        cut = _truncation((1 / upper, 1 / lower if lower else math.inf), (0, math.inf))
-        statements = f"{inverse} ~ dgamma({', '.join(arguments)}){cut}", f"{name} <- 1 / {inverse}"
+        truncation = _truncation((1 / upper, 1 / lower if lower else math.inf), (0, math.inf))
+        statements = (f"{inverse} ~ dgamma({', '.join(arguments)}){truncation}", f"{name} <- 1 / {inverse}")
         return Node(inverse, statements, lambda value: 1 / value)
-    cut = _truncation(prior.bounds, prior.support)
-    return Node(name, (f"{name} ~ {_JAGS_SPELLINGS[prior.distribution].format(*arguments)}{cut}",))
+    truncation = _truncation(prior.bounds, prior.support)
+    return Node(name, (f"{name} ~ {_JAGS_SPELLINGS[prior.distribution].format(*arguments)}{truncation}",))
 
 
 def flat_node(name: str, prior: Prior) -> Node:
@@ -57,45 +58,47 @@ def flat_node(name: str, prior: Prior) -> Node:
 
 
 def log_prior(name: str, prior: Prior, arguments: Sequence[str]) -> str:
-    """Within its bounds, and up to a constant."""
+    """Return the code of a parameter's log prior density within its bounds, up to a constant."""
     if prior.distribution in {"uniform", *JOINT}:
         return "0"
     if prior.distribution == "inv_gamma":
         return f"logdensity.gamma(1 / {name}, {', '.join(arguments)}) - 2 * log({name})"
     variable = f"({name} + 1) / 2" if prior.stretched else name
-    return "logdensity." + _JAGS_SPELLINGS[prior.distribution].format(*arguments)[1:].replace(
-        "(", f"({variable}, ", 1
-    )
+    # The log density of dnorm(a, b) at x is spelled logdensity.norm(x, a, b).
+    distribution = _JAGS_SPELLINGS[prior.distribution].format(*arguments)
+    return "logdensity." + distribution.removeprefix("d").replace("(", f"({variable}, ", 1)
 
 
 def _truncation(bounds: Sequence[float], support: Sequence[float]) -> str:
+    """Return the T(lower,upper) that follows a distribution, or nothing if the bounds are its support."""
     limits = ["" if end == natural else number(end) for end, natural in zip(bounds, support, strict=True)]
     return f" T({','.join(limits)})" if any(limits) else ""
 
 
-def shifted_node(name: str, level: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
-    """A centred intercept: `level` has the intercept's prior, moved by `shift`."""
-    subtraction = f"{name} <- {level} - {grouped(shift)}"
+def shifted_node(name: str, centred: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
+    """Return the node `centred`, which is an intercept plus `shift`, with the prior moved to match."""
+    subtraction = f"{name} <- {centred} - {grouped(shift)}"
     if prior.distribution in JOINT:
-        return Node(level, (*flat_node(level, prior).statements, subtraction))
-    position = DISTRIBUTIONS[prior.distribution].location
+        return Node(centred, (*flat_node(centred, prior).statements, subtraction))
+    location_index = DISTRIBUTIONS[prior.distribution].location
     moved = [
-        total([argument, shift]) if index == position else argument
+        total([argument, shift]) if index == location_index else argument
         for index, argument in enumerate(arguments)
     ]
-    return Node(
-        level,
-        (f"{level} ~ {_JAGS_SPELLINGS[prior.distribution].format(*moved)}", subtraction),
-    )
+    return Node(centred, (f"{centred} ~ {_JAGS_SPELLINGS[prior.distribution].format(*moved)}", subtraction))
 
 
 def is_half_t(prior: Prior) -> bool:
+    """Say whether a prior is a half-t on an SD, with no further truncation."""
     on_sd = prior.quantity == "sd" and prior.bounds == (0, math.inf)
     return on_sd and prior.distribution == "student_t" and prior.location == 0
 
 
 def half_t_node(name: str, precision: str, rate: str, arguments: Sequence[str]) -> Node:
-    """A half-t prior on an SD as a gamma mixture of precisions, which is conjugate (Huang and Wand 2013)."""
+    """Return a half-t prior on an SD as a gamma mixture of precisions (Huang and Wand 2013).
+
+    Unlike the half-t itself, the mixture is conjugate.
+    """
     df, _, scale = arguments
     statements = (
         f"{precision} ~ dgamma({df} / 2, {df} * {rate})",

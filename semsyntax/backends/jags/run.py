@@ -12,69 +12,92 @@ from semsyntax.backends.jags.family import JagsFamily, JagsProgram
 from semsyntax.backends.request import Draws, Request
 from semsyntax.plan.parts import Block
 from semsyntax.support.arrays import Array
+from semsyntax.support.diagnostics import Diagnostics
 from semsyntax.support.progress import watch
 
 WARMUP = 1_000
 _MARGINAL_WARMUP = 100
 MAX_ITERATIONS = 200_000
-_FAINT = 0.5  # the reliability below which non-centred residuals mix faster than centred ones
-_GROWTH = 1.4  # of the run, after each check that fails
+_NONCENTRED_RELIABILITY = 0.5  # the reliability below which noncentred residuals mix faster than centred ones
+_GROWTH = 1.4  # the factor by which the run grows after each check that fails
 
 
 def sample(family: JagsFamily, request: Request) -> Draws:
-    settings, timer = request.settings, request.timer
+    """Start a JAGS process for each chain, warm it up, and sample."""
+    settings = request.settings
+    timer = request.timer
     with timer.stage("prepare"):
         program = program_for(family, request)
         jobs = jobs_of(program, request)
-    warmup = (_MARGINAL_WARMUP if program.is_marginal else WARMUP) if settings.tune is None else settings.tune
-    cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
+    default_warmup = _MARGINAL_WARMUP if program.is_marginal else WARMUP
+    warmup = default_warmup if settings.tune is None else settings.tune
 
     with open_chains(settings.chains, settings.cores) as chains:
         with timer.stage("compile"), watch("Starting JAGS", settings.progress):
-            chains.each(lambda number, chain: chain.ask(jobs[number]))
+            chains.each(lambda index, chain: chain.ask(jobs[index]))
         with timer.stage("warm-up"):
             _advance(chains, warmup, None, "Warming up JAGS", request)
-        kept = np.empty((settings.chains, 0, len(request.plan.parameters)))
-        thin, more, title = 1, settings.draws, "Sampling with JAGS"
-        while True:
-            with timer.stage("sample"):
-                stated = _advance(chains, more, thin, title, request)
-            with timer.stage("collect"):
-                kept = np.concatenate([kept, stated], axis=1)
-                spread = np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)
-                chosen = request.report(kept[:, spread])
-                diagnostics = request.diagnose(chosen)
-            if kept.shape[1] >= 4 * settings.draws:
-                kept, thin = kept[:, ::2], 2 * thin
-            done = chains.members[0].iterations - warmup
-            more = min(math.ceil(done * (_GROWTH - 1) / thin), (cap - done) // thin)
-            if not diagnostics.problems or not settings.can_converge or not more:
-                break
-            title = f"JAGS goes on from {done:,} iterations: {diagnostics.problems[0]}"
+        stated, diagnostics, iterations = _sample_until_converged(chains, warmup, request)
     sampler = "Gibbs on the marginal form" if program.is_marginal else "Gibbs"
-    method = f"{sampler}, {warmup:,} warm-up iterations, then {done:,} a chain"
-    return Draws(chosen, diagnostics, method, form="marginal" if program.is_marginal else None)
+    method = f"{sampler}, {warmup:,} warm-up iterations, then {iterations:,} a chain"
+    return Draws(stated, diagnostics, method, form="marginal" if program.is_marginal else None)
+
+
+def _sample_until_converged(chains: Chains, warmup: int, request: Request) -> tuple[Array, Diagnostics, int]:
+    """Lengthen the run until evenly spaced draws from it pass the checks, or it reaches the cap.
+
+    Returns those draws as they are reported, shape (chains, draws, parameters), their diagnostics, and the
+    number of iterations that each chain ran after warm-up.
+    """
+    settings = request.settings
+    cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
+    kept = np.empty((settings.chains, 0, len(request.plan.parameters)))
+    thin = 1
+    steps = settings.draws
+    title = "Sampling with JAGS"
+    while True:
+        with request.timer.stage("sample"):
+            new_draws = _advance(chains, steps, thin, title, request)
+        with request.timer.stage("collect"):
+            kept = np.concatenate([kept, new_draws], axis=1)
+            evenly_spaced = np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)
+            stated = request.report(kept[:, evenly_spaced])
+            diagnostics = request.diagnose(stated)
+        if kept.shape[1] >= 4 * settings.draws:  # thinning keeps the memory bounded
+            kept = kept[:, ::2]
+            thin *= 2
+        iterations = chains.members[0].iterations - warmup
+        steps = min(math.ceil(iterations * (_GROWTH - 1) / thin), (cap - iterations) // thin)
+        if not diagnostics.problems or not settings.can_converge or not steps:
+            return stated, diagnostics, iterations
+        title = f"JAGS goes on from {iterations:,} iterations: {diagnostics.problems[0]}"
 
 
 def _noncentred(request: Request, block: Block) -> list[int]:
-    """The variables whose residuals the data barely reveal, faintest first.
+    """List the variables whose residuals the data barely reveal, the least reliable first.
 
     Given such residuals their SD is nearly fixed, and the reverse, so Gibbs sampling would crawl.
     """
     reliability = request.plan.family.residual_reliability(request.plan, block, request.values_at_mode)
-    free = [v for v, cell in block.variances.items() if cell.slot is not None and v not in block.covarying]
-    free = [v for v in free if v not in block.thresholds]
-    return sorted((v for v in free if reliability[v] < _FAINT), key=lambda v: reliability[v])
+    candidates = [
+        variable
+        for variable, cell in block.variances.items()
+        if cell.slot is not None and variable not in block.covarying and variable not in block.thresholds
+    ]
+    unreliable = [variable for variable in candidates if reliability[variable] < _NONCENTRED_RELIABILITY]
+    return sorted(unreliable, key=lambda variable: reliability[variable])
 
 
 def jobs_of(program: JagsProgram, request: Request) -> list[dict[str, Any]]:
+    """Return what worker.py needs for each chain: code, monitors, data, starting values and a seed."""
     common = {"code": program.source, "monitors": program.monitors}
-    return [common | own | {"seed": int(request.rng.integers(2**31))} for own in program.jobs(request)]
+    return [common | job | {"seed": int(request.rng.integers(2**31))} for job in program.jobs(request)]
 
 
 def program_for(family: JagsFamily, request: Request) -> JagsProgram:
     """Return the program that was asked for, or else the one that mixes fastest."""
-    plan, settings = request.plan, request.settings
+    plan = request.plan
+    settings = request.settings
     is_free_choice = not settings.form and not settings.specialize
     if settings.form == "marginal" or (is_free_choice and family.prefers_marginal(plan)):
         return family.marginal_program(plan)
@@ -84,6 +107,8 @@ def program_for(family: JagsFamily, request: Request) -> JagsProgram:
 
 
 def _advance(chains: Chains, steps: int, thin: int | None, title: str, request: Request) -> Array:
-    before, total = chains.iterations(), steps * (thin or 1) * len(chains.members)
+    """Call `Chain.advance` on all chains under one progress bar, and stack what they return."""
+    before = chains.iterations()
+    total = steps * (thin or 1) * len(chains.members)
     with watch(title, request.settings.progress, total, lambda: chains.iterations() - before):
         return np.array(chains.each(lambda _, chain: chain.advance(steps, thin)))

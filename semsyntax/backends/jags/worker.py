@@ -14,6 +14,7 @@ import numpy as np
 
 
 def main() -> None:
+    """Build the model from the first line of input, and then answer each request to advance."""
     answers = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # whatever JAGS prints must not look like an answer
 
@@ -27,9 +28,8 @@ def main() -> None:
     import pyjags
 
     generator = {".RNG.name": "base::Mersenne-Twister", ".RNG.seed": job["seed"]}
-    data, inits = (
-        {name: np.ma.masked_invalid(value) for name, value in job[part].items()} for part in ("data", "inits")
-    )
+    data = _masked(job["data"])
+    inits = _masked(job["inits"])
     model = pyjags.Model(job["code"], data, inits | generator, chains=1, adapt=0, progress_bar=False)
     answer([])
     for line in sys.stdin:
@@ -40,6 +40,11 @@ def main() -> None:
         else:
             draws = model.sample(request["iterations"], job["monitors"], request["thin"])
             answer(np.column_stack([draws[name].ravel() for name in job["monitors"]]).tolist())
+
+
+def _masked(values: dict[str, Any]) -> dict[str, Any]:
+    """Mask each NaN, which is how PyJAGS takes an NA."""
+    return {name: np.ma.masked_invalid(value) for name, value in values.items()}
 
 
 if __name__ == "__main__":

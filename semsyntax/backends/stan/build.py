@@ -18,17 +18,9 @@ from semsyntax.support.progress import notice, watch
 
 
 def compiled(source: str, progress: bool) -> CmdStanModel:
+    """Return a Stan program ready to run, compiling it unless the cache has a working executable."""
     toolchain = find_toolchain(progress)
-    # The makefile holds CmdStan's version, and make/local its options.
-    settings = [
-        path.read_bytes()
-        for name in ("makefile", "make/local")
-        if (path := toolchain.cmdstan / name).exists()
-    ]
-    key = hashlib.sha256(
-        repr((source, str(toolchain.cmdstan), settings, platform.machine())).encode()
-    ).hexdigest()
-    executable = cache_folder() / "programs" / f"model_{key[:20]}{EXTENSION}"
+    executable = _cached_path(source, toolchain)
     if toolchain.prefix and os.name == "nt":  # Windows finds the TBB library only on the PATH
         libraries = str(toolchain.prefix / "Library" / "bin")
         if libraries not in os.environ["PATH"]:
@@ -41,7 +33,18 @@ def compiled(source: str, progress: bool) -> CmdStanModel:
     return CmdStanModel(exe_file=executable)
 
 
+def _cached_path(source: str, toolchain: Toolchain) -> Path:
+    """Return the executable's path in the cache, named by a hash of the program, CmdStan and the machine."""
+    # The makefile holds CmdStan's version, and make/local its options.
+    makefiles = [toolchain.cmdstan / name for name in ("makefile", "make/local")]
+    settings = [path.read_bytes() for path in makefiles if path.exists()]
+    identity = repr((source, str(toolchain.cmdstan), settings, platform.machine()))
+    key = hashlib.sha256(identity.encode()).hexdigest()
+    return cache_folder() / "programs" / f"model_{key[:20]}{EXTENSION}"
+
+
 def _runs(executable: Path) -> bool:
+    """Say whether an executable exists and works on this machine."""
     try:
         return subprocess.run([executable, "info"], capture_output=True, check=False).returncode == 0
     except OSError:
@@ -49,7 +52,7 @@ def _runs(executable: Path) -> bool:
 
 
 def _build(source: str, toolchain: Toolchain, executable: Path, progress: bool) -> None:
-    """Builds aside and then renames, so a killed build never leaves half a program."""
+    """Compile a program in a temporary folder and then move it, so a killed build leaves no half program."""
     if progress:
         notice("compiling a Stan program, which takes a minute or two; the result is kept for later fits")
     executable.parent.mkdir(exist_ok=True)

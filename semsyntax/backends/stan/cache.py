@@ -13,13 +13,14 @@ from semsyntax.support.progress import notice
 
 
 def cache_folder() -> Path:
+    """Return the folder that SEMSYNTAX_CACHE names, or else the system's usual one for a user's cache."""
     chosen = os.environ.get("SEMSYNTAX_CACHE")
     return Path(chosen).expanduser().absolute() if chosen else user_cache_path("semsyntax", appauthor=False)
 
 
 @contextmanager
 def exclusive(task: str) -> Iterator[None]:
-    """Lets one process at a time do the task. The system frees the lock if its holder is killed."""
+    """Let one process at a time do the task. The system frees the lock if its holder is killed."""
     folder = cache_folder()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -11,20 +11,34 @@ import cmdstanpy
 import numpy as np
 import pandas as pd
 
-from semsyntax.backends.request import Request
+from semsyntax.backends.request import Request, Timer
 from semsyntax.backends.stan.binding import SAMPLE_STATS, Binding
 from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.errors import SemError
+from semsyntax.plan.parts import Plan
 from semsyntax.support.arrays import Array, Mask
 from semsyntax.support.progress import watch
 
 
 @dataclass(frozen=True)
 class Attempt:
-    warmup: int
-    acceptance: float
-    thin: int = 1
+    """How hard one run of NUTS tries."""
+
+    warmup: int  # the number of warm-up iterations
+    acceptance: float  # the target acceptance rate, which Stan calls adapt_delta
+    thin: int = 1  # the number of iterations for each draw that is kept
+
+
+@dataclass(frozen=True)
+class _Inputs:
+    """What CmdStan is given for one run, in the coordinates of the program's parameters block."""
+
+    data: dict[str, Any]
+    inits: list[dict[str, Any]]  # the parameters' starting values for each chain
+    metric: Array  # the inverse metric, as a matrix or as its diagonal
+    digits: int  # the significant digits that the draws need in the output
+    whitening: Whitening | None
 
 
 def run_chains(
@@ -35,79 +49,129 @@ def run_chains(
     starts: Array,
     metric: Array,
 ) -> tuple[Array, dict[str, Array]]:
-    """Sampled coordinates, chains by draws by parameters, and the sampler's statistics."""
-    settings = request.settings
-    if binding.whitened:
-        whitening = Whitening.of(
-            starts.mean(axis=0), np.diag(np.diag(metric)) if any(binding.latent_z_sizes.values()) else metric
-        )
-        data, inits = binding.data | whitening.data(), [{"white": z} for z in whitening.to_z(starts)]
-        adapted, digits = np.ones(len(metric)), 7
-    else:
-        data, whitening, adapted = binding.data, None, metric
-        inits = list(map(binding.inits, binding.coordinates.constrain(starts)[0]))
-        # Enough digits to resolve each posterior SD, however far from zero the parameter is.
-        distance = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
-        digits = min(17, 6 + math.ceil(math.log10(max(distance.max(), 100))))
-    has_edge = request.plan.prior_only and any(s.has_joint_prior for s in request.plan.covariance_sets)
-    zeros, scores = (
-        {name: np.zeros(size) for name, size in binding.latent_z_sizes.items()},
-        sum(binding.latent_z_sizes.values()),
+    """Run the chains once, and return their draws and the sampler's statistics.
+
+    With K parameters, `starts` has shape (chains, K), and `metric` is an estimate of the posterior
+    covariance, shape (K, K). Both are in the binding's free coordinates. The draws are in its sampled
+    coordinates, shape (chains, draws, K), and each statistic has shape (chains, draws).
+    """
+    inputs = (
+        _whitened_inputs(binding, starts, metric)
+        if binding.whitened
+        else _plain_inputs(binding, starts, metric)
     )
-    saves_warmup = attempt.warmup > 0 and not scores  # only so that progress shows
     began = perf_counter()
+    table, column_names, logs = _run_cmdstan(model, binding, request, attempt, inputs)
+    _record_time(request.timer, perf_counter() - began, logs)
+
+    stats = {name: table[..., column_names.index(column)] for column, name in SAMPLE_STATS.items()}
+    if _has_edge(request.plan):
+        stats["diverging"] = stats["diverging"] * ~_met_edge(logs)
+    # Stan's own thinning would hide the divergences of the iterations that it drops.
+    diverging = stats["diverging"].reshape(request.settings.chains, -1, attempt.thin).max(axis=-1)
+    stats = {name: stat[:, :: attempt.thin] for name, stat in stats.items()} | {"diverging": diverging}
+
+    draws = np.ascontiguousarray(table[:, :: attempt.thin, len(stats) : len(stats) + len(metric)])
+    if inputs.whitening:
+        draws, _ = binding.coordinates.constrain(inputs.whitening.to_free(draws))
+    return draws, stats
+
+
+def _whitened_inputs(binding: Binding, starts: Array, metric: Array) -> _Inputs:
+    """Return the inputs of a shared program, which takes the metric as data and is left with a unit one."""
+    covariance = np.diag(np.diag(metric)) if binding.latent_z_count else metric
+    whitening = Whitening.of(starts.mean(axis=0), covariance)
+    return _Inputs(
+        data=binding.data | whitening.data(),
+        inits=[{"white": start} for start in whitening.to_z(starts)],
+        metric=np.ones(len(metric)),
+        digits=7,
+        whitening=whitening,
+    )
+
+
+def _plain_inputs(binding: Binding, starts: Array, metric: Array) -> _Inputs:
+    """Return the inputs of a specialized program, whose parameters are the sampled coordinates."""
+    sampled_starts, _ = binding.coordinates.constrain(starts)
+    # Enough digits to resolve each posterior SD, however far from zero the parameter is.
+    sds_from_zero = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
+    return _Inputs(
+        data=binding.data,
+        inits=[binding.inits(start) for start in sampled_starts],
+        metric=metric,
+        digits=min(17, 6 + math.ceil(math.log10(max(sds_from_zero.max(), 100)))),
+        whitening=None,
+    )
+
+
+def _run_cmdstan(
+    model: cmdstanpy.CmdStanModel, binding: Binding, request: Request, attempt: Attempt, inputs: _Inputs
+) -> tuple[Array, tuple[str, ...], list[str]]:
+    """Run CmdStan, and return its output, shape (chains, iterations, columns), the names and the logs."""
+    settings = request.settings
+    latent_z_inits = binding.latent_z_inits()
+    saves_warmup = attempt.warmup > 0 and not binding.latent_z_count  # only so that progress shows
+    iterations = settings.draws * attempt.thin
+    rows = settings.chains * (iterations + attempt.warmup if saves_warmup else iterations)
+    # `_met_edge` needs a line in the log for each iteration. A chain whose parent was killed ends at its
+    # next line.
+    refresh = 1 if _has_edge(request.plan) else 500
     with working_folder("semsyntax-") as folder:
-        written = _LineCounter(Path(folder))
-        rows = settings.chains * (settings.draws * attempt.thin + saves_warmup * attempt.warmup)
         try:
-            with watch("Sampling with Stan", settings.progress, rows, written):
+            with watch("Sampling with Stan", settings.progress, rows, _LineCounter(Path(folder))):
                 fit = model.sample(
-                    data=data,
+                    data=inputs.data,
                     chains=settings.chains,
                     parallel_chains=settings.cores,
                     force_one_process_per_chain=True,
                     seed=int(request.rng.integers(2**31)),
-                    inits=[own | zeros for own in inits],
+                    inits=[chain_inits | latent_z_inits for chain_inits in inputs.inits],
                     iter_warmup=attempt.warmup,
-                    iter_sampling=settings.draws * attempt.thin,
+                    iter_sampling=iterations,
                     save_warmup=saves_warmup,
-                    sig_figs=max(digits, _digits_of_energy(request)),
-                    refresh=1 if has_edge else 500,  # a chain whose parent was killed ends at its next line
+                    sig_figs=max(inputs.digits, _digits_of_energy(request)),
+                    refresh=refresh,
                     show_progress=False,
                     output_dir=folder,
-                    **_adaptation(attempt, adapted, scores),
+                    **_adaptation(attempt, inputs.metric, binding.latent_z_count),
                 )
-            columns = len(SAMPLE_STATS) + len(metric)
-            table = _first_columns(fit.csv_files, columns) if scores else fit.draws().swapaxes(0, 1)
+            if binding.latent_z_count:
+                table = _first_columns(fit.csv_files, len(SAMPLE_STATS) + len(inputs.metric))
+            else:
+                table = fit.draws().swapaxes(0, 1)
         except (RuntimeError, ValueError, OSError) as error:
             raise SemError(
                 "A Stan chain stopped, or its draws could not be read. It may have been killed, or run out "
                 f"of memory or of room in {Path(folder).parent}.\n{str(error)[:2000]}"
             ) from error
         logs = [Path(log).read_text(errors="replace") for log in fit.stdout_files or ()]
-    seconds = perf_counter() - began
-    warmup, sampling = (
-        sum(map(float, re.findall(rf"(\S+) seconds \({s}\)", "".join(logs)))) for s in ("Warm-up", "Sampling")
-    )
-    request.timer.seconds["sample"] += seconds
-    request.timer.move(seconds * warmup / max(warmup + sampling, 1e-9), "sample", "warm-up")
-    stats = {name: table[..., fit.column_names.index(column)] for column, name in SAMPLE_STATS.items()}
-    if has_edge:
-        stats["diverging"] = stats["diverging"] * ~_met_edge(logs)
-    # Stan's own thinning would hide the divergences of the iterations that it drops.
-    diverging = stats["diverging"].reshape(settings.chains, -1, attempt.thin).max(axis=-1)
-    stats = {name: stat[:, :: attempt.thin] for name, stat in stats.items()} | {"diverging": diverging}
-    found = np.ascontiguousarray(table[:, :: attempt.thin, len(stats) : len(stats) + len(metric)])
-    return binding.coordinates.constrain(whitening.to_free(found))[0] if whitening else found, stats
+    return table, fit.column_names, logs
+
+
+def _record_time(timer: Timer, seconds: float, logs: list[str]) -> None:
+    """Divide a run's wall-clock time between warm-up and sampling, in the proportion that Stan logged."""
+
+    def logged_seconds(phase: str) -> float:
+        return sum(map(float, re.findall(rf"(\S+) seconds \({phase}\)", "".join(logs))))
+
+    warmup = logged_seconds("Warm-up")
+    sampling = logged_seconds("Sampling")
+    timer.seconds["sample"] += seconds
+    timer.move(seconds * warmup / max(warmup + sampling, 1e-9), "sample", "warm-up")
 
 
 def _digits_of_energy(request: Request) -> int:
-    """The log density grows with the data, while its spread does not."""
+    """Return the significant digits that the log density needs: it grows with the data, unlike its spread."""
     return 3 + len(str(sum(block.data.size * len(block.observed) for block in request.plan.blocks)))
 
 
+def _has_edge(plan: Plan) -> bool:
+    """Say whether only the prior is sampled, and it may be cut where a matrix is not positive definite."""
+    return plan.prior_only and any(covariances.has_joint_prior for covariances in plan.covariance_sets)
+
+
 def _met_edge(logs: list[str]) -> Mask:
-    """Chains by iterations: where a path ended at the edge of the positive definite matrices.
+    """Mark the paths that ended at the edge of the positive definite matrices, shape (chains, iterations).
 
     Stan calls that a divergence. With no likelihood it is only where the prior is cut, and biases nothing.
     """
@@ -117,12 +181,17 @@ def _met_edge(logs: list[str]) -> Mask:
 
 
 def _first_columns(files: list[str], count: int) -> Array:
-    """Chains by draws by columns. The scores that follow would take far more memory than all the rest."""
+    """Read the first columns of each chain's output, shape (chains, iterations, count).
+
+    The latent values that follow would take far more memory than all the rest.
+    """
     return np.array([pd.read_csv(file, comment="#", usecols=range(count)) for file in files])
 
 
-def _adaptation(attempt: Attempt, metric: Array, scores: int) -> dict[str, Any]:
-    """Options that adapt the step size and keep the metric; with scores, that adapt a diagonal metric.
+def _adaptation(attempt: Attempt, metric: Array, latent_z_count: int) -> dict[str, Any]:
+    """Return CmdStanPy's options to adapt the step size and keep the metric.
+
+    If latent values are sampled, a diagonal metric is adapted too.
 
     Stan replaces the metric at iteration init_phase + window - 1, even after an empty window. Only
     with both at zero does that iteration never come.
@@ -130,28 +199,30 @@ def _adaptation(attempt: Attempt, metric: Array, scores: int) -> dict[str, Any]:
     options: dict[str, Any] = (
         {"adapt_delta": attempt.acceptance} if attempt.warmup else {"adapt_engaged": False}
     )
-    options["step_size"] = (len(metric) + scores) ** -0.25
-    if scores:
+    options["step_size"] = (len(metric) + latent_z_count) ** -0.25
+    if latent_z_count:
         variances = np.diag(metric) if metric.ndim > 1 else metric
-        return options | {"metric": "diag_e", "inv_metric": np.append(variances, np.full(scores, 0.3))}
+        variances = np.append(variances, np.full(latent_z_count, 0.3))
+        return options | {"metric": "diag_e", "inv_metric": variances}
     if attempt.warmup:
         options |= {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": attempt.warmup}
-    return options | {"metric": ("diag_e", "dense_e")[metric.ndim - 1], "inv_metric": (metric + metric.T) / 2}
+    kind = "dense_e" if metric.ndim > 1 else "diag_e"
+    return options | {"metric": kind, "inv_metric": (metric + metric.T) / 2}
 
 
 class _LineCounter:
-    """How many rows of draws the running chains have written."""
+    """Counts, each time it is called, the rows of draws that the running chains have written."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._read: dict[Path, int] = {}
+        self._bytes_read: dict[Path, int] = {}
         self._rows = 0
 
     def __call__(self) -> int:
         for path in self._folder.glob("*.csv"):
             with path.open("rb") as file:
-                file.seek(self._read.get(path, 0))
+                file.seek(self._bytes_read.get(path, 0))
                 text = file.read()
-            self._read[path] = self._read.get(path, 0) + len(text)
+            self._bytes_read[path] = self._bytes_read.get(path, 0) + len(text)
             self._rows += text.count(b"\n") - text.count(b"\n#")
         return self._rows

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from semsyntax.backends.stan.binding import FUNCTION_NAMES, Binding, prior_term
 from semsyntax.backends.stan.family import StanFamily
@@ -16,75 +17,113 @@ from semsyntax.support.resources import render
 
 
 def program(family: StanFamily, plan: Plan) -> str:
-    return _Writer(family, plan).source()
+    """Return the text of a plan's specialized program."""
+    return _ProgramWriter(family, plan).source()
 
 
 def bind(family: StanFamily, plan: Plan) -> Binding:
-    writer = _Writer(family, plan)
+    """Return a plan's specialized program with its data."""
+    writer = _ProgramWriter(family, plan)
     return Binding(
-        writer.source(),
-        {name: value for block in writer.blocks for name, value in block.data().items()},
-        Coordinates(plan),
-        lambda sampled: dict(zip(writer.sampled, sampled, strict=True)),
-        {f"scores{block.suffix}": block.latent_z_size() for block in writer.blocks if block.samples_latent_z},
+        source=writer.source(),
+        data={name: value for block in writer.blocks for name, value in block.data().items()},
+        coordinates=Coordinates(plan),
+        inits=lambda sampled: dict(zip(writer.sampled, sampled, strict=True)),
+        latent_z_sizes={
+            f"scores{block.suffix}": block.latent_z_size()
+            for block in writer.blocks
+            if block.samples_latent_z
+        },
     )
 
 
-class _Writer:
+class _Substitute(NamedTuple):
+    """What is sampled in place of a parameter's stated quantity."""
+
+    prefix: str  # starts its name
+    description: str  # follows the parameter's terms in the comment on its declaration
+
+
+def _substitutes(plan: Plan) -> dict[int, _Substitute]:
+    """Return, by parameter, the substitute of each that is not sampled as it is stated."""
+    substitutes = dict.fromkeys(sorted(plan.partial), _Substitute("z", "as a partial correlation's z"))
+    for reparameterization in plan.region.reparameterizations:
+        k = reparameterization.parameter
+        if reparameterization.bounds == UNBOUNDED:
+            substitutes[k] = _Substitute("z", "as about its standardized value's z")
+        else:
+            substitutes[k] = _Substitute("gap", "from its bound")
+    for block in plan.blocks:
+        for shift in block.shifts:
+            if shift.intercept is not None:
+                substitutes[shift.intercept] = _Substitute("level", "centred")
+    return substitutes
+
+
+class _ProgramWriter:
+    """Writes the parameters and priors of a specialized program, around the blocks that its family writes."""
+
     def __init__(self, family: StanFamily, plan: Plan) -> None:
         self._family = family
         self._plan = plan
         # Every name made here has a prefix that Stan and the templates do not use.
-        self._symbols = symbols = Symbols(plan, FUNCTION_NAMES)
-        self.blocks = family.writers(plan, symbols)
-        shifted = [
-            shift.intercept for block in plan.blocks for shift in block.shifts if shift.intercept is not None
-        ]
-        self._in_place_of = {
-            **dict.fromkeys(sorted(plan.partial), ("z", "as a partial correlation's z")),
-            **{
-                gap.parameter: ("z", "as about its standardized value's z")
-                if gap.bounds == UNBOUNDED
-                else ("gap", "from its bound")
-                for gap in plan.region.reparameterizations
-            },
-            **dict.fromkeys(shifted, ("level", "centred")),
-        }
-        self.sampled = list(symbols.stated)
-        for k, (prefix, _) in self._in_place_of.items():
-            name = symbols.stated[k]
-            self.sampled[k] = symbols.fresh(prefix, name if prefix == "gap" else name.partition("_")[2])
+        self._symbols = Symbols(plan, FUNCTION_NAMES)
+        self.blocks = family.writers(plan, self._symbols)
+        self._substitutes = _substitutes(plan)
+        self.sampled = list(self._symbols.stated)  # the names in the parameters block
+        for k, (prefix, _) in self._substitutes.items():
+            name = self._symbols.stated[k]
+            stem = name if prefix == "gap" else name.partition("_")[2]
+            self.sampled[k] = self._symbols.fresh(prefix, stem)
 
     def source(self) -> str:
-        legends: dict[int, list[str]] = {}
-        for writer in self.blocks:
-            legends.setdefault(writer.block.group, []).extend(writer.legend())
-        by_group = [f"In group {group}, {line}" for group, legend in legends.items() for line in legend]
-        functions = [name for block in self.blocks for name in block.functions()]
-        functions += ["correlations"] * bool(self._plan.partial)
-        functions += ["lkj_kernel"] * any(found.has_joint_prior for found in self._plan.covariance_sets)
+        """Return the text of the program. Call this once, since it uses up names."""
         return render(
             f"{self._family.templates}/specialized.stan.j2",
-            legend=legends[1] if all(legend == legends[1] for legend in legends.values()) else by_group,
-            functions=function_templates(functions),
+            legend=self._legend(),
+            functions=function_templates(self._functions()),
             **self._family.specialized_context(self.blocks),
             parameters=list(self._parameters()),
             derived=[*self._correlations(), *self._constraints(), *self._intercepts()],
-            priors=list(self._priors()),
+            priors=[*self._joint_prior(), *self._univariate_priors()],
             rejection_constraints=[
-                (self._symbols.formula(wall.formula), wall.text)
-                for wall in self._plan.region.rejection_constraints
+                (self._symbols.formula(constraint.formula), constraint.text)
+                for constraint in self._plan.region.rejection_constraints
             ],
             open_priors=self._symbols.open_priors,
         )
 
+    def _legend(self) -> list[str]:
+        """Return the lines that name the variables in each vector: once, or by group if groups differ."""
+        by_group: dict[int, list[str]] = {}
+        for writer in self.blocks:
+            by_group.setdefault(writer.block.group, []).extend(writer.legend())
+        if all(legend == by_group[1] for legend in by_group.values()):
+            return by_group[1]
+        return [f"In group {group}, {line}" for group, legend in by_group.items() for line in legend]
+
+    def _functions(self) -> list[str]:
+        """List the Stan functions that the program calls."""
+        functions = [name for block in self.blocks for name in block.functions()]
+        if self._plan.partial:
+            functions.append("correlations")
+        if any(covariances.has_joint_prior for covariances in self._plan.covariance_sets):
+            functions.append("lkj_kernel")
+        return functions
+
     def _parameters(self) -> Iterator[Line]:
+        """Yield the declarations of the parameters block."""
         coordinates = Coordinates(self._plan)
         for k, parameter in enumerate(self._plan.parameters):
             limits = {"lower": coordinates.lower[k], "upper": coordinates.upper[k]}
-            bounds = ", ".join(f"{side}={number(at)}" for side, at in limits.items() if math.isfinite(at))
-            comment = ", ".join([describe(parameter), *self._in_place_of.get(k, ())[1:]])
-            yield f"real{bounds and f'<{bounds}>'} {self.sampled[k]};", comment
+            bounds = ", ".join(
+                f"{side}={number(limit)}" for side, limit in limits.items() if math.isfinite(limit)
+            )
+            stan_type = f"real<{bounds}>" if bounds else "real"
+            comment = describe(parameter)
+            if k in self._substitutes:
+                comment += f", {self._substitutes[k].description}"
+            yield f"{stan_type} {self.sampled[k]};", comment
         for block in self.blocks:
             if block.samples_latent_z:
                 yield (
@@ -93,61 +132,77 @@ class _Writer:
                 )
 
     def _stated(self, k: int, code: str) -> Line:
+        """Return the statement that defines the stated quantity of parameter k."""
         return f"real {self._symbols.stated[k]} = {code};", describe(self._plan.parameters[k])
 
     def _correlations(self) -> Iterator[Line]:
-        for found in self._plan.covariance_sets:
-            if not found.partial:
+        """Yield the statements that turn sampled partial correlations into correlations."""
+        for covariances in self._plan.covariance_sets:
+            if not covariances.partial:
                 continue
-            own, name = found.parameters, self._symbols.fresh("block")
-            rows, columns = zip(*found.pairs, strict=True)
-            call = f"correlations(\n{vector(self.sampled[k] for k in own)}, {array(rows)}, {array(columns)})"
-            yield f"tuple(vector[{len(own)}], real) {name} = {call};", ""
+            parameters = covariances.parameters
+            name = self._symbols.fresh("block")
+            rows, columns = zip(*covariances.pairs, strict=True)
+            sampled = vector(self.sampled[k] for k in parameters)
+            call = f"correlations(\n{sampled}, {array(rows)}, {array(columns)})"
+            yield f"tuple(vector[{len(parameters)}], real) {name} = {call};", ""
             yield f"jacobian += {name}.2;", ""
-            yield from (self._stated(k, f"{name}.1[{position}]") for position, k in enumerate(own, 1))
+            for position, k in enumerate(parameters, 1):
+                yield self._stated(k, f"{name}.1[{position}]")
 
     def _constraints(self) -> Iterator[Line]:
+        """Yield the statements of the reparameterizations, and then those of the derived values."""
         symbols = self._symbols
-        for gap in self._plan.region.reparameterizations:
-            k = gap.parameter
-            yield self._stated(k, symbols.formula(gap.stated, {k: self.sampled[k]}))
-            if gap.width is not None:
-                yield f"jacobian += log({symbols.formula(gap.width, {k: self.sampled[k]})});", ""
+        for reparameterization in self._plan.region.reparameterizations:
+            k = reparameterization.parameter
+            renamed = {k: self.sampled[k]}
+            yield self._stated(k, symbols.formula(reparameterization.stated, renamed))
+            if reparameterization.width is not None:
+                yield f"jacobian += log({symbols.formula(reparameterization.width, renamed)});", ""
         for name, derived in zip(symbols.derived, self._plan.derived, strict=True):
             yield f"real {name} = {symbols.formula(derived.value)};", derived.row.term if derived.row else ""
 
     def _intercepts(self) -> Iterator[Line]:
+        """Yield the statements that define origins and take the shifts off the centred intercepts."""
         origins: dict[Origin, str] = {}
         for writer in self.blocks:
             block = writer.block
-            if not (of_observed := writer.origins()):
+            observed_origins = writer.origins()
+            if not observed_origins:
                 continue
-            origins |= of_observed
+            origins |= observed_origins
             for shift, amount in shift_amounts(block, self._symbols, origins, writer.suffix):
-                if (k := shift.intercept) is None:
-                    origin, name = origins[Origin(block.key, shift.variable)], block.names[shift.variable]
+                if shift.intercept is None:
+                    origin = origins[Origin(block.key, shift.variable)]
+                    name = block.names[shift.variable]
                     yield f"real {origin} = {amount};", f"what its predictors add to {name}"
                 else:
-                    yield self._stated(k, f"{self.sampled[k]} - ({amount})")
+                    yield self._stated(shift.intercept, f"{self.sampled[shift.intercept]} - ({amount})")
 
-    def _priors(self) -> Iterator[Line]:
-        symbols, terms = self._symbols, self._plan.joint_prior.terms
-        yield from ((f"real {name} = {code};", "") for name, code in symbols.prior_definitions())
-        if terms:
+    def _joint_prior(self) -> Iterator[Line]:
+        """Yield the steps and the terms of the part of the prior that is made of formulas."""
+        for name, code in self._symbols.prior_definitions():
+            yield f"real {name} = {code};", ""
+        if terms := self._plan.joint_prior.terms:
             yield (
                 "",
                 "Uniform on a sphere: each factor's standardized predictors and residual SD. And its marker.",
             )
-            total = " + ".join(map(symbols.formula, terms)).replace("+ -", "- ")
+            total = " + ".join(map(self._symbols.formula, terms)).replace("+ -", "- ")
             yield f"real prior_of_factors = {total};", ""
             yield "target += prior_of_factors;", ""
-        sharing: dict[tuple[str, bool, tuple[str, ...]], list[str]] = {}
+
+    def _univariate_priors(self) -> Iterator[Line]:
+        """Yield one statement for each distinct prior, vectorized over the parameters that have it."""
+        names_by_prior: dict[tuple[str, bool, tuple[str, ...]], list[str]] = {}
         for parameter, name in zip(self._plan.parameters, self._symbols.stated, strict=True):
+            prior = parameter.prior
             arguments = tuple(self._symbols.prior_arguments(parameter))
-            if parameter.prior.distribution not in JOINT:
-                sharing.setdefault(
-                    (parameter.prior.distribution, parameter.prior.stretched, arguments), []
-                ).append(name)
-        for (family, stretched, arguments), names in sharing.items():
-            variable, count = (names[0], "") if len(names) == 1 else (vector(names), str(len(names)))
-            yield f"target += {prior_term(family, stretched, variable, arguments, count)};", ""
+            if prior.distribution not in JOINT:
+                names_by_prior.setdefault((prior.distribution, prior.stretched, arguments), []).append(name)
+        for (distribution, stretched, arguments), names in names_by_prior.items():
+            if len(names) == 1:
+                term = prior_term(distribution, stretched, names[0], arguments)
+            else:
+                term = prior_term(distribution, stretched, vector(names), arguments, count=str(len(names)))
+            yield f"target += {term};", ""

@@ -1,6 +1,5 @@
 """The files with which plain CmdStan runs a model."""
 
-import numpy as np
 from stanio import dump_stan_json
 
 from semsyntax.backends.request import Request
@@ -10,12 +9,13 @@ from semsyntax.support.resources import render
 
 
 def files(family: StanFamily, request: Request) -> dict[str, str]:
+    """Return, by file name, the specialized program, its data, each chain's starting values and a README."""
     binding = bind(family, request.plan)
-    zeros = {name: np.zeros(size) for name, size in binding.latent_z_sizes.items()}
-    found = {"model.stan": binding.source, "data.json": dump_stan_json(binding.data)}
-    for chain, start in enumerate(binding.coordinates.constrain(request.starts)[0], 1):
-        found[f"init_{chain}.json"] = dump_stan_json(binding.inits(start) | zeros)
+    contents = {"model.stan": binding.source, "data.json": dump_stan_json(binding.data)}
+    starts, _ = binding.coordinates.constrain(request.starts)
+    for chain, start in enumerate(starts, 1):
+        contents[f"init_{chain}.json"] = dump_stan_json(binding.inits(start) | binding.latent_z_inits())
     readme = render(
         f"{family.templates}/export.txt.j2", chains=len(request.starts), **family.export_context(request.plan)
     )
-    return found | {"README.txt": readme}
+    return contents | {"README.txt": readme}

@@ -12,7 +12,7 @@ from semsyntax.plan.parts import Plan
 
 
 class StanFamily(ABC):
-    """Writes a family's likelihood into the shared program, and into each model's own."""
+    """Writes a family's likelihood into the shared program, and into each specialized one."""
 
     templates: ClassVar[str]  # the folder with its shared.stan.j2, specialized.stan.j2 and export.txt.j2
 
@@ -27,7 +27,7 @@ class StanFamily(ABC):
 
     @abstractmethod
     def writers(self, plan: Plan, symbols: Symbols) -> Sequence[Statements]:
-        """Return the writers of a plan's own program: one or more for each block, in order."""
+        """Return the writers of a plan's specialized program: one or more for each block, in order."""
 
     def specialized_context(self, writers: Sequence[Statements]) -> dict[str, Any]:
         """Return what specialized.stan.j2 needs of the writers, which is at least their `blocks`."""

@@ -49,9 +49,11 @@ def function_templates(functions: Iterable[str]) -> list[str]:
 
 @cache
 def _files() -> dict[str, Path]:
+    """Return the file of each Stan function, by the function's name."""
     return {path.stem: path for path in resource("templates").glob("**/functions/*.stan")}
 
 
 @cache
 def _code(function: str) -> str:
+    """Return the text of a function's file, without its comments."""
     return without_comments(_files()[function].read_text(encoding="utf-8"))

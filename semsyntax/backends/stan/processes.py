@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 @contextmanager
 def working_folder(prefix: str, parent: str | None = None) -> Iterator[str]:
-    """A temporary folder. After an error or Ctrl-C, child processes whose commands name it are ended.
+    """Yield a temporary folder. After an error or Ctrl-C, end the child processes whose commands name it.
 
     CmdStanPy leaves its chains running, and an interrupt need not reach any process but this one.
     """
@@ -22,15 +22,16 @@ def working_folder(prefix: str, parent: str | None = None) -> Iterator[str]:
             raise
 
 
-def end_children(naming: str) -> int:
-    """With their own descendants. Gives how many there were."""
+def end_children(folder: str) -> int:
+    """Kill the child processes whose commands name a folder, and their descendants. Return how many."""
     import psutil
 
-    found = []
+    processes = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
-            found += [child, *child.children(recursive=True)] if naming in " ".join(child.cmdline()) else []
-    for process in found:
+            if folder in " ".join(child.cmdline()):
+                processes += [child, *child.children(recursive=True)]
+    for process in processes:
         with suppress(psutil.Error):
             process.kill()
-    return len(found)
+    return len(processes)

@@ -17,76 +17,107 @@ from semsyntax.plan.coordinates import Coordinates
 from semsyntax.support.arrays import Array
 from semsyntax.support.diagnostics import MIN_ESS
 
-_KNEE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 2 halves their ESS
-_WARMUP_WITH_SCORES = 300
-# The first target, by the number of parameters. With more of them, the usual one gives steps too short for
-# a path of 7 to cross the posterior.
-_PARAMETERS, _ACCEPTANCES = (20, 30, 60), (0.8, 0.7, 0.65)
+_SOFTPLUS_SCALE = 0.5  # in posterior SDs; 0.25 does as well on the benchmark models, and 2 halves their ESS
+_WARMUP_WITH_LATENT_Z = 300  # the least warm-up if latent values are sampled, since a metric is then adapted
+# The first attempt's acceptance target is interpolated by the number of parameters. With more of them, the
+# usual target gives steps too short for a path of 7 leapfrog steps to cross the posterior.
+_PARAMETER_COUNTS = (20, 30, 60)
+_FIRST_ACCEPTANCES = (0.8, 0.7, 0.65)
 
-
-# The first takes its metric from the curvature at the mode; each later one from the draws before it.
+# The first attempt takes its metric from the curvature at the mode; each later one from the draws before it.
 ATTEMPTS = (Attempt(100, 0.8), Attempt(200, 0.95), Attempt(500, 0.99, thin=2), Attempt(1000, 0.999, thin=4))
 
 
 def sample(family: StanFamily, request: Request) -> Draws:
-    settings, timer, plan = request.settings, request.timer, request.plan
+    """Sample with the shared, the specialized or an edited program, as the settings ask."""
+    settings = request.settings
     if settings.max_iterations is not None:
         raise SemError('max_iterations applies to backend="jags" only.')
     if settings.program:
         with cmdstanpy.disable_logging():
             return edited.sample(family, request, settings.program)
-    with timer.stage("prepare"):
-        binding = (
-            emit.bind(family, plan) if settings.specialize else family.bind_shared(plan, _softened(request))
-        )
+    with request.timer.stage("prepare"):
+        if settings.specialize:
+            binding = emit.bind(family, request.plan)
+        else:
+            binding = family.bind_shared(request.plan, _softplus_coordinates(request))
         starts, _ = binding.coordinates.from_logarithms(request.starts)
         _, slope = binding.coordinates.from_logarithms(request.mode)
         metric = request.covariance * np.outer(slope, slope)
     with cmdstanpy.disable_logging():
-        with timer.stage("compile"):
+        with request.timer.stage("compile"):
             model = compiled(binding.source, settings.progress)
-        for number, attempt in enumerate(ATTEMPTS, 1):
-            warmup = max(attempt.warmup, _WARMUP_WITH_SCORES * any(binding.latent_z_sizes.values()))
-            if number == 1 and not any(binding.latent_z_sizes.values()):
-                target = float(np.interp(len(metric), _PARAMETERS, _ACCEPTANCES))
-                attempt = replace(attempt, acceptance=round(target, 2))
-            attempt = replace(attempt, warmup=warmup if settings.tune is None else settings.tune)
-            before, extended = timer.seconds["sample"], False
-            sampled, stats = run_chains(model, binding, request, attempt, starts, metric)
-            draws = _collect(request, binding, sampled, stats)
-            if number == 1 and _is_nearly_there(request, binding, draws):
-                with timer.stage("warm-up"):
-                    starts, metric = _adapt(binding, sampled, starts, metric)
-                sampled, stats = _extend(model, binding, request, attempt, starts, metric, sampled, stats)
-                draws, extended = _collect(request, binding, sampled, stats), True
-            diagnostics = draws.diagnostics
-            hopeful = settings.can_converge or diagnostics.divergences
-            if not diagnostics.problems or not hopeful or number == len(ATTEMPTS):
-                break
-            timer.move(timer.seconds["sample"] - before, "sample", "warm-up")
+        return _run_attempts(model, binding, request, starts, metric)
+
+
+def _run_attempts(
+    model: cmdstanpy.CmdStanModel, binding: Binding, request: Request, starts: Array, metric: Array
+) -> Draws:
+    """Make the `ATTEMPTS` in turn, until one passes the checks or another would be of no use."""
+    timer = request.timer
+    for number in range(1, len(ATTEMPTS) + 1):
+        attempt = _adjusted_attempt(number, binding, request)
+        seconds_before = timer.seconds["sample"]
+        sampled, stats = run_chains(model, binding, request, attempt, starts, metric)
+        draws = _collect(request, binding, sampled, stats)
+        is_extended = number == 1 and _is_nearly_there(request, binding, draws)
+        if is_extended:
             with timer.stage("warm-up"):
                 starts, metric = _adapt(binding, sampled, starts, metric)
+            sampled, stats = _extend(model, binding, request, attempt, starts, metric, sampled, stats)
+            draws = _collect(request, binding, sampled, stats)
+        diagnostics = draws.diagnostics
+        can_improve = request.settings.can_converge or diagnostics.divergences
+        if not diagnostics.problems or not can_improve or number == len(ATTEMPTS):
+            break
+        # An attempt that failed has served as warm-up for the next.
+        timer.move(timer.seconds["sample"] - seconds_before, "sample", "warm-up")
+        with timer.stage("warm-up"):
+            starts, metric = _adapt(binding, sampled, starts, metric)
+    return replace(draws, method=_method(attempt, number, is_extended))
+
+
+def _adjusted_attempt(number: int, binding: Binding, request: Request) -> Attempt:
+    """Return one of `ATTEMPTS`, counted from 1, adjusted to the program and to the user's `tune`."""
+    attempt = ATTEMPTS[number - 1]
+    if binding.latent_z_count:
+        attempt = replace(attempt, warmup=max(attempt.warmup, _WARMUP_WITH_LATENT_Z))
+    elif number == 1:
+        target = float(np.interp(len(request.mode), _PARAMETER_COUNTS, _FIRST_ACCEPTANCES))
+        attempt = replace(attempt, acceptance=round(target, 2))
+    if request.settings.tune is not None:
+        attempt = replace(attempt, warmup=request.settings.tune)
+    return attempt
+
+
+def _method(attempt: Attempt, number: int, is_extended: bool) -> str:
+    """Say in words how the last attempt ran."""
     method = f"NUTS, {attempt.warmup} warm-up iterations, acceptance target {attempt.acceptance}"
-    method += f", thinned by {attempt.thin}" * (attempt.thin > 1) + f" (attempt {number})" * (number > 1)
-    return replace(draws, method=method + ", lengthened by half" * extended)
+    if attempt.thin > 1:
+        method += f", thinned by {attempt.thin}"
+    if number > 1:
+        method += f" (attempt {number})"
+    if is_extended:
+        method += ", lengthened by half"
+    return method
 
 
 def _collect(request: Request, binding: Binding, sampled: Array, stats: dict[str, Array]) -> Draws:
+    """Turn a run's sampled coordinates into reported and diagnosed draws, with `method` left empty."""
     with request.timer.stage("collect"):
         stated = request.report(binding.coordinates.expand(sampled).stated)
         return Draws(stated, request.diagnose(stated, int(stats["diverging"].sum())), "", stats, sampled)
 
 
 def _is_nearly_there(request: Request, binding: Binding, draws: Draws) -> bool:
-    found = draws.diagnostics
-    if (
-        not found.problems
-        or found.divergences
-        or not request.settings.can_converge
-        or any(binding.latent_z_sizes.values())
-    ):
+    """Say whether the draws fail the checks so narrowly that a longer run should pass them."""
+    diagnostics = draws.diagnostics
+    if not diagnostics.problems or diagnostics.divergences:
         return False
-    return found.max_rhat < 1.02 and min(found.min_ess_bulk, found.min_ess_tail) > 0.6 * MIN_ESS
+    if not request.settings.can_converge or binding.latent_z_count:
+        return False
+    smallest_ess = min(diagnostics.min_ess_bulk, diagnostics.min_ess_tail)
+    return diagnostics.max_rhat < 1.02 and smallest_ess > 0.6 * MIN_ESS
 
 
 def _extend(
@@ -99,31 +130,37 @@ def _extend(
     sampled: Array,
     stats: dict[str, Array],
 ) -> tuple[Array, dict[str, Array]]:
-    """Goes on for half as long again, and keeps evenly spaced draws of both runs."""
+    """Run for half as long again, and return evenly spaced draws of both runs with their statistics."""
     count = request.settings.draws
-    longer = replace(request, settings=request.settings.lengthened(max(count // 2, 4)))
-    more, more_stats = run_chains(model, binding, longer, attempt, starts, metric)
+    continuation = replace(request, settings=request.settings.lengthened(max(count // 2, 4)))
+    more, more_stats = run_chains(model, binding, continuation, attempt, starts, metric)
     kept = np.linspace(0, count + more.shape[1] - 1, count).round().astype(int)
     joined = {name: np.hstack([stat, more_stats[name]])[:, kept] for name, stat in stats.items()}
     joined["diverging"][:, -more.shape[1] :] = more_stats["diverging"]  # so that thinning hides none
     return np.hstack([sampled, more])[:, kept], joined
 
 
-def _softened(request: Request) -> Coordinates:
-    """Coordinates with a knee for each parameter that has one bound, unless its tail may be heavy."""
-    if not request.plan.family.strategy.softplus_sds:
+def _softplus_coordinates(request: Request) -> Coordinates:
+    """Return coordinates with a softplus for each parameter with one bound, unless its tail may be heavy."""
+    plan = request.plan
+    if not plan.family.strategy.softplus_sds:
         return request.coordinates
-    softplus_scales = {}
-    for k in () if request.plan.prior_only else request.coordinates.one_sided.tolist():
-        if request.plan.parameters[k].prior.quantity != "prec":
-            softplus_scales[k] = _KNEE * math.exp(request.mode[k]) * math.sqrt(request.covariance[k, k])
-    return Coordinates(request.plan, softplus_scales)
+    one_sided = [] if plan.prior_only else request.coordinates.one_sided.tolist()
+    softplus_scales = {
+        # The mode is a logarithm, so the last two factors are the posterior SD by the delta method.
+        k: _SOFTPLUS_SCALE * math.exp(request.mode[k]) * math.sqrt(request.covariance[k, k])
+        for k in one_sided
+        if plan.parameters[k].prior.quantity != "prec"
+    }
+    return Coordinates(plan, softplus_scales)
 
 
 def _adapt(binding: Binding, sampled: Array, starts: Array, metric: Array) -> tuple[Array, Array]:
-    """Where each chain ended, and the draws' covariance within chains, shrunk towards the last metric.
+    """Return the starting points and the metric for the next run, both in free coordinates.
 
-    Stan's own adaptation shrinks towards the identity, which makes it depend on the data's units.
+    Each chain starts where it ended. The metric is the draws' covariance within chains, shrunk towards the
+    last metric. Stan's own adaptation shrinks towards the identity, which makes it depend on the data's
+    units.
     """
     with np.errstate(all="ignore"):
         free = binding.coordinates.unconstrain(sampled)

@@ -17,19 +17,21 @@ from semsyntax.backends.stan.tape import OPERATIONS, Tape
 from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.frontend.priors.distributions import DISTRIBUTIONS, JOINT
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Plan
+from semsyntax.plan.parts import CovarianceSet, Plan
 from semsyntax.support.arrays import Array
 from semsyntax.support.resources import render
 
 type Arrays = dict[str, Sequence[float]]
 
-# The program has one statement for each (family, stretched). Vectorized ones run faster and compile slower.
-_COMMON = ("normal", "student_t")
+# Vectorized prior statements run faster and compile slower, so only the common distributions have them.
+_VECTORIZED = ("normal", "student_t")
+# The program has one statement for each of these: by name, its distribution and whether that is stretched.
 _PRIORS = {name: (name, False) for name in DISTRIBUTIONS if name not in JOINT} | {
     "stretched_beta": ("beta", True)
 }
 _PRIOR_ARGUMENTS = {
-    name: [f"{name}_{a}" for a in DISTRIBUTIONS[family].arguments] for name, (family, _) in _PRIORS.items()
+    name: [f"{name}_{argument}" for argument in DISTRIBUTIONS[distribution].arguments]
+    for name, (distribution, _) in _PRIORS.items()
 }
 _INTEGER_ARRAYS = (
     *("partial_at", "partial_end", "partial_row", "partial_col", "joint_at", "joint_end", "joint_size"),
@@ -43,7 +45,7 @@ _REAL_ARRAYS = (
     "soft_edge",
     "knee",
     "joint_lkj",
-    *(a for own in _PRIOR_ARGUMENTS.values() for a in own),
+    *(argument for arguments in _PRIOR_ARGUMENTS.values() for argument in arguments),
 )
 
 
@@ -57,48 +59,78 @@ def render_shared(
         arrays=dict.fromkeys([*integers, *_INTEGER_ARRAYS], "int")
         | dict.fromkeys([*reals, *_REAL_ARRAYS], "real"),
         operations=OPERATIONS.values(),
-        priors={name: (_prior_statement(name), name in _COMMON) for name in _PRIORS},
+        priors={name: (_prior_statement(name), name in _VECTORIZED) for name in _PRIORS},
         **context,
     )
 
 
 def _prior_statement(name: str) -> str:
-    index = "" if name in _COMMON else "[s]"
-    family, stretched = _PRIORS[name]
-    return prior_term(
-        family, stretched, f"value[{name}_at{index}]", [a + index for a in _PRIOR_ARGUMENTS[name]]
-    )
+    """Return the log density of one of `_PRIORS`: of all its parameters if vectorized, else of the s-th."""
+    index = "" if name in _VECTORIZED else "[s]"
+    distribution, stretched = _PRIORS[name]
+    arguments = [argument + index for argument in _PRIOR_ARGUMENTS[name]]
+    return prior_term(distribution, stretched, f"value[{name}_at{index}]", arguments)
 
 
 def shared_data(
     plan: Plan, coordinates: Coordinates, entries: Mapping[str, Sequence[Sequence[Entry]]], arrays: Arrays
 ) -> dict[str, Any]:
-    """`entries` has the family's matrices, each as one run for each block, and `arrays` its other arrays."""
-    tape, partial = Tape(plan), [found for found in plan.covariance_sets if found.partial]
-    joint = [found for found in plan.covariance_sets if found.has_joint_prior]
-    matrices = []
-    for found in joint:
-        cells: dict[tuple[int, int], Entry] = dict(zip(found.pairs, found.cells, strict=True))
-        cells |= {
-            (i, i): plan.block_of(found.cells[0]).variances[member] for i, member in enumerate(found.members)
-        }
-        matrices.append(Matrix((len(found.members), len(found.members)), cells).by_column())
-    entries = {**entries, "joint": matrices}
+    """Return a shared program's flat arrays with their lengths, and a whitening that changes nothing.
+
+    `entries` has the family's matrices, each as one run for each block, and `arrays` its other arrays.
+    """
+    tape = Tape(plan)
+    joint_sets = [covariances for covariances in plan.covariance_sets if covariances.has_joint_prior]
+    entries = {
+        **entries,
+        "joint": [_covariance_matrix(plan, covariances).by_column() for covariances in joint_sets],
+    }
+    # The tape grows with each entry, so its arrays and positions come after these.
     nodes = {name: [tape.entry(entry) for run in runs for entry in run] for name, runs in entries.items()}
-    one_sided, two_sided, count = coordinates.one_sided, coordinates.two_sided, len(plan.parameters)
     arrays = {
         **arrays,
         **tape.arrays(),
-        **{f"{name}_at": tape.positions(own) for name, own in nodes.items()},
+        **{f"{name}_at": tape.positions(matrix_nodes) for name, matrix_nodes in nodes.items()},
         **{f"{name}_end": run_ends(map(len, runs)) for name, runs in entries.items()},
         **_prior_arrays(plan, tape),
         "term_at": tape.positions(tape.terms),
-        "partial_at": from_one(k for found in partial for k in found.parameters),
-        "partial_row": from_one(row for found in partial for row, _ in found.pairs),
-        "partial_col": from_one(column for found in partial for _, column in found.pairs),
-        "partial_end": run_ends(len(found.cells) for found in partial),
-        "joint_size": [len(found.members) for found in joint],
-        "joint_lkj": [found.lkj for found in joint],
+        **_partial_correlation_arrays(plan),
+        "joint_size": [len(covariances.members) for covariances in joint_sets],
+        "joint_lkj": [covariances.lkj for covariances in joint_sets],
+        **_bound_arrays(coordinates),
+    }
+    count = len(plan.parameters)
+    sizes = {"K": count} | {f"n_{name}": len(array) for name, array in arrays.items()}
+    return {**sizes, **arrays, **Whitening(np.zeros(count), np.eye(count)).data()}
+
+
+def _covariance_matrix(plan: Plan, covariances: CovarianceSet) -> Matrix:
+    """Return the lower triangle of a covariance set's matrix, with the variances on its diagonal."""
+    variances = plan.block_of(covariances.cells[0]).variances
+    cells: dict[tuple[int, int], Entry] = dict(zip(covariances.pairs, covariances.cells, strict=True))
+    for position, member in enumerate(covariances.members):
+        cells[position, position] = variances[member]
+    size = len(covariances.members)
+    return Matrix((size, size), cells)
+
+
+def _partial_correlation_arrays(plan: Plan) -> Arrays:
+    """Return the parameters that are sampled as partial correlations, with one run for each set."""
+    sets = [covariances for covariances in plan.covariance_sets if covariances.partial]
+    pairs = [pair for covariances in sets for pair in covariances.pairs]
+    return {
+        "partial_at": from_one(k for covariances in sets for k in covariances.parameters),
+        "partial_row": from_one(row for row, _ in pairs),
+        "partial_col": from_one(column for _, column in pairs),
+        "partial_end": run_ends(len(covariances.cells) for covariances in sets),
+    }
+
+
+def _bound_arrays(coordinates: Coordinates) -> Arrays:
+    """Return the bounded parameters and their bounds, by transform: softplus, exponential and logistic."""
+    one_sided = coordinates.one_sided
+    two_sided = coordinates.two_sided
+    return {
         "soft_at": from_one(coordinates.soft),
         "soft_edge": coordinates.soft_edges.tolist(),
         "knee": coordinates.softplus_scales.tolist(),
@@ -109,32 +141,38 @@ def shared_data(
         "lower_bound": coordinates.lower[two_sided].tolist(),
         "range": coordinates.width.tolist(),
     }
-    sizes = {"K": count} | {f"n_{name}": len(array) for name, array in arrays.items()}
-    return {**sizes, **arrays, **Whitening(np.zeros(count), np.eye(count)).data()}
 
 
-def shared_binding(source: str, data: dict[str, Any], coordinates: Coordinates, **scores: int) -> Binding:
+def shared_binding(
+    source: str, data: dict[str, Any], coordinates: Coordinates, **latent_z_sizes: int
+) -> Binding:
+    """Bind a shared program to its data. Each keyword names a vector of latent values and its length."""
+
     def inits(sampled: Array) -> dict[str, Any]:
         return {"white": coordinates.unconstrain(sampled)}
 
-    return Binding(source, data, coordinates, inits, scores, whitened=True)
+    return Binding(source, data, coordinates, inits, latent_z_sizes, whitened=True)
 
 
 def from_one(positions: Iterable[int]) -> list[int]:
+    """Convert zero-based positions to Stan's, which count from 1."""
     return [position + 1 for position in positions]
 
 
 def run_ends(lengths: Iterable[int]) -> list[int]:
+    """Return a 0 and then the last position of each run of a ragged array, given the runs' lengths."""
     return list(accumulate(lengths, initial=0))
 
 
 def _prior_arrays(plan: Plan, tape: Tape) -> Arrays:
+    """Return, for each of `_PRIORS`, the positions that it is evaluated at and its arguments at each."""
+    priors = [parameter.prior for parameter in plan.parameters]
     arrays: Arrays = {}
-    for name, key in _PRIORS.items():
-        own = [k for k, p in enumerate(plan.parameters) if (p.prior.distribution, p.prior.stretched) == key]
-        arrays[f"{name}_at"] = tape.positions([tape.under_prior[k] for k in own])
+    for name, kind in _PRIORS.items():
+        parameters = [k for k, prior in enumerate(priors) if (prior.distribution, prior.stretched) == kind]
+        arrays[f"{name}_at"] = tape.positions([tape.under_prior[k] for k in parameters])
         for position, argument in enumerate(_PRIOR_ARGUMENTS[name]):
-            arrays[argument] = [plan.parameters[k].prior.arguments[position] for k in own]
+            arrays[argument] = [priors[k].arguments[position] for k in parameters]
     return arrays
 
 

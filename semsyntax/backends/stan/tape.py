@@ -5,10 +5,10 @@ from collections import Counter
 from semsyntax.backends.stan.binding import FUNCTION_NAMES
 from semsyntax.backends.stan.matrices import Entry
 from semsyntax.frontend.algebra.formula import Apply, Formula, Leaf, apply, combine
-from semsyntax.plan.parts import Cell, Origin, Plan
+from semsyntax.plan.parts import Block, Cell, Origin, Plan
 
 _UNARY = ("exp", "log", "abs", "sin", "cos", "tan", "asin", "acos", "atan", "tanh", "atanh")
-# The Stan code of each. The program tries them in this order.
+# The Stan code of each operation on the operands a and b. The program tries them in this order.
 OPERATIONS = {
     **{operator: f"a {operator} b" for operator in "*+-/^"},
     "sqrt": "sqrt(a)",
@@ -16,7 +16,8 @@ OPERATIONS = {
     **{name: f"{code}({'a, b' if name in {'max', 'min'} else 'a'})" for name, code in FUNCTION_NAMES.items()},
 }
 
-type Node = tuple[int, int]  # a part of the vector (parameters, known numbers or results) and a place in it
+# A section of the vector (parameters, known numbers or results), and a zero-based index within it.
+type Node = tuple[int, int]
 
 _PARAMETER, _KNOWN, _RESULT = range(3)
 
@@ -25,47 +26,41 @@ class Tape:
     """Records the way from the parameters to every value. Ask for `positions` once all nodes are made."""
 
     def __init__(self, plan: Plan) -> None:
-        self._count = len(plan.parameters)
+        self._parameter_count = len(plan.parameters)
         self._known: dict[float, Node] = {}
-        self._results: dict[tuple[str, Node, Node], Node] = {}
-        self.stated: list[Node] = [(_PARAMETER, k) for k in range(self._count)]
-        self._later = [own.value for own in (*plan.derived, *plan.joint_prior.steps)]
-        self._made: dict[int, Node] = {}  # those of them that anything has needed
+        self._results: dict[tuple[str, Node, Node], Node] = {}  # by operation and operands
+        # The derived values and the steps of the priors, which are recorded only once something needs them.
+        self._derived_formulas = [derived.value for derived in (*plan.derived, *plan.joint_prior.steps)]
+        self._derived_nodes: dict[int, Node] = {}
         self._origins: dict[Origin, Node] = {}  # see plan/centring.py
-        self.terms = []  # to be added to the log density
-        for gap in plan.region.reparameterizations:
-            self.terms += [] if gap.width is None else [self._apply("log", self._node(gap.width))]
-            self.stated[gap.parameter] = self._node(gap.stated)
+        self.stated: list[Node] = [(_PARAMETER, k) for k in range(self._parameter_count)]
+        self.terms: list[Node] = []  # the nodes that are added to the log density
+
+        self._record_reparameterizations(plan)
         self._values = [self._node(parameter.value) for parameter in plan.parameters]
-        for block in () if plan.prior_only else plan.blocks:
-            means = map(self._node, block.data.mean.tolist())
-            self._origins.update(zip(block.observed_origins, means, strict=True))
-            for shift in block.shifts:
-                amount = self._node(shift.amount)
-                if (k := shift.intercept) is None:
-                    self._origins[Origin(block.key, shift.variable)] = amount
-                else:
-                    self._values[k] = self.stated[k] = self._apply("-", self.stated[k], amount)
+        if not plan.prior_only:
+            for block in plan.blocks:
+                self._record_shifts(block)
         self.under_prior = list(self.stated)  # by parameter, what its prior is evaluated at
-        for k, parameter in enumerate(plan.parameters):
-            if parameter.multiplier != 1:
-                self.under_prior[k] = self._apply("*", self.stated[k], self._node(parameter.multiplier))
-        counts = Counter(parameter.multiplier for parameter in plan.parameters)
-        jacobian = combine((float(count), apply("log", multiplier)) for multiplier, count in counts.items())
-        self.terms += [self._node(term) for term in (jacobian, *plan.joint_prior.terms) if term != 0]
+        self._record_priors(plan)
 
     def entry(self, entry: Entry) -> Node:
-        if isinstance(entry, Cell):
-            if entry.slot is None:
-                return self._node(entry.value)
-            return self._values[entry.slot] if entry.slot < self._count else self._node(Leaf(entry.slot))
-        return self._node(entry)
+        """Return the node of a matrix entry's value on lavaan's scale, and record it if it is new."""
+        if not isinstance(entry, Cell):
+            return self._node(entry)
+        if entry.slot is None:
+            return self._node(entry.value)
+        if entry.slot < self._parameter_count:
+            return self._values[entry.slot]
+        return self._node(Leaf(entry.slot))
 
     def positions(self, nodes: list[Node]) -> list[int]:
-        starts = (1, 1 + self._count, 1 + self._count + len(self._known))
-        return [starts[part] + place for part, place in nodes]
+        """Return the nodes' positions in the program's vector `value`, counted from 1."""
+        starts = (1, 1 + self._parameter_count, 1 + self._parameter_count + len(self._known))
+        return [starts[section] + index for section, index in nodes]
 
     def arrays(self) -> dict[str, list[int] | list[float]]:
+        """Return the tape as Stan data: the known numbers, and each operation's code and operands."""
         codes = {name: code for code, name in enumerate(OPERATIONS, 1)}
         return {
             "known": list(self._known),
@@ -74,26 +69,57 @@ class Tape:
             "second_at": self.positions([second for _, _, second in self._results]),
         }
 
+    def _record_reparameterizations(self, plan: Plan) -> None:
+        """Record the way from each reparameterized parameter to its stated quantity, and the Jacobian."""
+        for reparameterization in plan.region.reparameterizations:
+            if reparameterization.width is not None:
+                self.terms.append(self._apply("log", self._node(reparameterization.width)))
+            self.stated[reparameterization.parameter] = self._node(reparameterization.stated)
+
+    def _record_shifts(self, block: Block) -> None:
+        """Record a block's origins, and take the shifts off its centred intercepts."""
+        means = map(self._node, block.data.mean.tolist())
+        self._origins.update(zip(block.observed_origins, means, strict=True))
+        for shift in block.shifts:
+            amount = self._node(shift.amount)
+            k = shift.intercept
+            if k is None:
+                self._origins[Origin(block.key, shift.variable)] = amount
+            else:
+                self._values[k] = self.stated[k] = self._apply("-", self.stated[k], amount)
+
+    def _record_priors(self, plan: Plan) -> None:
+        """Record the standardized values that priors are on, their Jacobian, and the joint prior's terms."""
+        for k, parameter in enumerate(plan.parameters):
+            if parameter.multiplier != 1:
+                self.under_prior[k] = self._apply("*", self.stated[k], self._node(parameter.multiplier))
+        counts = Counter(parameter.multiplier for parameter in plan.parameters)
+        jacobian = combine((float(count), apply("log", multiplier)) for multiplier, count in counts.items())
+        self.terms += [self._node(term) for term in (jacobian, *plan.joint_prior.terms) if term != 0]
+
     def _node(self, formula: Formula) -> Node:
+        """Record the operations of a formula, and return the node of its result."""
         match formula:
             case float(value):
                 return self._known.setdefault(value, (_KNOWN, len(self._known)))
             case Leaf(Origin() as origin):
                 return self._origins[origin]
-            case Leaf(k) if k < self._count:
+            case Leaf(k) if k < self._parameter_count:
                 return self.stated[k]
             case Leaf(k):
-                if k not in self._made:
-                    self._made[k] = self._node(self._later[k - self._count])
-                return self._made[k]
-            case Apply("+", parts, weights, constant):
+                if k not in self._derived_nodes:
+                    self._derived_nodes[k] = self._node(self._derived_formulas[k - self._parameter_count])
+                return self._derived_nodes[k]
+            case Apply("+", operands, weights, constant):
                 terms = [
-                    self._node(part)
+                    self._node(operand)
                     if weight == 1
-                    else self._apply("*", self._node(weight), self._node(part))
-                    for weight, part in zip(weights, parts, strict=True)
+                    else self._apply("*", self._node(weight), self._node(operand))
+                    for weight, operand in zip(weights, operands, strict=True)
                 ]
-                return self._sum(terms + ([self._node(constant)] if constant else []))
+                if constant:
+                    terms.append(self._node(constant))
+                return self._sum(terms)
             case Apply("^", (base, 2.0)):
                 return self._apply("*", self._node(base), self._node(base))
             case Apply("^", (base, 0.5)):
@@ -107,4 +133,5 @@ class Tape:
         return total
 
     def _apply(self, operation: str, first: Node, second: Node | None = None) -> Node:
+        """Return the node of an operation's result, which is recorded only once for the same operands."""
         return self._results.setdefault((operation, first, second or first), (_RESULT, len(self._results)))

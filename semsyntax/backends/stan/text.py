@@ -3,6 +3,7 @@
 import re
 
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+# In text with no white space: `target += *_lpdf(...)`, what defines or adds a `prior_*`, and any `~`.
 _PRIORS = re.compile(r"(?<=[;{}])((target\+=(\w+_lu?pdf\(|prior_)|realprior_)[^;{}]*|[^;{}]*~[^;{}]*);")
 
 
@@ -12,10 +13,15 @@ def without_comments(source: str) -> str:
 
 
 def words_in(source: str) -> set[str]:
+    """Return the identifiers and other words of a program, outside its comments."""
     return set(re.findall(r"\w+", without_comments(source)))
 
 
 def same_likelihood(first: str, second: str) -> bool:
-    """Whether two programs differ only in comments, layout and the statements that give priors."""
-    one, two = (_PRIORS.sub("", re.sub(r"\s+", "", without_comments(text))) for text in (first, second))
-    return one == two
+    """Say whether two programs differ only in comments, layout and the statements that give priors."""
+    return _without_priors(first) == _without_priors(second)
+
+
+def _without_priors(source: str) -> str:
+    """Return a program's text with no comments, no white space and no statements that give priors."""
+    return _PRIORS.sub("", re.sub(r"\s+", "", without_comments(source)))

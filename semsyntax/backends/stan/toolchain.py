@@ -28,11 +28,16 @@ _ADVICE = (
 
 @dataclass(frozen=True)
 class Toolchain:
-    cmdstan: Path
-    prefix: Path | None  # the conda environment, if it is ours
+    """An installation of CmdStan, and the compiler that goes with it."""
+
+    cmdstan: Path  # CmdStan's folder
+    prefix: Path | None  # the conda environment, if semsyntax installed it
 
     def environment(self) -> dict[str, str]:
-        """The variables for running make: conda's compiler is found only through its activation scripts."""
+        """Return the environment variables for running make.
+
+        Conda's compiler is found only through its activation scripts.
+        """
         if self.prefix is None:
             return dict(os.environ)
         from rattler.shell import ActivationVariables, Shell, activate
@@ -46,13 +51,14 @@ class Toolchain:
             path.write_text(script, encoding="utf-8")
             command = ["cmd", "/c", path] if _WINDOWS else ["bash", path]
             variables = os.environ | {"SEMSYNTAX_PYTHON": sys.executable}
-            done = subprocess.run(list(map(str, command)), env=variables, capture_output=True, check=False)
-        if done.returncode:
+            process = subprocess.run(list(map(str, command)), env=variables, capture_output=True, check=False)
+        if process.returncode:
             raise SemError(f"The Stan toolchain is damaged. Delete {self.prefix} to have it installed again.")
-        return json.loads(done.stdout.splitlines()[-1])
+        return json.loads(process.stdout.splitlines()[-1])
 
 
 def find_toolchain(progress: bool) -> Toolchain:
+    """Return the user's CmdStan if it is recent enough, or else the cache's, installing that if needed."""
     with cmdstanpy.disable_logging():
         version = cmdstanpy.cmdstan_version()
     if version is not None and version >= _OLDEST:
@@ -63,23 +69,23 @@ def find_toolchain(progress: bool) -> Toolchain:
         )
 
     prefix = cache_folder() / "toolchain"
-    finished = prefix / "installed"
-    if not finished.exists():
+    marker = prefix / "installed"
+    if not marker.exists():
         reason = f"CmdStan {version[0]}.{version[1]} is too old" if version else "CmdStan was not found"
         if os.environ.get("SEMSYNTAX_NO_DOWNLOAD", "0") not in {"", "0"}:
             raise SemError(f"{reason}, and SEMSYNTAX_NO_DOWNLOAD forbids fetching it. {_ADVICE}")
         if any(character.isspace() for character in str(prefix)):
             raise SemError(f"CmdStan cannot build in {prefix}. Set SEMSYNTAX_CACHE to a path without spaces.")
         with exclusive("install"):
-            if not finished.exists():
+            if not marker.exists():
                 _install(prefix, reason, progress)
-                finished.touch()
-    return Toolchain(
-        prefix / "Library" / "bin" / "cmdstan" if _WINDOWS else prefix / "bin" / "cmdstan", prefix
-    )
+                marker.touch()
+    binaries = prefix / "Library" / "bin" if _WINDOWS else prefix / "bin"
+    return Toolchain(binaries / "cmdstan", prefix)
 
 
 def _install(prefix: Path, reason: str, progress: bool) -> None:
+    """Install CmdStan and a compiler as a conda environment at `prefix`, telling the user the `reason`."""
     import rattler
 
     downloads = prefix.with_name("downloads")

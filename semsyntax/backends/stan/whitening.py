@@ -11,25 +11,30 @@ import numpy as np
 
 from semsyntax.support.arrays import Array
 
-_LOST = 0.1  # how far the entries that are dropped may move any one whitened coordinate, in its SDs
+_TOLERANCE = 0.1  # how far the entries that are dropped may move any one whitened coordinate, in its SDs
 
 
 @dataclass(frozen=True)
 class Whitening:
-    centre: Array
-    root: Array  # lower triangular
+    """The map free = centre + root z, under which the posterior of z is nearly standard normal."""
+
+    centre: Array  # shape (parameters,)
+    root: Array  # a sparse lower triangular root of the covariance, shape (parameters, parameters)
 
     @classmethod
     def of(cls, centre: Array, covariance: Array) -> Whitening:
+        """Return the whitening by a covariance's Cholesky factor, less each row's negligible entries."""
         root = np.linalg.cholesky(covariance)
         # An entry matters as it compares with its coordinate's SD given all the others.
         squares = np.square(root * np.linalg.norm(np.linalg.inv(root), axis=0)[:, None])
         order = np.argsort(squares, axis=1)
+        cumulative = np.take_along_axis(squares, order, axis=1).cumsum(axis=1)
         dropped = np.empty(root.shape, dtype=bool)
-        np.put_along_axis(dropped, order, np.take_along_axis(squares, order, 1).cumsum(axis=1) < _LOST**2, 1)
+        np.put_along_axis(dropped, order, cumulative < _TOLERANCE**2, axis=1)
         return cls(centre, np.where(dropped, 0, root))
 
     def data(self) -> dict[str, Any]:
+        """Return the whitening as Stan data, with the root in compressed sparse rows."""
         rows, columns = np.nonzero(self.root)
         arrays = {
             "centre": self.centre,
@@ -40,7 +45,9 @@ class Whitening:
         return arrays | {f"n_{name}": len(array) for name, array in arrays.items()}
 
     def to_z(self, free: Array) -> Array:
+        """Convert points of shape (points, parameters) from free coordinates to z."""
         return np.linalg.solve(self.root, (free - self.centre).T).T
 
     def to_free(self, z: Array) -> Array:
+        """Convert points of shape (..., parameters) from z to free coordinates."""
         return self.centre + z @ self.root.T
