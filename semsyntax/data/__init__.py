@@ -1,1 +1,1 @@
-"""Data frames to checked columns and their sufficient statistics."""
+"""Reads files and data frames into checked columns and their sufficient statistics."""

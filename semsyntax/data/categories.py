@@ -9,31 +9,32 @@ import pandas as pd
 from semsyntax.errors import SemError
 from semsyntax.support.arrays import Array
 
-type Categories = Mapping[str, tuple[Any, ...]]
+type Categories = Mapping[str, tuple[Any, ...]]  # each variable's categories, from the lowest to the highest
 
 
 def categories_of(name: str, column: pd.Series, merges_text: bool = True) -> tuple[Any, ...]:
-    """Those that occur, in order. A level that no case has would have a threshold that nothing informs.
+    """Return the categories that occur in a column, in order.
 
-    1 and "1" are one category, unless `merges_text` is off, as it was for the fits in files of format 1.
+    A category that no case has would have a threshold that nothing informs. 1 and "1" are one category,
+    unless `merges_text` is off, as it was for the fits in files of format 1.
     """
     if isinstance(column.dtype, pd.CategoricalDtype) and column.dtype.ordered:
         return tuple(column.cat.remove_unused_categories().cat.categories)
-    found = list(column.dropna().unique())
-    numbers = pd.to_numeric(pd.Series(found, dtype=object), errors="coerce").astype(float)
+    answers = list(column.dropna().unique())
+    numbers = pd.to_numeric(pd.Series(answers, dtype=object), errors="coerce").astype(float)
     if not np.isfinite(numbers).all():
-        word = found[int(np.argmin(np.isfinite(numbers)))]
+        word = answers[int(np.argmin(np.isfinite(numbers)))]
         raise SemError(
             f"The ordinal column '{name}' holds {word!r}, which has no order of its own. "
             "Give it as numbers, or as pd.Categorical(values, categories=[...], ordered=True)."
         )
-    if merges_text and any(isinstance(value, str) for value in found):
+    if merges_text and any(isinstance(value, str) for value in answers):
         return tuple(int(number) if number.is_integer() else number for number in sorted(set(numbers)))
-    return tuple(found[index] for index in np.argsort(numbers.to_numpy()))
+    return tuple(answers[index] for index in np.argsort(numbers.to_numpy()))
 
 
 def codes_of(name: str, column: pd.Series, categories: tuple[Any, ...]) -> Array:
-    """Each answer's category counted from 0, or NaN."""
+    """Return each answer's zero-based category, or NaN if it is missing, shape (rows,)."""
     known = pd.Index(categories, dtype=object)
     positions, answers = pd.factorize(column)
     answers = answers.astype(object)
@@ -42,7 +43,9 @@ def codes_of(name: str, column: pd.Series, categories: tuple[Any, ...]) -> Array
     for form in (answers, pd.to_numeric(answers, errors="coerce"), answers.map(str)):
         matches = np.where(matches < 0, known.get_indexer(form), matches)
     codes = np.append(matches, -1)[positions]
-    if len(unknown := np.flatnonzero((codes < 0) & column.notna().to_numpy())):
-        cell, row = column.iloc[unknown[0]], column.index[unknown[0]]
+    unknown = np.flatnonzero((codes < 0) & column.notna().to_numpy())
+    if len(unknown):
+        cell = column.iloc[unknown[0]]
+        row = column.index[unknown[0]]
         raise SemError(f"Column '{name}' holds '{cell}' at index {row}, which is not one of its categories.")
     return np.where(codes < 0, np.nan, codes)

@@ -11,19 +11,19 @@ from semsyntax.errors import SemError, listing
 
 
 def refuse_error_labels(dataset: Dataset) -> None:
-    """A spreadsheet's error that was saved as text must not become a group or a cluster."""
-    named = [(dataset.grouping.column, dataset.grouping.labels)]
-    named += [(dataset.cluster, labels) for labels in dataset.clusters]
-    for column, labels in named:
-        for error in sorted(SPREADSHEET_ERRORS.intersection(labels)):
+    """Refuse a group or a cluster whose label is a spreadsheet's error that was saved as text."""
+    labels_by_column = [(dataset.grouping.column, dataset.grouping.labels)]
+    labels_by_column += [(dataset.cluster, labels) for labels in dataset.clusters]
+    for column, labels in labels_by_column:
+        if errors := SPREADSHEET_ERRORS.intersection(labels):
             raise SemError(
-                f"Column '{column}' holds '{error}', a spreadsheet's error. "
+                f"Column '{column}' holds '{min(errors)}', a spreadsheet's error. "
                 "Mend it, or list it in missing_codes."
             )
 
 
 def refuse_rounded_labels(name: str, column: pd.Series) -> None:
-    """Groups or clusters whose labels are long floats may have been merged before they got here."""
+    """Refuse labels of groups or clusters that are long floats, since rounding may have merged some."""
     if column.dtype.kind == "f" and (column >= LONG_NUMBER).any():
         raise SemError(
             f"Column '{name}' holds labels such as {column.max():.0f} as numbers, which keep only 15 digits, "
@@ -32,7 +32,7 @@ def refuse_rounded_labels(name: str, column: pd.Series) -> None:
 
 
 def refuse_nominal(name: str, column: pd.Series, is_predictor: bool) -> None:
-    """A regression on, or of, the codes of three or more unordered categories means nothing.
+    """Refuse a column of three or more unordered categories: a regression on, or of, its codes means nothing.
 
     Stata gives no level of measurement, so a predictor whose every value has a label may be such a variable.
     """
@@ -59,9 +59,9 @@ def refuse_nominal(name: str, column: pd.Series, is_predictor: bool) -> None:
 
 
 def refuse_incomplete_products(dataset: Dataset, columns: Collection[str]) -> None:
-    """A product that is computed here, from `columns`, must have both of its factors in every fitted row.
+    """Refuse a product that is computed here, not one of `columns`, if a fitted row lacks one of its factors.
 
-    Taking it as one more normal variable with gaps biases its slope.
+    Taking it as one more normal variable with missing values biases its slope.
     """
     for key, sample in dataset.samples.items():
         # On level 2, a variable that is on both levels has no values of its own.
@@ -69,10 +69,8 @@ def refuse_incomplete_products(dataset: Dataset, columns: Collection[str]) -> No
         for name in sample.incomplete:
             if ":" in name and name not in columns and name not in seen_below:
                 factors = list(dict.fromkeys(name.split(":")))
-                either, where = (
-                    listing(list(map(repr, factors)), last="or"),
-                    dataset.grouping.where(key.group - 1),
-                )
+                either = listing(list(map(repr, factors)), last="or")
+                where = dataset.grouping.where(key.group - 1)
                 raise SemError(
                     f"The product {name} is not supported where {either} is missing, as in some rows{where}: "
                     f"its slope would be biased. Leave those rows out with data.dropna(subset={factors}), "

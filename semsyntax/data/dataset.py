@@ -18,53 +18,59 @@ from semsyntax.support.blocks import BlockKey
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    column: str | None = None
-    labels: tuple[str, ...] = ()  # empty for a single group
+    """The groups of a model, and the column that says which one each row is in."""
+
+    column: str | None = None  # None for a single group, and if only moments were given
+    labels: tuple[str, ...] = ()  # the groups' labels as text; empty for a single group
     values: tuple[Any, ...] = ()  # the labels as the column has them
 
     def where(self, group: int) -> str:
+        """Return the words that name a zero-based group in a message, or nothing if there are no groups."""
         return f" in group '{self.labels[group]}'" if self.labels else ""
 
     def numbers(self, frame: pd.DataFrame) -> Indices:
-        """Each row's group, counted from 0; -1 if it is in none."""
+        """Return each row's zero-based group, or -1 if it is in none, shape (rows,)."""
         if self.column is None:
             return np.zeros(len(frame), dtype=int)
-        codes, found = pd.factorize(column_among(frame, self.column, "group", self.labels))
-        position = {label: index for index, label in enumerate(self.labels)}
-        return np.array([*(position.get(label_of(value), -1) for value in found), -1])[codes]
+        codes, distinct = pd.factorize(column_among(frame, self.column, "group", self.labels))
+        group_of_label = {label: group for group, label in enumerate(self.labels)}
+        group_of_code = [group_of_label.get(label_of(value), -1) for value in distinct]
+        return np.array([*group_of_code, -1])[codes]  # a missing value has the code -1
 
 
 @dataclass(frozen=True, eq=False)
 class InputRecord:
     """What a saved fit keeps of the input, of which it holds only the rows that were fitted."""
 
-    positions: Indices  # of those rows in the input
-    left_out_counts: Mapping[str, int]  # by reason
+    positions: Indices  # the positions of the fitted rows in the input
+    left_out_counts: Mapping[str, int]  # the number of other rows, by the reason for leaving them out
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    samples: Mapping[BlockKey, Sample]  # in the order of the blocks
+    """A model's data: a sample for each block, and what became of each row of the input."""
+
+    samples: Mapping[BlockKey, Sample]  # each block's sample, in the order of the blocks
     grouping: Grouping
-    index: pd.Index | None = None  # the input's; None if only moments were given
-    rows: tuple[Indices, ...] = ()  # by group, where its cases are in the input
-    left_out: Mapping[str, Indices] = field(default_factory=dict)  # by reason, positions in `index`
-    has_means: bool = True
-    categories: Categories = field(default_factory=dict)  # of the variables that have thresholds
-    missing_codes: MissingCodes = field(default_factory=MissingCodes)  # for reading new cases
-    cluster: str | None = None  # the column
-    clusters: tuple[pd.Index, ...] = ()  # by group, their labels
-    origin: InputRecord | None = None  # for a loaded fit, whose `index` lacks the rows that were left out
+    index: pd.Index | None = None  # the input's index; None if only moments were given
+    rows: tuple[Indices, ...] = ()  # the positions in `index` of each group's cases
+    left_out: Mapping[str, Indices] = field(default_factory=dict)  # the other rows' positions, by reason
+    has_means: bool = True  # False if moments were given without means
+    categories: Categories = field(default_factory=dict)  # the categories of each variable with thresholds
+    missing_codes: MissingCodes = field(default_factory=MissingCodes)  # the codes by which new cases are read
+    cluster: str | None = None  # the name of the column of clusters
+    clusters: tuple[pd.Index, ...] = ()  # the labels of each group's clusters
+    origin: InputRecord | None = None  # set in a loaded fit, whose `index` lacks the rows that were left out
 
     @property
     def left_out_counts(self) -> dict[str, int]:
-        """How many of the input's rows were left out, by reason; also for a loaded fit."""
+        """The number of the input's rows that were left out, by reason. A loaded fit has it too."""
         if self.origin:
             return dict(self.origin.left_out_counts)
         return {reason: len(positions) for reason, positions in self.left_out.items()}
 
     def input_positions(self, rows: Indices) -> Indices:
-        """Where these rows of `index` were in the user's data; also for a loaded fit."""
+        """Return where these rows of `index` were in the user's data. That also works for a loaded fit."""
         return self.origin.positions[rows] if self.origin else rows
 
     def on_level(self, level: int) -> tuple[Sample, ...]:
@@ -78,65 +84,75 @@ class Dataset:
 
     @property
     def cluster_index(self) -> pd.Index:
-        """Over all groups."""
+        """The labels of all clusters, each with its group's label if there are several groups."""
         if len(self.clusters) == 1:
             return self.clusters[0].rename(self.cluster)
         pairs = [
-            (label, own)
-            for label, found in zip(self.grouping.labels, self.clusters, strict=True)
-            for own in found
+            (group, cluster)
+            for group, clusters in zip(self.grouping.labels, self.clusters, strict=True)
+            for cluster in clusters
         ]
         return pd.MultiIndex.from_tuples(pairs, names=[self.grouping.column, self.cluster])
 
     def cluster_numbers(self) -> pd.Series:
-        """Each case's place in `cluster_index`, on its position in the input."""
+        """Return the place of each case's cluster in `cluster_index`, indexed by position in the input."""
         starts = np.cumsum([0, *map(len, self.clusters)])
         by_group = zip(self.case_samples, starts, self.rows, strict=False)
         return pd.concat(pd.Series(sample.cluster_of_case + start, rows) for sample, start, rows in by_group)
 
     def in_input_order(self, by_group: Sequence[Array], axis: int = 0) -> Array:
-        """Joins arrays whose `axis` runs over each group's cases."""
+        """Join arrays whose `axis` runs over each group's cases, with the cases in the order of the input."""
         if len(by_group) == 1:
             return by_group[0]
         return np.concatenate(by_group, axis=axis).take(np.argsort(np.concatenate(self.rows)), axis=axis)
 
     @property
     def used(self) -> Indices:
+        """The positions in `index` of the rows that are fitted, in rising order."""
         return np.sort(np.concatenate(self.rows))
 
     def cases(self) -> pd.DataFrame:
-        """Those that are used, in the input's order and on their positions in it."""
+        """Return the fitted cases in the input's order, indexed by their positions in it."""
         frames = [
-            pd.DataFrame(s.cases, at, list(s.names))
-            for s, at in zip(self.case_samples, self.rows, strict=True)
+            pd.DataFrame(sample.cases, rows, list(sample.names))
+            for sample, rows in zip(self.case_samples, self.rows, strict=True)
         ]
         for frame, within, between in zip(frames, self.case_samples, self.on_level(2), strict=False):
-            own = [name for name in between.names if name not in within.names]
-            frame[own] = between.select(tuple(own)).cases[within.cluster_of_case]
+            between_only = [name for name in between.names if name not in within.names]
+            frame[between_only] = between.select(tuple(between_only)).cases[within.cluster_of_case]
         return pd.concat(frames).sort_index()
 
     def pooled_moments(self, names: Sequence[str]) -> Array:
-        """The sums of squares and products of an intercept and these variables, over all groups."""
+        """Return the sums of squares and products of 1 and p variables, shape (1 + p, 1 + p).
+
+        They are summed over the samples of all blocks.
+        """
         total = np.zeros((1 + len(names), 1 + len(names)))
         for sample in self.samples.values():
-            own = sample.select(tuple(name for name in names if name in sample.names))
-            at, mean = [0, *(1 + names.index(name) for name in own.names)], np.append(1, own.mean)
-            total[np.ix_(at, at)] += own.size * (np.outer(mean, mean) + np.pad(own.cov, (1, 0)))
+            selected = sample.select(tuple(name for name in names if name in sample.names))
+            positions = [0, *(1 + names.index(name) for name in selected.names)]
+            mean = np.append(1, selected.mean)
+            mean_products = np.outer(mean, mean) + np.pad(selected.cov, (1, 0))
+            total[np.ix_(positions, positions)] += selected.size * mean_products
         return total
 
     def require_cases(self, purpose: str) -> pd.Index:
-        """The input's index, for what cannot be computed from moments alone."""
+        """Return the input's index, or refuse results, named in the plural, if there are only moments."""
         if self.index is None:
             raise SemError(f"{purpose} need the cases, and this model was given only sample_cov.")
         return self.index
 
 
 def label_of(value: Any) -> str:
-    """A column of whole numbers with a gap in it is read as floats, but its groups are still 1 and 2."""
+    """Return the label of a group or a cluster as text.
+
+    A column of whole numbers with a missing value is read as floats, but its groups are still 1 and 2.
+    """
     return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def read_labels(groups: Any) -> tuple[str, ...]:
+    """Return the labels that the option `groups` lists, as text, or none if it was not given."""
     if groups is None:
         return ()
     if isinstance(groups, str) or not isinstance(groups, Iterable):
@@ -148,20 +164,22 @@ def read_labels(groups: Any) -> tuple[str, ...]:
 
 
 def find_groups(frame: pd.DataFrame, column: Any, wanted: tuple[str, ...]) -> Grouping:
+    """Return the groups in a column: the `wanted` ones, or else all of them in order of appearance."""
     if column is None:
         if wanted:
             raise SemError("With data, groups needs group=, the column that holds the labels.")
         return Grouping()
-    found = {label_of(value): value for value in labelled_column(frame, column, "group").dropna().unique()}
-    found.pop("", None)
+    distinct = labelled_column(frame, column, "group").dropna().unique()
+    value_of_label = {label_of(value): value for value in distinct}
+    value_of_label.pop("", None)
     for label in wanted:
-        if label not in found:
-            hint = suggestion(label, found) or f" It has {listing(list(found))}."
+        if label not in value_of_label:
+            hint = suggestion(label, value_of_label) or f" It has {listing(list(value_of_label))}."
             raise SemError(f"Column '{column}' has no group '{label}'.{hint}")
-    if not found:
+    if not value_of_label:
         raise SemError(f"Column '{column}' has no group labels: every value is missing.")
-    labels = wanted or tuple(found)
-    return Grouping(column, labels, tuple(found[label] for label in labels))
+    labels = wanted or tuple(value_of_label)
+    return Grouping(column, labels, tuple(value_of_label[label] for label in labels))
 
 
 def split_cases(
@@ -176,25 +194,28 @@ def split_cases(
 
     `summarize` takes a group's names, its cases and the words that name the group in messages.
     """
-    names = list(dict.fromkeys(name for own in observed for name in own))
+    names = list(dict.fromkeys(name for group_names in observed for name in group_names))
     values = numeric_columns(frame, {name: mentions[name] for name in names}, categories)
     numbers = grouping.numbers(frame)
-    samples, rows = {}, []
-    for group, own in enumerate(observed):
+    samples = {}
+    rows = []
+    for group, group_names in enumerate(observed):
         members = np.flatnonzero(numbers == group)
-        cases = values[np.ix_(members, [names.index(name) for name in own])]
-        blank = np.isnan(cases).all(axis=1)
-        cases, where = cases[~blank] if blank.any() else cases, grouping.where(group)
-        samples[BlockKey(group + 1)] = summarize(own, cases, where)
-        rows.append(members[~blank])
+        cases = values[np.ix_(members, [names.index(name) for name in group_names])]
+        is_blank = np.isnan(cases).all(axis=1)
+        if is_blank.any():
+            cases = cases[~is_blank]
+        samples[BlockKey(group + 1)] = summarize(group_names, cases, grouping.where(group))
+        rows.append(members[~is_blank])
     unused = left_out(numbers, rows, "on any of the model's variables")
     return Dataset(samples, grouping, frame.index, tuple(rows), unused, categories=categories)
 
 
 def left_out(numbers: Indices, rows: Sequence[Indices], where: str) -> dict[str, Indices]:
-    """The rows that are not used, by reason."""
-    found = {
-        f"with no value {where}": np.setdiff1d(np.flatnonzero(numbers >= 0), np.concatenate(rows), True),
-        "in none of the groups": np.flatnonzero(numbers < 0),
-    }
-    return {why: at for why, at in found.items() if len(at)}
+    """Return the positions of the rows that are not fitted, by reason.
+
+    `numbers` has each row's group, and `rows` each group's fitted rows. `where` completes "with no value".
+    """
+    blank = np.setdiff1d(np.flatnonzero(numbers >= 0), np.concatenate(rows), assume_unique=True)
+    by_reason = {f"with no value {where}": blank, "in none of the groups": np.flatnonzero(numbers < 0)}
+    return {reason: positions for reason, positions in by_reason.items() if len(positions)}

@@ -1,4 +1,4 @@
-"""Data files to data frames, each format by its own reader."""
+"""Reads data files into data frames, each format by its own reader."""
 
 import os
 import re
@@ -31,7 +31,7 @@ def read_data(
     encoding: str | None = None,
     names: str | Iterable[str] | None = None,
 ) -> pd.DataFrame:
-    """Reads delimited text, Excel, SPSS, Stata or Parquet, by the file's extension.
+    """Read delimited text, Excel, SPSS, Stata or Parquet, by the file's extension.
 
     `Model` does this itself when given a path. The options settle what a file leaves open.
 
@@ -45,31 +45,31 @@ def read_data(
             string with spaces or commas between them.
     """
     path = as_path(path)
-    kind = path.suffix.lower()
-    given = None if names is None else _checked_names(names)
-    if given and (kind in _LABELLED or kind in _PARQUET):
-        raise SemError(f"names= is for text files and workbooks. A {kind} file has its own names.")
-    if decimal not in (None, ".", ",") or not (
-        separator is None or (isinstance(separator, str) and len(separator) == 1)
-    ):
+    suffix = path.suffix.lower()
+    supplied_names = None if names is None else _checked_names(names)
+    if supplied_names and (suffix in _LABELLED or suffix in _PARQUET):
+        raise SemError(f"names= is for text files and workbooks. A {suffix} file has its own names.")
+    is_valid_separator = separator is None or (isinstance(separator, str) and len(separator) == 1)
+    if decimal not in (None, ".", ",") or not is_valid_separator:
         raise SemError("decimal must be '.' or ',', and separator one character.")
-    if kind in _NOT_READ:
+    if suffix in _NOT_READ:
         raise SemError(
-            f"{kind} files are not read. Save {str(path)!r} as CSV, Excel, SPSS, Stata or Parquet."
+            f"{suffix} files are not read. Save {str(path)!r} as CSV, Excel, SPSS, Stata or Parquet."
         )
     try:
-        if kind in _SHEETS:
-            return read_workbook(path, sheet, decimal, given)
-        if kind in _LABELLED:
-            return _read_labelled(path, _LABELLED[kind], encoding)
-        if kind in _PARQUET:
+        if suffix in _SHEETS:
+            return read_workbook(path, sheet, decimal, supplied_names)
+        if suffix in _LABELLED:
+            return _read_labelled(path, _LABELLED[suffix], encoding)
+        if suffix in _PARQUET:
             return pd.read_parquet(path)
-        return read_delimited(read_text(path, encoding or "utf-8-sig"), separator, decimal, given)
+        return read_delimited(read_text(path, encoding or "utf-8-sig"), separator, decimal, supplied_names)
     except Exception as error:  # the readers' errors share no other base class
         raise SemError(f"Cannot read {str(path)!r}: {error}") from error
 
 
 def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
+    """Return a file's text. An error's message leaves it to the caller to name the file."""
     try:
         return path.read_text(encoding=encoding)
     except UnicodeError as error:
@@ -82,6 +82,7 @@ def read_text(path: Path, encoding: str = "utf-8-sig") -> str:
 
 
 def _checked_names(names: Any) -> list[str]:
+    """Return the option `names` as a list of names, or refuse it."""
     if isinstance(names, str):
         names = names.replace(",", " ").split()
     listed = list(names) if isinstance(names, Iterable) else []
@@ -91,20 +92,21 @@ def _checked_names(names: Any) -> list[str]:
 
 
 def _read_labelled(path: Path, reader: str, encoding: str | None) -> pd.DataFrame:
-    """Reads an SPSS or Stata file. Its missing codes become NaN, and its value labels go in the dtypes."""
+    """Read an SPSS or Stata file. Its missing codes become NaN, and its value labels go in the dtypes."""
     import pyreadstat
 
     if encoding and reader == "read_por":
         raise SemError("A portable file has its own character set. Leave out encoding.")
     options = {"encoding": encoding.removesuffix("-sig")} if encoding else {}
-    frame, about = getattr(pyreadstat, reader)(path, **options)
+    frame, metadata = getattr(pyreadstat, reader)(path, **options)
     frame = frame.replace("", None)
-    for name, labels in about.variable_value_labels.items():
-        frame[name] = _labelled(frame[name], labels, about.variable_measure[name])
+    for name, labels in metadata.variable_value_labels.items():
+        frame[name] = _labelled(frame[name], labels, metadata.variable_measure[name])
     return frame
 
 
 def _labelled(column: pd.Series, labels: dict[Any, str], measure: str) -> Any:
+    """Attach a file's value labels to a column: in its dtype if the codes are numbers, else as categories."""
     values = column.dropna().unique()
     if column.dtype.kind in "iuf" or all(map(_is_number, values)):
         # Stata also labels its missing codes .a to .z, which no cell holds any more.
@@ -119,5 +121,8 @@ def _labelled(column: pd.Series, labels: dict[Any, str], measure: str) -> Any:
 
 
 def _is_number(value: Any) -> bool:
-    """Text counts if it is a whole number as Python would write it, so that 01 and 1 stay apart."""
+    """Say whether a code is a number.
+
+    Text counts if it is a whole number as Python would write it, so that 01 and 1 stay apart.
+    """
     return isinstance(value, Real) or (isinstance(value, str) and bool(_WHOLE_NUMBER.fullmatch(value)))

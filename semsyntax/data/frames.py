@@ -1,4 +1,4 @@
-"""A user's data frame or file to a checked matrix of numbers."""
+"""Reads a user's data frame or file into a checked matrix of numbers."""
 
 import os
 import re
@@ -32,7 +32,7 @@ _SUMMARY_COLUMNS = {
 
 
 def read_frame(data: Data, missing_codes: Any = None) -> pd.DataFrame:
-    """The user's cases as a pandas frame, with NaN for the missing codes.
+    """Return the user's cases as a pandas frame, with NaN for the missing codes.
 
     `missing_codes` is the user's option, or for new cases a fit's `MissingCodes`, which also checks them.
     """
@@ -59,9 +59,10 @@ def read_frame(data: Data, missing_codes: Any = None) -> pd.DataFrame:
 
 
 def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place], categories: Categories) -> Array:
-    """The wanted columns, cases by variables, with NaN. Each name comes with its place in the model.
+    """Return the wanted columns as numbers, with NaN for missing, shape (rows, variables).
 
-    Those that have `categories` are given as codes from 0.
+    Each name comes with its place in the model, for messages. A variable that has `categories` is given as
+    codes from 0.
     """
     names = [str(column) for column in frame.columns]
 
@@ -86,7 +87,10 @@ def numeric_columns(frame: pd.DataFrame, wanted: Mapping[str, Place], categories
 
 
 def column_named(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
-    """The one column of this name. `option` says in a message who asked for it."""
+    """Return the one column of this name, unless it has an unreadable cell.
+
+    `option` says in a message who asked for it.
+    """
     names = [str(column) for column in frame.columns]
     if not isinstance(name, str) or name not in names:
         raise SemError(
@@ -104,19 +108,19 @@ def column_named(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
 
 
 def _with_pandas_categories(column: pd.Series) -> pd.Series:
-    """Arrow's kind of categorical as pandas' own."""
+    """Convert Arrow's kind of categorical to that of pandas, and leave any other column as it is."""
     if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
         return column.array.__arrow_array__().to_pandas().set_axis(column.index)
     return column
 
 
 def labelled_column(frame: pd.DataFrame, name: object, option: str) -> pd.Series:
-    """A column of groups or categories, with the labels that an SPSS or Stata file gives its codes."""
+    """Return a column of groups or categories, with the labels that an SPSS or Stata file gives its codes."""
     return with_labels(column_named(frame, name, option))
 
 
 def column_among(frame: pd.DataFrame, name: object, option: str, known: Iterable[Any]) -> pd.Series:
-    """A column of groups or categories, in the terms of the `known` ones.
+    """Return a column of groups or categories, in the terms of the `known` ones.
 
     A labelled variable is given by its labels if the known ones are labels, and else by its codes. That
     must not depend on which of its values these rows happen to have.
@@ -124,13 +128,15 @@ def column_among(frame: pd.DataFrame, name: object, option: str, known: Iterable
     column = column_named(frame, name, option)
     if measure_of(column) is None:
         return column
-    words = column.dtype.labels
-    codes, wanted = column.astype(float), set(known)
-    is_by_label = wanted <= set(words.values())
+    label_of_code = column.dtype.labels
+    codes = column.astype(float)
+    wanted = set(known)
+    is_by_label = wanted <= set(label_of_code.values())
     if not is_by_label and not any(_is_word(label) for label in wanted):
         return codes
-    positions, found = pd.factorize(codes)
-    return pd.Series(np.array([*(words.get(code, code) for code in found), None])[positions], column.index)
+    positions, distinct = pd.factorize(codes)
+    labels = [label_of_code.get(code, code) for code in distinct]
+    return pd.Series(np.array([*labels, None])[positions], column.index)  # a missing value has position -1
 
 
 def _is_word(label: Any) -> bool:
@@ -138,6 +144,7 @@ def _is_word(label: Any) -> bool:
 
 
 def _hint(name: str, names: list[str], wanted: Mapping[str, Place]) -> str:
+    """Return advice on why `name` may not be among the `names` of the columns."""
     if len(names) == 1 and any(separator in names[0] for separator in ",;\t "):
         return " The data have a single column: were they read with the wrong separator?"
     if 2 * sum(bool(NUMBER.fullmatch(column)) for column in names) > len(names):
@@ -150,6 +157,7 @@ def _hint(name: str, names: list[str], wanted: Mapping[str, Place]) -> str:
 
 
 def _numbers(name: str, column: pd.Series) -> Array:
+    """Return a column as floats with NaN for missing, or refuse it if a cell is not a finite number."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         raise SemError(f"Column '{name}' is categorical. {_ADVICE}")
     if column.dtype.kind in "mMc":
@@ -157,14 +165,15 @@ def _numbers(name: str, column: pd.Series) -> Array:
     missing = column.isna().to_numpy()
     values = pd.to_numeric(column, errors="coerce").to_numpy(dtype=float, na_value=np.nan)
     unusable = np.flatnonzero(~np.isfinite(values) & ~missing)
-    if unusable.size and _WITH_THOUSANDS.fullmatch(str(cell := column.iloc[unusable[0]])):
+    if not unusable.size:
+        return values
+    position = unusable[0]
+    cell = column.iloc[position]
+    if _WITH_THOUSANDS.fullmatch(str(cell)):
         raise SemError(f"Column '{name}' holds '{cell}'. Give its numbers without marks for thousands.")
-    if unusable.size and np.isnan(values).all():
-        raise SemError(f"Column '{name}' holds text, such as '{column.iloc[unusable[0]]}'. {_ADVICE}")
-    if unusable.size:
-        cell, row = column.iloc[unusable[0]], column.index[unusable[0]]
-        raise SemError(
-            f"Column '{name}' holds '{cell}' at index {row} (row {unusable[0] + 1} of the data), "
-            "which is not a finite number. If it stands for a missing value, list it in missing_codes."
-        )
-    return values
+    if np.isnan(values).all():
+        raise SemError(f"Column '{name}' holds text, such as '{cell}'. {_ADVICE}")
+    raise SemError(
+        f"Column '{name}' holds '{cell}' at index {column.index[position]} (row {position + 1} of the data), "
+        "which is not a finite number. If it stands for a missing value, list it in missing_codes."
+    )

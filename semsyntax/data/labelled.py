@@ -18,7 +18,10 @@ from semsyntax.support.arrays import Array
 
 
 class LabelledDtype(ExtensionDtype):  # type: ignore[misc]
-    """`labels` maps codes to words, and `measure` is "nominal", "ordinal", "scale" or "unknown"."""
+    """A pandas dtype of floats that carries a variable's value labels and its level of measurement.
+
+    `labels` maps codes to words, and `measure` is "nominal", "ordinal", "scale" or "unknown".
+    """
 
     name = "labelled"
     type = np.float64
@@ -46,7 +49,10 @@ class LabelledDtype(ExtensionDtype):  # type: ignore[misc]
         return LabelledArray
 
     def _get_common_dtype(self, dtypes: list[Any]) -> Any:
-        """Stacked columns keep their labels if all have the same measure and no code has two labels."""
+        """Return the dtype of stacked columns.
+
+        They keep their labels if all have the same measure and no code has two labels.
+        """
         if all(isinstance(dtype, LabelledDtype) and dtype.measure == self.measure for dtype in dtypes):
             labels = {code: label for dtype in dtypes for code, label in dtype.labels.items()}
             if all(dtype.labels.items() <= labels.items() for dtype in dtypes):
@@ -56,10 +62,14 @@ class LabelledDtype(ExtensionDtype):  # type: ignore[misc]
 
 
 class LabelledArray(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):  # type: ignore[misc]
-    """The codes as floats, with NaN. Most methods are those that pandas asks of an extension array."""
+    """A pandas extension array that holds a labelled variable's codes as floats, with NaN for missing.
+
+    Most of its methods are those that pandas asks of an extension array.
+    """
 
     def __init__(self, codes: Array, dtype: LabelledDtype) -> None:
-        self._codes, self._dtype = codes, dtype
+        self._codes = codes
+        self._dtype = dtype
 
     @property
     def dtype(self) -> LabelledDtype:
@@ -101,7 +111,7 @@ class LabelledArray(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):  # typ
         return pyarrow.array(self._codes, type=type, from_pandas=True)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        """Arithmetic gives plain floats, except that a shifted or reversed item (`6 - item`) stays one."""
+        """Apply a NumPy function. That gives plain floats, but a shifted or reversed item stays labelled."""
         if any(isinstance(operand, pd.Series | pd.DataFrame | pd.Index) for operand in inputs):
             return NotImplemented
 
@@ -113,6 +123,7 @@ class LabelledArray(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):  # typ
 
         if "out" in options:
             options["out"] = tuple(map(np.asarray, options["out"]))
+        # A recoding, such as `6 - item`, moves the labels along with the codes.
         constants = sum(isinstance(operand, Real) for operand in inputs)
         is_recoding = ufunc in (np.add, np.subtract, np.negative) and constants == len(inputs) - 1
         if not is_recoding or method != "__call__" or options:
@@ -155,7 +166,7 @@ class LabelledArray(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):  # typ
         return getattr(pd.Series(self._codes), name)(skipna=skipna, **options).to_numpy(copy=True)
 
     def _groupby_op(self, *, how: str, **options: Any) -> Any:
-        """Statistics by group, which pandas also uses for those across columns, are plain numbers."""
+        """Compute statistics by group as plain numbers. pandas also uses this for those across columns."""
         result = pd.array(self._codes, dtype="Float64")._groupby_op(how=how, **options)
         if isinstance(result, np.ndarray):
             return result
@@ -164,17 +175,17 @@ class LabelledArray(np.lib.mixins.NDArrayOperatorsMixin, ExtensionArray):  # typ
 
 
 def measure_of(column: pd.Series) -> str | None:
-    """A labelled variable's level of measurement, or None for any other column."""
+    """Return a labelled variable's level of measurement, or None for any other column."""
     return column.dtype.measure if isinstance(column.dtype, LabelledDtype) else None
 
 
 def labels_in_use(column: pd.Series) -> list[str | None]:
-    """The label of each code that occurs in a labelled variable, in order; None where a code has none."""
+    """List the label of each code that occurs in a labelled variable, in order; None if a code has none."""
     return [column.dtype.labels.get(code) for code in np.unique(column.dropna().to_numpy(float))]
 
 
 def is_ordinal_item(column: pd.Series) -> bool:
-    """Whether SPSS marks the column as ordinal, and every value that it now holds is a labelled code."""
+    """Say whether SPSS marks the column as ordinal, and every value that it now holds is a labelled code."""
     if measure_of(column) != "ordinal":
         return False
     if not column.dtype.labels:  # stacked from files that word them differently
@@ -183,13 +194,14 @@ def is_ordinal_item(column: pd.Series) -> bool:
 
 
 def with_labels(column: pd.Series) -> pd.Series:
-    """A labelled variable as its labels, in the order of the codes, if each value has one of its own.
+    """Return a labelled variable as a categorical of its labels, in the order of the codes.
 
-    Otherwise it gives the codes. Any other column is returned as it is.
+    If some value has no label of its own, the codes are returned. Any other column is returned as it is.
     """
     if measure_of(column) is None:
         return column
-    codes, labels = column.astype(float), labels_in_use(column)
+    codes = column.astype(float)
+    labels = labels_in_use(column)
     if None in labels or len(set(labels)) < len(labels):
         return codes
     positions, _ = pd.factorize(codes, sort=True)

@@ -15,7 +15,7 @@ from semsyntax.support.blocks import BlockKey
 
 
 def moment_groups(sample_cov: Any, wanted: tuple[str, ...]) -> Grouping:
-    """A dict of matrices gives the groups' labels, and a list their number."""
+    """Return the groups of summary statistics. A dict of matrices gives their labels, a list their number."""
     if isinstance(sample_cov, Mapping):
         labels = wanted or tuple(map(label_of, sample_cov))
     elif isinstance(sample_cov, list | tuple) and len(sample_cov) > 1:
@@ -28,22 +28,21 @@ def moment_groups(sample_cov: Any, wanted: tuple[str, ...]) -> Grouping:
 def read_moments(
     cov: Any, mean: Any, nobs: Any, grouping: Grouping, observed: Sequence[tuple[str, ...]]
 ) -> Dataset:
+    """Read the options `sample_cov`, `sample_mean` and `sample_nobs`, given each group's variables."""
     if cov is None or nobs is None:
         raise SemError("Summary statistics need both sample_cov and sample_nobs.")
-    covs, sizes = _by_group("sample_cov", cov, grouping), _by_group("sample_nobs", nobs, grouping)
+    covs = _by_group("sample_cov", cov, grouping)
+    sizes = _by_group("sample_nobs", nobs, grouping)
     means = [None] * len(covs) if mean is None else _by_group("sample_mean", mean, grouping)
-    samples = (
-        _sample(observed[group], *given, grouping.where(group))
-        for group, given in enumerate(zip(covs, means, sizes, strict=True))
-    )
-    return Dataset(
-        {BlockKey(group): sample for group, sample in enumerate(samples, 1)},
-        grouping,
-        has_means=mean is not None,
-    )
+    samples = {
+        BlockKey(group + 1): _sample(observed[group], *statistics, grouping.where(group))
+        for group, statistics in enumerate(zip(covs, means, sizes, strict=True))
+    }
+    return Dataset(samples, grouping, has_means=mean is not None)
 
 
 def _by_group(option: str, value: Any, grouping: Grouping) -> list[Any]:
+    """Return an option's value as a list with an entry for each group."""
     if len(grouping.labels) < 2 and not (grouping.labels and isinstance(value, Mapping)):
         return list(value) if isinstance(value, list | tuple) and len(value) == 1 else [value]
     if isinstance(value, Mapping | pd.Series):
@@ -58,6 +57,7 @@ def _by_group(option: str, value: Any, grouping: Grouping) -> list[Any]:
 
 
 def _sample(names: tuple[str, ...], cov: Any, mean: Any, size: Any, where: str) -> Sample:
+    """Check one group's summary statistics, and return the sample of the variables in `names`."""
     if isinstance(size, bool) or not isinstance(size, Real) or not float(size).is_integer():
         raise SemError(f"sample_nobs must be a whole number{where}, not {size!r}.")
     count = int(float(size))
@@ -66,36 +66,45 @@ def _sample(names: tuple[str, ...], cov: Any, mean: Any, size: Any, where: str) 
         raise SemError(
             f"sample_cov must be a square DataFrame{where}, with the variables' names as its columns."
         )
-    columns = [str(column) for column in cov.columns]
-    rows = [str(row) for row in cov.index]
-    rows = rows if set(rows) == set(columns) else columns
-    at = _positions("sample_cov", columns, names)
-    matrix = _covariances(cov.iloc[_positions("sample_cov", rows, names), at], names, where)
-    if mean is None:
-        means = np.zeros(len(names))
-    elif isinstance(mean, Mapping | pd.Series):
-        named = pd.Series(mean)
-        means = _numbers(
-            "sample_mean", named.iloc[_positions("sample_mean", list(map(str, named.index)), names)]
-        )
-    elif np.shape(mean) == (len(columns),):
-        means = _numbers("sample_mean", np.asarray(mean)[at])
-    else:
-        raise SemError(f"sample_mean must have one number for each column of sample_cov{where}.")
-    if not np.isfinite(means).all():
-        raise SemError(f"sample_mean has a value that is not a finite number{where}.")
+    column_names = [str(column) for column in cov.columns]
+    row_names = [str(row) for row in cov.index]
+    if set(row_names) != set(column_names):
+        row_names = column_names
+    columns = _positions("sample_cov", column_names, names)
+    rows = _positions("sample_cov", row_names, names)
+    matrix = _covariances(cov.iloc[rows, columns], names, where)
+    means = _means(mean, column_names, names, where)
     matrix *= (count - 1) / count  # as in lavaan, the matrix given is the unbiased one
     return Sample(names, count, means, matrix, np.sqrt(np.diag(matrix)), None)
 
 
+def _means(mean: Any, column_names: list[str], names: tuple[str, ...], where: str) -> Array:
+    """Return the means of the variables in `names`. Unnamed means follow the matrix's columns."""
+    if mean is None:
+        return np.zeros(len(names))
+    if isinstance(mean, Mapping | pd.Series):
+        named = pd.Series(mean)
+        selected = named.iloc[_positions("sample_mean", list(map(str, named.index)), names)]
+    elif np.shape(mean) == (len(column_names),):
+        selected = np.asarray(mean)[[column_names.index(name) for name in names]]
+    else:
+        raise SemError(f"sample_mean must have one number for each column of sample_cov{where}.")
+    means = _numbers("sample_mean", selected)
+    if not np.isfinite(means).all():
+        raise SemError(f"sample_mean has a value that is not a finite number{where}.")
+    return means
+
+
 def _covariances(frame: pd.DataFrame, names: tuple[str, ...], where: str) -> Array:
-    """Either triangle may be blank, as in a published table."""
+    """Return a checked covariance matrix, of which either triangle may be blank, as in a published table."""
     matrix = _numbers("sample_cov", frame)
     matrix = np.where(np.isnan(matrix), matrix.T, matrix)
     variances = np.diag(matrix)
     with np.errstate(all="ignore"):
         unusable = ~(np.abs(matrix - matrix.T) < 1e-6 * np.sqrt(np.outer(variances, variances)))
-    for row, column in sorted(np.argwhere(unusable).tolist(), key=lambda cell: cell[0] != cell[1]):
+    if unusable.any():
+        # A bad variance is named first, since it makes its covariances unusable too.
+        row, column = min(np.argwhere(unusable).tolist(), key=lambda cell: cell[0] != cell[1])
         problem = "a positive variance for" if row == column else f"one covariance of '{names[row]}' with"
         raise SemError(f"sample_cov needs {problem} '{names[column]}'{where}.")
     if involved := [f"'{names[index]}'" for index in dependent_columns(matrix)]:
@@ -103,16 +112,17 @@ def _covariances(frame: pd.DataFrame, names: tuple[str, ...], where: str) -> Arr
     return (matrix + matrix.T) / 2
 
 
-def _positions(option: str, given: list[str], names: tuple[str, ...]) -> list[int]:
+def _positions(option: str, available: list[str], names: tuple[str, ...]) -> list[int]:
+    """Return the position of each name among those that an option has, where it must occur just once."""
     for name in names:
-        if given.count(name) != 1:
-            raise SemError(
-                f"{option} must have '{name}' once.{'' if name in given else suggestion(name, given)}"
-            )
-    return [given.index(name) for name in names]
+        if available.count(name) != 1:
+            hint = "" if name in available else suggestion(name, available)
+            raise SemError(f"{option} must have '{name}' once.{hint}")
+    return [available.index(name) for name in names]
 
 
 def _numbers(option: str, values: Any) -> Array:
+    """Return an option's values as floats, or refuse them."""
     try:
         return np.array(values, dtype=float)
     except (TypeError, ValueError) as error:

@@ -14,34 +14,35 @@ from semsyntax.support.arrays import Array, Indices, Mask
 class Pattern:
     """The cases that lack the same values."""
 
-    missing: Indices  # columns
-    members: Indices  # cases
+    missing: Indices  # the columns that they lack
+    members: Indices  # their rows in the sample
 
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """`mean` and `cov` are those of the filled cases, which have their column's mean for each missing value.
+    """The data of one block: N cases of p variables, and their moments.
 
+    `mean` and `cov` are those of the filled cases, which have their column's mean for each missing value.
     The likelihood takes the filling out again, exactly.
     """
 
     names: tuple[str, ...]
-    size: int
-    mean: Array
-    cov: Array  # divided by N
-    sd: Array  # of the values that are there
-    raw: Array | None  # cases by variables, with NaN; None if only the moments were given
+    size: int  # N
+    mean: Array  # shape (p,)
+    cov: Array  # the covariance matrix with divisor N, shape (p, p)
+    sd: Array  # the SDs of the values that are not missing, shape (p,)
+    raw: Array | None  # the data with NaN for missing, shape (rows, p); None if only the moments were given
     counts: Indices | None = None  # how many cases each raw row stands for, in a contingency table
-    cluster_of_case: Indices | None = None  # zero-based, shape (N,), if the cases are in clusters
+    cluster_of_case: Indices | None = None  # each case's zero-based cluster, shape (N,), if there are any
 
     @classmethod
     def of_none(cls, names: tuple[str, ...]) -> Sample:
-        """No cases, in units of 1."""
+        """Return a sample of no cases, with means of 0 and SDs of 1."""
         return cls(names, 0, np.zeros(len(names)), np.eye(len(names)), np.ones(len(names)), None)
 
     @cached_property
     def cases(self) -> Array:
-        """The raw cases, or else stand-ins with exactly these moments."""
+        """The raw cases, or else stand-ins with exactly these moments, shape (N, p)."""
         if self.raw is not None:
             return self.raw if self.counts is None else np.repeat(self.raw, self.counts, axis=0)
         noise = np.random.default_rng(0).standard_normal((self.size, len(self.names)))
@@ -55,36 +56,42 @@ class Sample:
 
     @cached_property
     def patterns(self) -> list[Pattern]:
+        """The patterns of missing values among the raw rows, without that of the complete ones."""
         return [] if self.raw is None else find_patterns(np.isnan(self.raw))
 
     @cached_property
     def pseudo_cases(self) -> list[Array]:
-        """For each pattern, those of its filled cases."""
-        found = []
+        """The pseudo-cases of each pattern's filled cases, each of shape (1 + p, pseudo-cases)."""
+        by_pattern = []
         for pattern in self.patterns:
             present = np.delete(np.arange(len(self.names)), pattern.missing)
             root = pseudo_cases(self.cases[np.ix_(pattern.members, present)])
             filled = np.outer([1, *self.mean], root[0])
             filled[1 + present] = root[1:]
-            found.append(filled)
-        return found
+            by_pattern.append(filled)
+        return by_pattern
 
     @cached_property
     def incomplete(self) -> tuple[str, ...]:
-        lacking = () if self.raw is None else np.flatnonzero(np.isnan(self.raw).any(axis=0))
-        return tuple(self.names[column] for column in lacking)
+        """The names of the variables that have missing values."""
+        if self.raw is None:
+            return ()
+        return tuple(self.names[column] for column in np.flatnonzero(np.isnan(self.raw).any(axis=0)))
 
     @property
     def complete_pattern(self) -> Pattern:
-        lacking = [np.arange(0), *(pattern.members for pattern in self.patterns)]
-        return Pattern(np.arange(0), np.delete(np.arange(self.size), np.concatenate(lacking)))
+        """The pattern of the cases that lack nothing."""
+        incomplete_cases = np.concatenate([np.arange(0), *(pattern.members for pattern in self.patterns)])
+        return Pattern(missing=np.arange(0), members=np.delete(np.arange(self.size), incomplete_cases))
 
     @property
     def complete_count(self) -> int:
+        """The number of cases that lack nothing."""
         return self.size - sum(len(pattern.members) for pattern in self.patterns)
 
     @property
     def correlation(self) -> Array:
+        """The correlation matrix of the filled cases, shape (p, p)."""
         spread = np.sqrt(np.diag(self.cov))
         return self.cov / np.outer(spread, spread)
 
@@ -95,54 +102,68 @@ class Sample:
         return root
 
     def select(self, names: tuple[str, ...]) -> Sample:
-        at = [self.names.index(name) for name in names]
-        raw = None if self.raw is None else self.raw[:, at]
+        """Return the sample of these variables alone, in this order."""
+        columns = [self.names.index(name) for name in names]
         return replace(
-            self, names=names, mean=self.mean[at], cov=self.cov[np.ix_(at, at)], sd=self.sd[at], raw=raw
+            self,
+            names=names,
+            mean=self.mean[columns],
+            cov=self.cov[np.ix_(columns, columns)],
+            sd=self.sd[columns],
+            raw=None if self.raw is None else self.raw[:, columns],
         )
 
 
 def find_patterns(absent: Mask) -> list[Pattern]:
-    """The patterns that lack something, those that lack least first. `absent` is cases by variables."""
+    """List the patterns of missing values, those that lack least first.
+
+    `absent` has shape (cases, variables). The complete cases are in none of the patterns.
+    """
     incomplete = np.flatnonzero(absent.any(axis=1))
     if not len(incomplete):
         return []
     keys = np.packbits(absent[incomplete], axis=1)
     order = np.lexsort([*keys.T, absent[incomplete].sum(axis=1)])
     starts = np.flatnonzero((keys[order][1:] != keys[order][:-1]).any(axis=1)) + 1
-    return [Pattern(np.flatnonzero(absent[own[0]]), own) for own in np.split(incomplete[order], starts)]
+    members_by_pattern = np.split(incomplete[order], starts)
+    return [Pattern(np.flatnonzero(absent[members[0]]), members) for members in members_by_pattern]
 
 
 def pseudo_cases(cases: Array) -> Array:
-    """Few columns with the sums of squares and products of these cases, under a row for the intercept."""
+    """Return a few columns that have the sums of squares and products of these cases and an intercept.
+
+    `cases` has shape (N, p). The result has shape (1 + p, min(N, 1 + p)). Its first row is the intercept.
+    """
     rows = np.column_stack([np.ones(len(cases)), cases])
     return (np.linalg.qr(rows, mode="r") if len(rows) > rows.shape[1] else rows).T
 
 
 def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
-    """`where` names the group in messages."""
+    """Return the sample of some cases of shape (N, p), unless a column is empty, constant or collinear.
+
+    `where` names the group in messages.
+    """
     check_size(len(cases), min(len(names), 2), where)
     absent = np.isnan(cases)
     counts = len(cases) - absent.sum(axis=0)
     if empty := [f"'{names[column]}'" for column in np.flatnonzero(counts == 0)]:
         raise SemError(f"There are no values of {listing(empty)}{where}: every one is missing.")
-    spread = np.nanmax(cases, axis=0) - np.nanmin(cases, axis=0)
-    if constant := [f"'{names[column]}'" for column in np.flatnonzero(spread == 0)]:
+    ranges = np.nanmax(cases, axis=0) - np.nanmin(cases, axis=0)
+    if constant := [f"'{names[column]}'" for column in np.flatnonzero(ranges == 0)]:
         raise SemError(f"There is no variation in {listing(constant)}{where}: every case has the same value.")
+
     mean = np.nansum(cases, axis=0) / counts
     centred = cases - mean
     centred[absent] = 0
     scatter = centred.T @ centred
     dependent = dependent_columns(scatter)
-    if len(cases) <= len(names):  # so few cases are collinear in any case, and only copies are a mistake
-        unit = np.sqrt(np.diag(scatter))
-        dependent = np.flatnonzero(
-            (np.abs(scatter) > (1 - 1e-12) * np.outer(unit, unit)).sum(axis=0) > 1
-        ).tolist()
-        scatter += np.diag(
-            1e-12 * unit**2
-        )  # as little as rounding, and it gives the matrix a triangular root
-    if collinear := [f"'{names[index]}'" for index in dependent]:
+    if len(cases) <= len(names):  # so few cases are always collinear, and only copies are a mistake
+        norms = np.sqrt(np.diag(scatter))
+        is_copy = np.abs(scatter) > (1 - 1e-12) * np.outer(norms, norms)
+        dependent = np.flatnonzero(is_copy.sum(axis=0) > 1).tolist()
+        # This ridge is as small as rounding error, and gives the matrix a triangular root.
+        scatter += np.diag(1e-12 * norms**2)
+    if collinear := [f"'{names[column]}'" for column in dependent]:
         raise SemError(
             f"Columns {listing(collinear)} are collinear{where}: one can be computed from the rest."
         )
@@ -150,13 +171,17 @@ def summarize(names: tuple[str, ...], cases: Array, where: str = "") -> Sample:
 
 
 def guiding_sample(names: tuple[str, ...], cases: Array, hidden: Collection[str], where: str) -> Sample:
-    """The `hidden` columns stand for variables that are not seen. Their moments only guide a guess."""
+    """Return a sample in which the `hidden` columns only stand in for variables that are not observed.
+
+    Their moments only guide a first guess, so they are shrunk to be positive definite, not checked.
+    """
     is_hidden = np.isin(names, list(hidden))
     check_size(len(cases), 0, where)
     for name, column in zip(names, cases.T, strict=True):
         if np.isnan(column).all():
             raise SemError(f"There are no values of '{name}'{where}: every one is missing.")
-    mean, sd = np.nanmean(cases, axis=0), np.nanstd(cases, axis=0)
+    mean = np.nanmean(cases, axis=0)
+    sd = np.nanstd(cases, axis=0)
     sd[sd == 0] = 1
     z = np.nan_to_num((cases - mean) / sd)
     cov = (0.99 * z.T @ z / len(z) + 0.01 * np.eye(len(names))) * np.outer(sd, sd)
@@ -167,12 +192,13 @@ def guiding_sample(names: tuple[str, ...], cases: Array, hidden: Collection[str]
 
 
 def check_size(size: int, too_few: int, where: str, purpose: str = "The model") -> None:
+    """Refuse a sample of `too_few` cases or fewer. The message says that `purpose` needs more."""
     if size <= too_few:
         raise SemError(f"{purpose} needs more cases than {size}{where}: at least {too_few + 1}.")
 
 
 def dependent_columns(gram: Array) -> list[int]:
-    """The columns involved in making a positive semidefinite matrix singular, whatever their units."""
+    """List the columns involved in making a positive semidefinite matrix singular, whatever their units."""
     scale = np.sqrt(np.abs(np.diag(gram)))
     scale[scale == 0] = 1
     eigenvalues, vectors = np.linalg.eigh(gram / np.outer(scale, scale))
@@ -181,6 +207,6 @@ def dependent_columns(gram: Array) -> list[int]:
 
 
 def variance_inflation(gram: Array) -> Array:
-    """For each column of a positive definite matrix, 1 / (1 - R²) of its regression on the others."""
+    """Return 1 / (1 - R²) of each column's regression on the others, from a positive definite Gram matrix."""
     scale = np.sqrt(np.diag(gram))
     return np.diag(np.linalg.inv(gram / np.outer(scale, scale)))

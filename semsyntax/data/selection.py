@@ -14,22 +14,24 @@ from semsyntax.support.arrays import Array, Mask
 
 
 def columns_of(frame: pd.DataFrame, variables: Iterable[str]) -> list[str]:
-    """The columns from which these variables are read. A product that is not a column is read from two."""
+    """List the columns from which these variables are read. A product that is no column is read from two."""
     present = set(map(str, frame.columns))
-    names = (part for name in variables for part in ([name] if name in present else name.split(":")))
-    return list(dict.fromkeys(names))
+    columns = []
+    for name in variables:
+        columns += [name] if name in present else name.split(":")
+    return list(dict.fromkeys(columns))
 
 
 def blank_outside(frame: pd.DataFrame, names: Collection[str], is_kept: Mask) -> pd.DataFrame:
-    """The frame with these columns missing in the rows that are not kept."""
+    """Return the frame with these columns missing in the rows that are not kept."""
     if is_kept.all():
         return frame
     blanked = frame.copy(deep=False)
-    for at, (name, column) in enumerate(frame.items()):
+    for position, (name, column) in enumerate(frame.items()):
         if str(name) in names:
             # Whole numbers would become floats, and with them the names of an item's categories.
             is_whole = isinstance(column.dtype, np.dtype) and column.dtype.kind in "iub"
-            blanked.isetitem(at, (column.convert_dtypes() if is_whole else column).where(is_kept))
+            blanked.isetitem(position, (column.convert_dtypes() if is_whole else column).where(is_kept))
     return blanked
 
 
@@ -40,7 +42,7 @@ def as_read(
     group: str | None,
     cluster: str | None,
 ) -> pd.DataFrame:
-    """A copy of the columns as the model reads them: floats, ordered categories, and labels."""
+    """Return a copy of the columns as the model reads them: floats, ordered categories, and labels."""
     columns = {}
     for name in modelled:
         if name in categories:
@@ -58,13 +60,16 @@ def as_read(
 
 
 def fitted_values(frame: pd.DataFrame, modelled: Iterable[str], dataset: Dataset) -> dict[str, Array]:
-    """By column, the numbers that are fitted. Those of a variable on level 2 count once for each cluster."""
-    of_cases = {part for sample in dataset.case_samples for name in sample.names for part in name.split(":")}
+    """Return each column's fitted numbers. Those of a variable on level 2 count once for each cluster."""
+    level_1_columns: set[str] = set()
+    for sample in dataset.case_samples:
+        for name in sample.names:
+            level_1_columns.update(name.split(":"))
     level_2 = dataset.on_level(2)
     values = {}
     for name in modelled:
         by_group = [sample.select((name,)).cases[:, 0] for sample in level_2 if name in sample.names]
-        is_by_cluster = by_group and name not in of_cases
+        is_by_cluster = by_group and name not in level_1_columns
         column = pd.Series(np.concatenate(by_group)) if is_by_cluster else column_named(frame, name, "")
         values[name] = values_of(column)
     return values

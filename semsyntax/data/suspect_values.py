@@ -15,8 +15,8 @@ from semsyntax.support.arrays import Array, Indices
 _ALL_NINES = re.compile(r"-?9+(\.9+)?")
 _USUAL_CODE = re.compile(r"-?(9+(\.9+)?|9+[678]|99+\d|6{2,}|7+|8+)|-[1-6]")
 _LARGE = 66  # codes of this size are used for any variable, and smaller ones for answers on a short scale
-_RECURRING = 3  # cases
-_LONGEST_SCALE = 11  # points, as from 0 to 10
+_RECURRING = 3  # the number of cases from which a value counts as recurring
+_LONGEST_SCALE = 11  # the most points that a rating scale has, as from 0 to 10
 
 
 @dataclass(frozen=True)
@@ -26,24 +26,25 @@ class Tally:
     values: Array
     counts: Indices
 
-    def __getitem__(self, at: slice) -> Tally:
-        return Tally(self.values[at], self.counts[at])
+    def __getitem__(self, span: slice) -> Tally:
+        return Tally(self.values[span], self.counts[span])
 
     def __len__(self) -> int:
         return len(self.values)
 
 
 def is_usual_code(value: float) -> bool:
+    """Say whether codebooks commonly use this value for a missing answer."""
     return bool(_USUAL_CODE.fullmatch(written(value)))
 
 
 def written(value: float) -> str:
-    """The value as it was typed, also if it was stored in single precision, as Stata does."""
+    """Return a value as it was typed, also if it was stored in single precision, as Stata does."""
     return str(int(value)) if value.is_integer() else f"{value:.7g}"
 
 
 def suspect_values(column: Array, is_predictor: bool) -> list[float]:
-    """The values of `column`, which has no NaN, that look like missing codes."""
+    """List the values of `column`, which has no NaN, that look like missing codes."""
     if not len(column) or not (is_usual_code(column.min()) or is_usual_code(column.max())):
         return []
     tally = Tally(*np.unique(column, return_counts=True))
@@ -51,22 +52,28 @@ def suspect_values(column: Array, is_predictor: bool) -> list[float]:
     while True:
         rest = tally[low:high]
         # Large codes at one end would hide how far those at the other end are from the body.
-        below, above = _run_of_codes(rest.values, _LARGE), _run_of_codes(rest.values[::-1], _LARGE)
-        low_codes = _codes_at_end(rest[: len(rest) - above], False, is_predictor)
-        high_codes = _codes_at_end(rest[max(below, low_codes) :], True, is_predictor)
+        large_below = _run_of_codes(rest.values, _LARGE)
+        large_above = _run_of_codes(rest.values[::-1], _LARGE)
+        low_codes = _codes_at_end(rest[: len(rest) - large_above], at_top=False, is_predictor=is_predictor)
+        high_codes = _codes_at_end(
+            rest[max(large_below, low_codes) :], at_top=True, is_predictor=is_predictor
+        )
         if not low_codes and not high_codes:
             return [*tally.values[:low].tolist(), *tally.values[high:].tolist()]
-        low, high = low + low_codes, high - high_codes
+        low += low_codes
+        high -= high_codes
 
 
 def _run_of_codes(values: Array, least: float = 0) -> int:
-    """How many of the first values are usual codes of at least this size."""
-    others = (at for at, value in enumerate(values) if abs(value) < least or not is_usual_code(value))
-    return next(others, len(values))
+    """Count the leading values that are usual codes of at least this size."""
+    for position, value in enumerate(values):
+        if abs(value) < least or not is_usual_code(value):
+            return position
+    return len(values)
 
 
 def _codes_at_end(tally: Tally, at_top: bool, is_predictor: bool) -> int:
-    """How many of the lowest, or highest, distinct values are suspect."""
+    """Count the lowest distinct values that are suspect, or with `at_top` the highest."""
     longest = min(_run_of_codes(tally.values[::-1] if at_top else tally.values), len(tally) - 2)
     for count in range(longest, 0, -1):
         codes, body = (tally[-count:], tally[:-count]) if at_top else (tally[:count], tally[count:])
@@ -76,12 +83,14 @@ def _codes_at_end(tally: Tally, at_top: bool, is_predictor: bool) -> int:
 
 
 def _stand_apart(codes: Tally, body: Tally, is_predictor: bool) -> bool:
+    """Say whether the possible codes at one end lie far enough from the body to be suspect."""
     lowest, highest = body.values[0], body.values[-1]
     at_top = codes.values[0] > highest
     nearest = codes.values[0] if at_top else codes.values[-1]
     if (nearest > 0) != at_top:  # 7 below a body of 20 to 80 is a small value, not a code
         return False
-    gap, width = nearest - highest if at_top else lowest - nearest, highest - lowest
+    gap = nearest - highest if at_top else lowest - nearest
+    width = highest - lowest
     has_nines = any(_ALL_NINES.fullmatch(written(value)) for value in codes.values)
     # A mature student's age of 77 is as far from the rest as a code, but is not many times their size.
     is_telling = has_nines or abs(nearest) > 6 * max(abs(lowest), abs(highest))
@@ -98,7 +107,7 @@ def _stand_apart(codes: Tally, body: Tally, is_predictor: bool) -> bool:
 
 
 def _is_below_the_floor(codes: Tally, body: Tally, gap: float, has_nines: bool) -> bool:
-    """For the only negative values of a variable such as an age, a sum score or an income."""
+    """Say whether the only negative values of a variable such as an age, a sum or an income are suspect."""
     if gap < 2:
         return False
     if codes.counts.max() >= _RECURRING and (gap >= 7 or codes.counts.max() > 2 * body.counts[0]):
@@ -108,7 +117,7 @@ def _is_below_the_floor(codes: Tally, body: Tally, gap: float, has_nines: bool) 
 
 
 def _is_off_the_scale(codes: Tally, body: Tally, gap: float, is_predictor: bool) -> bool:
-    """For small codes beside a body of a few whole numbers: an item, a count, or a design's levels."""
+    """Say whether small codes are suspect beside a few whole numbers, as of an item, a count or a design."""
     lowest, highest = body.values[0], body.values[-1]
     if gap <= np.diff(body.values).max() or np.array_equal(-codes.values[::-1], body.values):
         return False  # evenly spaced, or a contrast such as -2, -1, 1, 2
@@ -126,12 +135,13 @@ def _is_off_the_scale(codes: Tally, body: Tally, gap: float, is_predictor: bool)
     return bool(is_item and codes.values[-1] == 9 and (gap >= 4 or highest == 7))
 
 
-def _is_well_used(body: Tally, at: int) -> bool:
-    return bool(body.counts[at] >= max(5, 0.05 * body.counts.sum()))
+def _is_well_used(body: Tally, position: int) -> bool:
+    """Say whether at least five cases, and 5% of all, have the body's value at this position."""
+    return bool(body.counts[position] >= max(5, 0.05 * body.counts.sum()))
 
 
 def _is_balanced(codes: Tally, body: Tally) -> bool:
-    """Whether all values are about equally common, as the times of a study's waves are."""
+    """Say whether all values are about equally common, as the times of a study's waves are."""
     counts = np.concatenate([codes.counts, body.counts])
     fewest, most = counts.min(), counts.max()
     # Times usually start at 0 and lose cases on the way, and items start at 1. The roots allow for chance.

@@ -13,14 +13,14 @@ from semsyntax.data.cells import LONG_NUMBER, MISSING, Unreadable, only_cases, t
 from semsyntax.data.header import names_and_start
 from semsyntax.errors import SemError, listing, suggestion
 
-_SAMPLE = 200  # rows
+_HEAD_ROWS = 200  # the number of rows among which the header is looked for
 _FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
 
 
 def read_workbook(
-    path: Path, sheet: str | None, decimal: str | None, given: Sequence[str] | None
+    path: Path, sheet: str | None, decimal: str | None, supplied_names: Sequence[str] | None
 ) -> pd.DataFrame:
-    """Reads the named sheet, or else the only one that has cells."""
+    """Read the named sheet, or else the only one that has cells."""
     sheet, rows = _chosen_sheet(path, sheet)
     if path.suffix.lower() in (".xlsx", ".xlsm"):
         for address in _formulas_without_values(path, sheet):
@@ -33,30 +33,33 @@ def read_workbook(
     # Left margins and the rows above the first cell are kept until here, for the cells' addresses.
     is_filled = cells != ""
     cells = cells.loc[is_filled.any(axis=1), is_filled.any().cummax()]
-    names, start = names_and_start(cells[:_SAMPLE].astype(str).to_numpy().tolist(), given)
+    names, start = names_and_start(cells[:_HEAD_ROWS].astype(str).to_numpy().tolist(), supplied_names)
     if len(names) != cells.shape[1]:
         raise SemError(f"It has {cells.shape[1]} columns, but names= has {len(names)}.")
     body = cells[start:]
     is_unreadable = body.map(lambda cell: isinstance(cell, Unreadable)).to_numpy(bool)
-    frame = tidied(body.mask(is_unreadable | (body == "")).infer_objects(), names, decimal, usual=".")
-    for at in is_unreadable.any(axis=0).nonzero()[0]:
-        frame.isetitem(at, frame.iloc[:, at].astype(object).mask(is_unreadable[:, at], body.iloc[:, at]))
+    readable = body.mask(is_unreadable | (body == "")).infer_objects()
+    frame = tidied(readable, names, decimal, default_decimal=".")
+    # The unreadable cells are put back, to be refused if a model uses their column.
+    for column in is_unreadable.any(axis=0).nonzero()[0]:
+        values = frame.iloc[:, column].astype(object)
+        frame.isetitem(column, values.mask(is_unreadable[:, column], body.iloc[:, column]))
     return only_cases(frame)
 
 
 def _chosen_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[Any]]]:
-    """The sheet's name, and its cells from A1."""
+    """Return the name of the sheet to read, and its rows of cells from A1 on."""
     import python_calamine as calamine
 
+    sheets = {}
     with calamine.CalamineWorkbook.from_path(path) as book:
-        sheets = {
-            about.name: sheet
-            for about in book.sheets_metadata
-            if about.typ == calamine.SheetTypeEnum.WorkSheet
+        for metadata in book.sheets_metadata:
             # Add-ins keep their settings in sheets that the user cannot see.
-            and (about.visible != calamine.SheetVisibleEnum.VeryHidden or about.name == wanted)
-            and (sheet := book.get_sheet_by_name(about.name, load_merged_cells=False)).height
-        }
+            is_eligible = metadata.visible != calamine.SheetVisibleEnum.VeryHidden or metadata.name == wanted
+            if metadata.typ == calamine.SheetTypeEnum.WorkSheet and is_eligible:
+                sheet = book.get_sheet_by_name(metadata.name, load_merged_cells=False)
+                if sheet.height:
+                    sheets[metadata.name] = sheet
     if not sheets:
         raise SemError("It is empty.")
     name = next(iter(sheets)) if wanted is None and len(sheets) == 1 else wanted
@@ -79,21 +82,21 @@ def _chosen_sheet(path: Path, wanted: str | None) -> tuple[str, list[list[Any]]]
         return int(cell) if is_whole else cell
 
     rows: list[list[Any]] = sheets[name].to_python(skip_empty_area=False, preserve_errors=True)
-    return name, [[value(cell, r, c) for c, cell in enumerate(row)] for r, row in enumerate(rows)]
+    return name, [
+        [value(cell, row, column) for column, cell in enumerate(cells)] for row, cells in enumerate(rows)
+    ]
 
 
 def _formulas_without_values(path: Path, sheet: str) -> Iterator[str]:
-    """The addresses of formulas that a program wrote and no spreadsheet computed. Calamine reads blanks."""
+    """Yield the addresses of formulas that a program wrote and no spreadsheet computed.
+
+    Calamine reads those cells as blank, so they are looked for in the sheet's XML.
+    """
     with zipfile.ZipFile(path) as package:
-        sheets = ElementTree.fromstring(package.read("xl/workbook.xml")).iterfind(".//{*}sheet")
-        entry = next(element for element in sheets if element.get("name") == sheet)
-        link = next(value for key, value in entry.items() if key.endswith("}id"))
-        links = ElementTree.fromstring(package.read("xl/_rels/workbook.xml.rels"))
-        target = next(element.attrib["Target"] for element in links if element.get("Id") == link)
-        part = target[1:] if target.startswith("/") else f"xl/{target}"
-        if not _FORMULA.search(package.read(part)):
+        sheet_file = _sheet_file(package, sheet)
+        if not _FORMULA.search(package.read(sheet_file)):
             return
-        with package.open(part) as xml:
+        with package.open(sheet_file) as xml:
             for _, row in ElementTree.iterparse(xml):
                 if not row.tag.endswith("}row"):
                     continue
@@ -105,24 +108,36 @@ def _formulas_without_values(path: Path, sheet: str) -> Iterator[str]:
                 row.clear()
 
 
+def _sheet_file(package: zipfile.ZipFile, sheet: str) -> str:
+    """Return the path of a sheet's XML within an .xlsx package."""
+    sheets = ElementTree.fromstring(package.read("xl/workbook.xml")).iterfind(".//{*}sheet")
+    entry = next(element for element in sheets if element.get("name") == sheet)
+    link = next(value for key, value in entry.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(package.read("xl/_rels/workbook.xml.rels"))
+    target = next(element.attrib["Target"] for element in links if element.get("Id") == link)
+    return target[1:] if target.startswith("/") else f"xl/{target}"
+
+
 def _put(rows: list[list[Any]], row: int, column: int, cell: Any) -> None:
-    """Sets a cell, which may lie beyond the last one that has a value."""
+    """Set a cell, which may lie beyond the last one that has a value."""
     rows.extend([] for _ in range(row + 1 - len(rows)))
     rows[row].extend([""] * (column + 1 - len(rows[row])))
     rows[row][column] = cell
 
 
 def _address(row: int, column: int) -> str:
-    """From positions counted from 0 to an address such as AB7."""
+    """Return the address, such as AB7, of a zero-based row and column."""
     letters = ""
     while column >= 0:
-        letters, column = chr(ord("A") + column % 26) + letters, column // 26 - 1
+        letters = chr(ord("A") + column % 26) + letters
+        column = column // 26 - 1
     return f"{letters}{row + 1}"
 
 
 def _position(address: str) -> tuple[int, int]:
-    """From an address such as AB7 to its row and column, counted from 0."""
-    letters, column = address.rstrip("0123456789"), 0
+    """Return the zero-based row and column of an address such as AB7."""
+    letters = address.rstrip("0123456789")
+    column = 0
     for letter in letters:
         column = 26 * column + ord(letter) - ord("A") + 1
     return int(address.removeprefix(letters)) - 1, column - 1

@@ -24,15 +24,16 @@ class Estimate:
 
 
 def batch_starts(draws: int) -> Indices:
+    """Return the index of the first draw of each batch, for a run of this many draws."""
     return np.linspace(0, draws, min(_BATCHES, draws), endpoint=False).astype(int)
 
 
 def batch_means(series: Array) -> Array:
-    """Along the first axis."""
+    """Return the mean of each batch of a series of shape (draws, ...), in the shape (batches, ...)."""
     starts = batch_starts(len(series))
     return (np.add.reduceat(series, starts).T / np.diff(starts, append=len(series))).T
 
 
 def error_of_mean(means: Array) -> float:
-    """From `batch_means`."""
+    """Return the Monte Carlo standard error of a series' mean, given its `batch_means`."""
     return float(np.std(means, ddof=1) / np.sqrt(len(means)))

@@ -9,8 +9,9 @@ from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.rescaling import at_anchors, exponent_tables, standardize
 from semsyntax.support.arrays import Array
 
-_NORMAL_IQR = 1.349
-_HEAVY = 2.0  # an SD over the robust one. A chi-square with one degree of freedom has 1.6
+_NORMAL_IQR = 1.349  # the interquartile range of a standard normal distribution
+# The ratio of the SD to the robust SD above which tails are heavy. A chi-square with 1 df has 1.6.
+_HEAVY = 2.0
 
 
 def standardized_average(
@@ -19,18 +20,21 @@ def standardized_average(
     """Average draws of the stated quantities with the factors standardized, and rescale the result.
 
     So the result describes the same model under any marker. Variances are averaged, not their roots.
+    `stated` and `values` hold the same draws, one in each row, and `average` works along those rows.
     """
-    design, directions = plan.design, marker_directions(plan, values)
+    design = plan.design
+    directions = marker_directions(plan, values)
     if not design.scales:
         return average(stated)
     is_turned = [
         np.broadcast_to(directions.get(scale.factors[0], 1.0), len(stated)) < 0 for scale in design.scales
     ]
-    full = standardize(plan, stated, values) * (
-        1 - 2 * (np.transpose(is_turned) @ exponent_tables(design)[1].T % 2)
-    )
+    # A quantity changes its sign if an odd number of the factors that it depends on are turned around.
+    _, sign_exponents = exponent_tables(design)
+    signs = 1 - 2 * (np.transpose(is_turned) @ sign_exponents.T % 2)
+    standardized = standardize(plan, stated, values) * signs
     is_sd = np.array([design.priors[key][0].quantity == "sd" for key in design.members])
-    mean = average(np.where(is_sd, np.square(full), full))
+    mean = average(np.where(is_sd, np.square(standardized), standardized))
     return at_anchors(plan, np.where(is_sd, np.sqrt(np.abs(mean)), mean))
 
 
@@ -45,9 +49,10 @@ def has_heavy_tails(draws: Array) -> bool:
     if draws.size < 2 or not np.isfinite(draws).all():
         return False
     # Some hundreds of draws give the quartiles well enough for this.
-    some = np.sort(draws.ravel()[:: max(draws.size // 400, 1)])
-    spread = (some[3 * len(some) // 4] - some[len(some) // 4]) / _NORMAL_IQR
-    return bool(draws.std() > _HEAVY * spread > 1e-9 * abs(some[len(some) // 2]))
+    ordered = np.sort(draws.ravel()[:: max(draws.size // 400, 1)])
+    lower_quartile, median, upper_quartile = (ordered[quarter * len(ordered) // 4] for quarter in (1, 2, 3))
+    spread = (upper_quartile - lower_quartile) / _NORMAL_IQR
+    return bool(draws.std() > _HEAVY * spread > 1e-9 * abs(median))
 
 
 def typical(draws: Array) -> float:

@@ -12,12 +12,14 @@ from semsyntax.support.arrays import Array
 
 def covariate_parameters(plan: Plan) -> list[int]:
     """List the parameters of the covariates' own distribution."""
-    exogenous = plan.family.covariate_columns(plan)
-    given = [{block.observed[at] for at in own} for block, own in zip(plan.blocks, exogenous, strict=True)]
+    covariates = [
+        {block.observed[column] for column in columns}
+        for block, columns in zip(plan.blocks, plan.family.covariate_columns(plan), strict=True)
+    ]
     return [
         k
         for k, parameter in enumerate(plan.parameters)
-        if {parameter.cell.target, parameter.cell.source} <= given[parameter.cell.row.block - 1]
+        if {parameter.cell.target, parameter.cell.source} <= covariates[parameter.cell.row.block - 1]
     ]
 
 
@@ -27,25 +29,27 @@ def log_covariate_evidence(density: Density, stated: Array, rng: np.random.Gener
     `stated` has the fit's draws, one in each row. They lie near the posterior given the covariates alone.
     """
     plan = density.plan
-    if not (own := covariate_parameters(plan)):
+    parameters = covariate_parameters(plan)
+    if not parameters:
         return Estimate(0.0, 0.0)
+    lower, upper = np.transpose([plan.parameters[k].prior.bounds for k in parameters])
 
     def log_density(points: Array) -> Array:
-        moved = np.tile(stated[0], (len(points), 1))
-        moved[:, own] = points
-        lower, upper = np.transpose([plan.parameters[k].prior.bounds for k in own])
-        possible = ((lower < points) & (points < upper)).all(axis=1)
-        moved[~possible] = stated[0]
-        values = density.coordinates.values(moved)
-        total = density.log_priors(moved, np.ones(moved.shape))[:, own].sum(axis=1)
-        for found in plan.covariance_sets:
-            if set(found.parameters).intersection(own):
-                moments = MomentMap(plan.block_of(found.cells[0]))
-                possible &= np.isfinite(
-                    log_det_correlation(submatrix(moments.residual(values), list(found.members)))
-                )
-        total[possible] += plan.family.covariate_log_density(plan, values[possible])
-        return np.where(possible, total, -np.inf)
+        """Return the log of prior times likelihood at points of the covariates' parameters, one in a row."""
+        # The other parameters have no bearing on it, so any draw of them will do.
+        completed = np.tile(stated[0], (len(points), 1))
+        completed[:, parameters] = points
+        is_possible = ((lower < points) & (points < upper)).all(axis=1)
+        completed[~is_possible] = stated[0]
+        values = density.coordinates.values(completed)
+        total = density.log_priors(completed, np.ones(completed.shape))[:, parameters].sum(axis=1)
+        for covariance_set in plan.covariance_sets:
+            if set(covariance_set.parameters).intersection(parameters):
+                residual_cov = MomentMap(plan.block_of(covariance_set.cells[0])).residual(values)
+                log_det = log_det_correlation(submatrix(residual_cov, list(covariance_set.members)))
+                is_possible &= np.isfinite(log_det)
+        total[is_possible] += plan.family.covariate_log_density(plan, values[is_possible])
+        return np.where(is_possible, total, -np.inf)
 
-    draws = stated[:, own]
+    draws = stated[:, parameters]
     return Estimate(*log_integral(log_density, draws.mean(axis=0), np.atleast_2d(np.cov(draws.T)), rng))

@@ -19,31 +19,36 @@ from semsyntax.support.arrays import Array, thinned
 
 CRITERIA = ("dic", "dic_jags", "waic", "looic")
 LIKELIHOODS = ("marginal", "conditional")
-_SIMULATED_DRAWS = 500  # at which a likelihood that must be simulated is
-_CHUNK_VALUES = 200_000  # few enough to stay in the processor's cache
+_SIMULATED_DRAWS = 500  # the most draws at which a simulated likelihood is evaluated
+_CHUNK_VALUES = 200_000  # the log-likelihoods that are handled at once: few enough for the processor's cache
 
 
 @dataclass(frozen=True)
 class Criteria:
-    table: pd.DataFrame
-    # Each case's share of each criterion and its Pareto k, on positions in the input. Or each cluster's.
+    """A fit's information criteria under one likelihood, in total and by unit."""
+
+    table: pd.DataFrame  # a row for each criterion
+    # Each unit's share of each criterion, and its Pareto k. Cases are indexed by position in the input.
     pointwise: pd.DataFrame
 
 
 def compute_criteria(posterior: Posterior, likelihood: str, deviance: Deviance) -> Criteria:
     """Compute every criterion that the deviance allows. `likelihood` is its name, for the table."""
-    plan, draws = posterior.plan, posterior.flat
+    plan = posterior.plan
+    draws = posterior.flat
     used = thinned(np.arange(len(draws)), _SIMULATED_DRAWS if deviance.is_simulated else len(draws))
     used = used[: len(used) // 2 * 2]  # an even number, since the divergence is between pairs
     stated = posterior.stated.reshape(len(draws), -1)[used]
     draws = draws[used]
     ess = float(np.nan_to_num(posterior.diagnostics.ess_bulk.mean(), nan=len(draws)))
-    sums = _Sums((min(ess, len(draws)) if deviance.is_simulated else ess) / len(draws))
+    if deviance.is_simulated:
+        ess = min(ess, len(draws))
+    sums = _Sums(relative_ess=ess / len(draws))
     for piece in deviance.pieces(draws, plug_in_values(plan, stated, draws)):
         sums.add(piece)
     divergence = sums.by_draw.get("divergence", deviance.divergence)
 
-    by_unit = pd.DataFrame({name: np.concatenate(parts) for name, parts in sums.by_case.items()})
+    by_unit = pd.DataFrame({name: np.concatenate(chunks) for name, chunks in sums.by_case.items()})
     pointwise, penalties = _pointwise(by_unit, divergence)
     table = pd.DataFrame(
         {"value": pointwise.sum(), "penalty": penalties.sum(), "se": pointwise.std() * np.sqrt(len(by_unit))}
@@ -51,9 +56,8 @@ def compute_criteria(posterior: Posterior, likelihood: str, deviance: Deviance) 
     table = table.join(_errors(sums, divergence)).assign(likelihood=likelihood, note="")
     if posterior.dataset.index is None:
         table.loc[["waic", "looic"], ["value", "penalty", "mcse", "penalty_mcse"]] = np.nan
-        return Criteria(
-            table.assign(se=np.nan, note="summary statistics give only DIC, with no se"), pointwise[:0]
-        )
+        table = table.assign(se=np.nan, note="summary statistics give only DIC, with no se")
+        return Criteria(table, pointwise[:0])
 
     _add_notes(table, by_unit, deviance, len(draws))
     if deviance.is_simulated:
@@ -77,6 +81,8 @@ def _pointwise(by_unit: pd.DataFrame, divergence: Array | None) -> tuple[pd.Data
 
 
 def _add_notes(table: pd.DataFrame, by_unit: pd.DataFrame, deviance: Deviance, draws: int) -> None:
+    """Write into the table's column of notes why a criterion is doubtful or absent."""
+
     def counted(is_doubtful: pd.Series) -> str:
         count = int(is_doubtful.sum())
         return f"1 {deviance.unit}" if count == 1 else f"{count:,} {deviance.unit}s"
@@ -93,17 +99,25 @@ def _add_notes(table: pd.DataFrame, by_unit: pd.DataFrame, deviance: Deviance, d
 
 
 def check_likelihood(likelihood: object) -> None:
+    """Refuse a value of the option `likelihood` that is not one of `LIKELIHOODS`."""
     if likelihood not in LIKELIHOODS:
         raise SemError(f"likelihood must be 'marginal' or 'conditional', not {likelihood!r}.")
 
 
 class _Sums:
+    """The statistics from which the criteria and their errors follow, gathered piece by piece.
+
+    `by_case` has each statistic as a list of chunks of shape (cases,). `by_draw` has each draw's influence
+    on it, summed over the cases, shape (draws,); but by batch for "at_mean", and by pair for "divergence".
+    """
+
     def __init__(self, relative_ess: float) -> None:
         self._relative_ess = relative_ess
         self.by_case: dict[str, list[Array]] = defaultdict(list)
-        self.by_draw: dict[str, Array] = defaultdict(lambda: np.zeros(1))  # influences, summed over the cases
+        self.by_draw: dict[str, Array] = defaultdict(lambda: np.zeros(1))
 
     def add(self, piece: Piece) -> None:
+        """Add the cases of one piece, a chunk at a time."""
         step = max(_CHUNK_VALUES // len(piece.at_draws), 1)
         for start in range(0, piece.at_draws.shape[1], step):
             self._add_cases(piece.at_draws[:, start : start + step], piece.at_means[:, start : start + step])
@@ -111,13 +125,19 @@ class _Sums:
             self.by_draw["divergence"] = self.by_draw["divergence"] + piece.divergence
 
     def _add_cases(self, at_draws: Array, at_means: Array) -> None:
-        log_p = np.ascontiguousarray(at_draws.T)
-        average, highest = log_p.mean(axis=1, keepdims=True), log_p.max(axis=1, keepdims=True)
-        squares, p = np.square(log_p - average), np.exp(log_p - highest)
+        """Add some cases, by the formulas of Vehtari, Gelman and Gabry (2017). p is a case's likelihood."""
+        log_p = np.ascontiguousarray(at_draws.T)  # shape (cases, draws)
+        average = log_p.mean(axis=1, keepdims=True)
+        squares = np.square(log_p - average)
+        # Both p and the leave-one-out weights 1 / p are divided by their largest values, against overflow.
+        highest = log_p.max(axis=1, keepdims=True)
+        p = np.exp(log_p - highest)
         weights = np.exp(log_p.min(axis=1, keepdims=True) - log_p)
         pareto_k = psis.smooth(weights, self._relative_ess)
         weighted = np.maximum(weights * p, np.finfo(float).tiny)
-        mean_p, mean_weight, mean_weighted = p.mean(axis=1), weights.mean(axis=1), weighted.mean(axis=1)
+        mean_p = p.mean(axis=1)
+        mean_weight = weights.mean(axis=1)
+        mean_weighted = weighted.mean(axis=1)
         by_case = {
             "average": average[:, 0],
             "at_mean": at_means[0],
@@ -144,16 +164,16 @@ def _errors(sums: _Sums, divergence: Array | None) -> pd.DataFrame:
     average, variance, lppd, loo = (
         batch_means(sums.by_draw[name]) for name in ("average", "variance", "lppd", "loo")
     )
-    plug_in = 2 * (sums.by_draw["at_mean"] - average)
-    influences = {
-        "dic": (plug_in - 2 * average, plug_in),
+    dic_penalty = 2 * (sums.by_draw["at_mean"] - average)
+    influences = {  # each batch's influence on a criterion and on its penalty
+        "dic": (dic_penalty - 2 * average, dic_penalty),
         "waic": (-2 * (lppd - variance), variance),
         "looic": (-2 * loo, lppd - loo),
     }
     if divergence is not None:
         # A pair takes one draw from each half of the run.
-        of_pairs = batch_means(divergence)
-        halves = batch_means(sums.by_draw["average"].reshape(2, -1).mean(axis=0))
-        influences["dic_jags"] = of_pairs - 2 * halves, of_pairs
+        plummer_penalty = batch_means(divergence)
+        pair_average = batch_means(sums.by_draw["average"].reshape(2, -1).mean(axis=0))
+        influences["dic_jags"] = plummer_penalty - 2 * pair_average, plummer_penalty
     errors = [list(map(error_of_mean, pair)) for pair in influences.values()]
     return pd.DataFrame(errors, list(influences), ["mcse", "penalty_mcse"])

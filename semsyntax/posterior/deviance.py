@@ -13,59 +13,65 @@ from semsyntax.support.arrays import Array, Indices
 
 NUDGE = 0.1  # how far the plug-in point is moved towards each batch's mean, for its Monte Carlo error
 
-_CHUNK_VALUES = 4_000_000
-
-_PAIR_WORK = 5_000_000
-
-_LEAST_PAIRS = 200
+_CHUNK_VALUES = 4_000_000  # the most log-likelihoods, draws times cases, that are held at once
+_PAIR_BUDGET = 5_000_000  # about how many numbers the divergence may take, over all pairs of draws
+_LEAST_PAIRS = 200  # the pairs that are compared even beyond that budget
 
 
 @dataclass(frozen=True)
 class Piece:
-    """Log-likelihoods of some consecutive cases of one block."""
+    """The log-likelihoods of some consecutive cases of one block."""
 
-    at_draws: Array  # draws by cases
-    at_means: Array  # the same at the posterior mean, and then at that point nudged towards each batch's
-    divergence: Array | None = None  # for each pair of draws, summed over these cases
+    at_draws: Array  # shape (draws, cases)
+    at_means: Array  # their values at the points of `plug_in_values`, shape (1 + batches, cases)
+    divergence: Array | None = None  # these cases' summed Kullback-Leibler divergence, shape (pairs,)
 
 
 @dataclass(frozen=True)
 class Deviance:
     """One likelihood of a fit, marginal or conditional, in the form that the criteria take."""
 
-    # From draws of the values and the plug-in points, each with a row for each point, to every unit's pieces.
+    # Yields every unit's pieces, given draws of the values and the plug-in points, with a row for each point.
     pieces: Callable[[Array, Array], Iterable[Piece]]
     unit: str  # what has a term of its own, such as "case"
-    positions: Indices | None  # of the cases in the input, in the pieces' order; None for other units
-    divergence: Array | None = None  # for each pair of draws, unless the pieces have it
-    without_divergence: str = ""  # why there is none at all, and so no penalty of Plummer's
-    is_simulated: bool = False  # the likelihood is costly, and has a Monte Carlo error of its own
+    positions: Indices | None  # each case's position in the input, in the pieces' order; None for other units
+    divergence: Array | None = None  # the divergence within each pair of draws, unless the pieces have it
+    without_divergence: str = ""  # why there is no divergence at all, and so no penalty of Plummer's
+    is_simulated: bool = False  # whether the likelihood is costly, and has a Monte Carlo error of its own
 
 
-def affordable_pairs(work: int, draws: int) -> int:
-    """Return how many pairs of draws to compare, if one pair takes about `work` numbers."""
-    return min(draws // 2, max(_LEAST_PAIRS, _PAIR_WORK // work))
+def affordable_pairs(numbers_per_pair: int, draws: int) -> int:
+    """Return how many pairs of draws to compare, if one pair takes about this many numbers."""
+    return min(draws // 2, max(_LEAST_PAIRS, _PAIR_BUDGET // numbers_per_pair))
 
 
 def pair_draws(draws: Array, pairs: int) -> Array:
-    """Side by side, one from each half of the run."""
+    """Pair draws from the first half of the run with those from the second, shape (pairs, 2 * values)."""
     first = np.linspace(0, len(draws) // 2, pairs, endpoint=False).astype(int)
     return np.hstack([draws[first], draws[first + len(draws) // 2]])
 
 
 def cases_at_once(draws: Array) -> int:
+    """Return how many cases one `Piece` may hold, given draws of shape (draws, values)."""
     return max(_CHUNK_VALUES // len(draws), 1)
 
 
 def plug_in_values(plan: Plan, stated: Array, draws: Array) -> Array:
-    """Return the posterior mean of the values, and then that point nudged towards each batch's mean."""
+    """Return the posterior mean of the values, and then that point nudged towards each batch's mean.
+
+    `stated` and `draws` hold the same draws, as stated quantities and as values. The result has shape
+    (1 + batches, values).
+    """
     if not plan.design.scales:
-        return nudged(batch_means(draws))
-    return Coordinates(plan).values(
-        standardized_average(plan, stated, draws, lambda own: nudged(batch_means(own)))
-    )
+        return _nudged_mean(draws)
+    return Coordinates(plan).values(standardized_average(plan, stated, draws, _nudged_mean))
 
 
 def nudged(means: Array) -> Array:
+    """Return the mean of some batch means, and then that point nudged towards each: (1 + batches, ...)."""
     centre = means.mean(axis=0, keepdims=True)
     return np.concatenate([centre, centre + NUDGE * (means - centre)])
+
+
+def _nudged_mean(draws: Array) -> Array:
+    return nudged(batch_means(draws))

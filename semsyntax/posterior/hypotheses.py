@@ -12,19 +12,22 @@ _COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.gre
 
 
 def probability(posterior: Posterior, hypothesis: str, standardized: bool) -> float:
-    """The share of draws in which every comparison holds.
+    """Return the share of draws in which every comparison of a hypothesis holds.
 
     One false comparison settles a draw, whatever the others are, so "a > 0 & log(a) < 1" has an answer.
     """
-    if not isinstance(hypothesis, str) or not (statements := parse_statements(hypothesis.replace("&", ";"))):
+    statements = parse_statements(hypothesis.replace("&", ";")) if isinstance(hypothesis, str) else None
+    if not statements:
         raise SemError(f"A hypothesis is a string such as 'a*b > 0', not {hypothesis!r}.")
-    known = posterior.named(posterior.quantities(standardized))
-    fails, undefined = np.zeros((2, *posterior.stated.shape[:2]), dtype=bool)
+    draws_by_name = posterior.named(posterior.quantities(standardized))
+    fails = np.zeros(posterior.stated.shape[:2], dtype=bool)
+    undefined = np.zeros_like(fails)
     for statement in statements:
         if isinstance(statement, Header) or statement.operator not in _COMPARISONS:
             message = "A hypothesis compares with < or >. For an equality, use a Bayes factor or an interval."
             raise ModelSyntaxError(message, statement.place)
-        left, right = evaluate(statement.left, known), evaluate(statement.right, known)
+        left = evaluate(statement.left, draws_by_name)
+        right = evaluate(statement.right, draws_by_name)
         lacks_value = np.isnan(left) | np.isnan(right)
         fails |= ~_COMPARISONS[statement.operator](left, right) & ~lacks_value
         undefined |= lacks_value

@@ -10,23 +10,23 @@ _WIDE_SOURCES = {"default", "blavaan"}
 
 
 def data_shares(posterior: Posterior) -> Array:
-    """For each parameter: 1 under a wide prior, and near 0 under one that all but fixes it.
+    """Return the share of each parameter that the data decide, shape (parameters,).
 
-    A share is one less the prior's curvature times the posterior variance, which for a normal prior is
-    1 - posterior variance / prior variance. Where the posterior is normal, the shares add up to the
-    effective number of parameters.
+    It is 1 under a wide prior, and near 0 under one that all but fixes the parameter. A share is one less
+    the prior's curvature times the posterior variance, which for a normal prior is 1 - posterior variance /
+    prior variance. Where the posterior is normal, the shares add up to the effective number of parameters.
     """
     shares = np.ones(len(posterior.plan.parameters))
-    for index, parameter in enumerate(posterior.plan.parameters):
-        prior, draws = parameter.prior, posterior.stated[..., index]
+    for k, parameter in enumerate(posterior.plan.parameters):
+        prior = parameter.prior
         if parameter.source in _WIDE_SOURCES or prior.distribution == "lkj":
             continue
+        draws = posterior.stated[..., k]
         points = np.median(draws) + draws.std() * np.array([-1, 0, 1])
+        distribution = DISTRIBUTIONS[prior.distribution]
         with np.errstate(all="ignore"):
-            below, centre, above = DISTRIBUTIONS[prior.distribution].at(
-                points, prior.arguments, prior.stretched
-            )
-            from_prior = 2 * centre - below - above
-        if np.isfinite(from_prior):  # a point can lie outside the prior's support
-            shares[index] = 1 - np.clip(from_prior, 0, 1)
+            below, centre, above = distribution.at(points, prior.arguments, prior.stretched)
+            prior_share = 2 * centre - below - above
+        if np.isfinite(prior_share):  # a point can lie outside the prior's support
+            shares[k] = 1 - np.clip(prior_share, 0, 1)
     return shares

@@ -14,7 +14,7 @@ from semsyntax.plan.parts import Block
 from semsyntax.posterior.estimates import Posterior, interval
 from semsyntax.support.arrays import Array
 
-MAX_VALUES = 250_000_000  # 2 GB
+MAX_VALUES = 250_000_000  # the most simulated values that are returned at once: 2 GB
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Simulator(ABC):
             raise SemError("Simulated data sets take their size from the model's data, and it has none.")
         rows = self._dataset.rows or np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
         used = np.sort(np.concatenate(rows))
-        self._rows = [np.searchsorted(used, of_group) for of_group in rows]
+        self._rows = [np.searchsorted(used, group_rows) for group_rows in rows]  # positions in a replicate
         self._index = pd.Index(used) if self._dataset.index is None else self._dataset.index[used]
         self._names = list(dict.fromkeys(name for block in self._blocks for name in block.structure.observed))
         self.size = len(used) * len(self._names)  # the number of values in one data set
@@ -67,6 +67,7 @@ class Simulator(ABC):
         return cases
 
     def _refuse_products(self) -> None:
+        """Refuse a product of an outcome, unless `_draw` computes it from its simulated factors."""
         for block in self._blocks:
             outcomes = {cell.row.lhs for cell in block.reported if cell.row.op == "~"}
             for variable, name in enumerate(block.names):
@@ -78,6 +79,7 @@ class Simulator(ABC):
                     )
 
     def _frame(self, by_block: list[Array]) -> pd.DataFrame:
+        """Join the blocks' data into one frame that has the input's index and its column of groups."""
         values = np.full((len(self._index), len(self._names)), np.nan)
         groups = np.zeros(len(self._index), int)
         # Higher levels go first, so that level 1 fills in the variables that are on both.
@@ -86,7 +88,8 @@ class Simulator(ABC):
             columns = [self._names.index(name) for name in block.structure.observed]
             values[np.ix_(rows, columns)] = self._by_case(block, cases)
             groups[rows] = block.group - 1
-        frame, grouping = pd.DataFrame(values, self._index, self._names), self._dataset.grouping
+        frame = pd.DataFrame(values, self._index, self._names)
+        grouping = self._dataset.grouping
         if grouping.labels:
             frame[grouping.column or "group"] = pd.Index(grouping.values)[groups]
         return frame
@@ -110,29 +113,46 @@ def predictive_check(
     prob: float,
     rng: np.random.Generator,
 ) -> pd.DataFrame:
+    """Compare a discrepancy of the data with that of `count` replicates, in a row for each of its numbers.
+
+    A discrepancy with two required arguments also gets each draw's implied moments, so that its value for
+    the data changes with the draw: the realized discrepancy of Gelman, Meng and Stern (1996).
+    """
     if not callable(discrepancy):
         raise SemError(f"The discrepancy must be a function of a DataFrame, not {discrepancy!r}.")
-    required = [p for p in inspect.signature(discrepancy).parameters.values() if p.default is p.empty]
-    realized = sum(p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD) for p in required) > 1
+    is_realized = _required_positional_count(discrepancy) > 1
     data = simulator.observed()
-    fixed = None if realized else _figures(discrepancy(data.copy()))
-    of_data, of_replicates = [], []
+    constant = None if is_realized else _as_series(discrepancy(data.copy()))
+    observed = []
+    replicated = []
     for values in posterior.choose(count, rng):
-        implied = [simulator.implied(values)] if realized else []
-        of_data.append(_figures(discrepancy(data.copy(), *implied)) if fixed is None else fixed)
-        of_replicates.append(_figures(discrepancy(simulator.replicate(values, rng), *implied)))
-    observed, replicated = pd.DataFrame(of_data), pd.DataFrame(of_replicates)
+        implied = [simulator.implied(values)] if is_realized else []
+        observed.append(_as_series(discrepancy(data.copy(), *implied)) if constant is None else constant)
+        replicated.append(_as_series(discrepancy(simulator.replicate(values, rng), *implied)))
+    return _check_table(pd.DataFrame(observed), pd.DataFrame(replicated), prob)
+
+
+def _required_positional_count(function: Callable[..., Any]) -> int:
+    return sum(
+        argument.default is argument.empty
+        and argument.kind in (argument.POSITIONAL_ONLY, argument.POSITIONAL_OR_KEYWORD)
+        for argument in inspect.signature(function).parameters.values()
+    )
+
+
+def _check_table(observed: pd.DataFrame, replicated: pd.DataFrame, prob: float) -> pd.DataFrame:
+    """Summarize discrepancies that have a row for each draw. A tie counts half towards the p-value."""
     if not observed.columns.equals(replicated.columns):
         raise SemError("The discrepancy must give the same quantities for every data set.")
     lower, upper = interval(replicated.to_numpy(), prob)
-    ppp = ((replicated > observed) + (replicated == observed) / 2).where(
-        observed.notna() & replicated.notna()
-    )
-    figures = {"observed": observed.mean(skipna=False), "mean": replicated.mean(skipna=False)}
-    return pd.DataFrame(figures | {"lower": lower, "upper": upper, "ppp": ppp.mean(skipna=False)})
+    exceeds = (replicated > observed) + (replicated == observed) / 2
+    ppp = exceeds.where(observed.notna() & replicated.notna()).mean(skipna=False)
+    means = {"observed": observed.mean(skipna=False), "mean": replicated.mean(skipna=False)}
+    return pd.DataFrame(means | {"lower": lower, "upper": upper, "ppp": ppp})
 
 
-def _figures(result: Any) -> pd.Series:
+def _as_series(result: Any) -> pd.Series:
+    """Return what a discrepancy gave as a series of floats, with its labels if it has any."""
     try:
         if isinstance(result, pd.DataFrame):
             return result.stack().astype(float).rename(None)

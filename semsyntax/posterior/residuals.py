@@ -17,8 +17,8 @@ class Correlations:
 
     block: Block
     observed: Array  # shape (p, p)
-    implied: Array  # their posterior mean, shape (p, p)
-    replicated: Array  # in data sets that are simulated from the draws, shape (replicates, p, p)
+    implied: Array  # the posterior mean of those that the model implies, shape (p, p)
+    replicated: Array  # those of data sets that are simulated from the draws, shape (replicates, p, p)
     modelled: Mask  # the pairs that the model says something of, shape (p, p)
 
 
@@ -29,6 +29,7 @@ def residual_table(by_block: Sequence[Correlations], prob: float) -> pd.DataFram
 
 
 def _residuals(number: int, correlations: Correlations, prob: float) -> pd.DataFrame:
+    """Return the rows of one block, whose `number` is counted from 1."""
     rows, columns = np.nonzero(np.triu(correlations.modelled, 1))
     observed = correlations.observed[rows, columns]
     implied = correlations.implied[rows, columns]

@@ -76,16 +76,16 @@ class Results:
         plan = self.posterior.plan
         chosen = [
             k
-            for k, p in enumerate(plan.parameters)
-            if p.source != "default" and p.prior.distribution != "lkj"
+            for k, parameter in enumerate(plan.parameters)
+            if parameter.source != "default" and parameter.prior.distribution != "lkj"
         ]
         if not chosen or plan.prior_only:
             return []
         try:
-            found = conflict_p_values(self.posterior, self.linearization, chosen)
+            p_values = conflict_p_values(self.posterior, self.linearization, chosen)
         except np.linalg.LinAlgError:  # the mean of draws that did not converge need not be a possible model
             return []
-        conflicting = (plan.parameters[k] for k, p in zip(chosen, found, strict=True) if p < CONFLICT)
+        conflicting = (plan.parameters[k] for k, p in zip(chosen, p_values, strict=True) if p < CONFLICT)
         return [f"{parameter.prior_text} on {parameter.cell.row.term}" for parameter in conflicting]
 
     # Refused unless the family defines them. `Fit` documents each for users.
@@ -184,5 +184,5 @@ class Results:
         return {}
 
     def summary_tables(self, block: Block, prob: float) -> dict[str, pd.DataFrame]:
-        """Return further tables for a block's part of the summary, by title: mean, SD and interval by name."""
+        """Return further tables for a block's summary, by title. Each has a mean, SD and interval by name."""
         return {}

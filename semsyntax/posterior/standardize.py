@@ -13,7 +13,10 @@ from semsyntax.support.arrays import Array
 
 
 def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Array:
-    """lavaan's std.all: covariances become correlations of the residuals."""
+    """Return a cell's draws as in lavaan's std.all, where covariances become correlations of the residuals.
+
+    `values` has shape (..., plan.size), and `sd` has the block's total SDs, shape (..., variables).
+    """
     value = cell_value(cell, values)
     if cell.row.is_zero or cell.row.op == "~*~":
         return value
@@ -21,24 +24,29 @@ def standardized_draws(block: Block, cell: Cell, values: Array, sd: Array) -> Ar
         if cell.row.is_path:
             return value * sd[..., cell.source] / sd[..., cell.target]
         if cell.row.kind == "covariance":
-            first, second = (
-                cell_value(block.reported_variances[v], values) for v in (cell.target, cell.source)
-            )
-            return value / np.sqrt(first * second) * np.sign(sd[..., cell.target] * sd[..., cell.source])
+            target_variance = cell_value(block.reported_variances[cell.target], values)
+            source_variance = cell_value(block.reported_variances[cell.source], values)
+            sign = np.sign(sd[..., cell.target] * sd[..., cell.source])
+            return value / np.sqrt(target_variance * source_variance) * sign
         return value / sd[..., cell.target] ** (2 if cell.row.kind == "variance" else 1)
 
 
 def rescaled(row: Row, draws: Array, units: Mapping[str, Array]) -> Array:
-    """With each variable that has a unit measured in it."""
-    target, source = (units.get(name, 1.0) for name in (row.target, row.source))
+    """Return a table row's draws with each variable in `units` measured in the unit that it has there."""
+    target_unit = units.get(row.target, 1.0)
+    source_unit = units.get(row.source, 1.0)
     if row.is_path:
-        return draws * source / target
-    return draws * target if row.op == "~*~" else draws / (target * source if row.op == "~~" else target)
+        return draws * source_unit / target_unit
+    if row.op == "~*~":
+        return draws * target_unit
+    if row.op == "~~":
+        return draws / (target_unit * source_unit)
+    return draws / target_unit
 
 
 def with_definitions(definitions: Sequence[Definition], labelled: Mapping[str, Array]) -> dict[str, Array]:
-    """The draws of each label, and then of each `:=`."""
-    known = dict(labelled)
+    """Return the draws of each label, followed by those of each `:=`, by name."""
+    draws = dict(labelled)
     for definition in definitions:
-        known[definition.name] = np.asarray(evaluate(definition.expression, known))
-    return known
+        draws[definition.name] = np.asarray(evaluate(definition.expression, draws))
+    return draws
