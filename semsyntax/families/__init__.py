@@ -1,1 +1,1 @@
-"""The model families: one folder for each kind of likelihood, behind protocol.py and listed in registry.py."""
+"""The model families: a folder for each kind of likelihood, behind protocol.py and listed in registry.py."""

@@ -27,9 +27,9 @@ from semsyntax.support.arrays import Array
 class Source:
     """Which kinds of data the user gave."""
 
-    has_cases: bool
-    has_moments: bool
-    cluster: Any  # the option cluster=
+    has_cases: bool  # raw data
+    has_moments: bool  # sample moments in place of raw data
+    cluster: Any  # the value of the option cluster=
 
 
 class Description(NamedTuple):
@@ -68,7 +68,7 @@ class Population(ABC):
 class Family(PlanFamily):
     """One kind of likelihood: when it applies, its data, its programs, how it is sampled, and its results."""
 
-    name: ClassVar[str]  # as `semsyntax setup` takes it
+    name: ClassVar[str]  # the name that `semsyntax setup` takes
     stan: ClassVar[StanFamily]
     jags: ClassVar[JagsFamily]
     sampler: ClassVar[type[Sampler]] = Sampler

@@ -1,1 +1,1 @@
-"""Moments, likelihoods and the mode in NumPy, batched over draws."""
+"""Implied moments, likelihoods, priors and the posterior density in NumPy, batched over draws."""

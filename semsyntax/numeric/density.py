@@ -1,11 +1,12 @@
 """The log posterior density in free coordinates, with its gradient and curvature."""
 
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
-from semsyntax.frontend.algebra.formula import evaluate
-from semsyntax.frontend.priors.distributions import DISTRIBUTIONS
+from semsyntax.frontend.algebra.formula import Formula, evaluate
+from semsyntax.frontend.priors.distributions import DISTRIBUTIONS, Distribution
 from semsyntax.frontend.priors.prior import POWERS
 from semsyntax.frontend.priors.units import row_unit
 from semsyntax.numeric.likelihood import Likelihood
@@ -17,10 +18,20 @@ from semsyntax.support.arrays import Array
 _STEP = 1e-3  # for finite differences, in units of each coordinate
 
 
-class Density:
-    """Leaves out the constants of truncated priors and of priors on correlation matrices.
+class _PriorBatch(NamedTuple):
+    """The parameters whose priors have the same distribution, so that one call evaluates them all."""
 
-    Unless `exact`, it may have the stand-in that `Likelihood.of` describes.
+    distribution: Distribution
+    stretched: bool  # see `Prior.stretched`
+    parameters: list[int]
+    arguments: Array  # shape (the distribution's arguments, these parameters)
+
+
+class Density:
+    """A plan's log posterior density, as a function of free coordinates of shape (..., parameters).
+
+    It leaves out the constants of truncated priors and of priors on correlation matrices. Unless `exact`, the
+    likelihood may be the stand-in that `Likelihood.of` describes.
 
     `for_climbing` gives the density of the standardized values where priors are on those. That of the raw
     values grows without bound as a factor's residual SD falls to nothing and squeezes its loadings together.
@@ -31,44 +42,30 @@ class Density:
         self.coordinates = Coordinates(plan)
         self.likelihood = Likelihood([]) if plan.prior_only else Likelihood.of(plan, exact)
         self._moments = [MomentMap(block) for block in plan.blocks]
-        units = [dict(zip(block.names, block.units, strict=True)) for block in plan.blocks]
-        self.value_units = np.array(
-            [row_unit(p.cell.row, units[p.cell.row.block - 1]) for p in plan.parameters]
-        )
-        powers = [1 / POWERS.get(p.prior.quantity, 1) * (p.kind != "covariance") for p in plan.parameters]
+
+        # Each parameter's typical size: as a value, as a stated quantity, and as a free coordinate.
+        self.value_units = _value_units(plan)
+        powers = [
+            0.0 if parameter.kind == "covariance" else 1 / POWERS.get(parameter.prior.quantity, 1)
+            for parameter in plan.parameters
+        ]
         self.stated_units = self.value_units**powers
         self.units = np.where(self.coordinates.bounded, 1.0, self.value_units)
         self.units[list(plan.partial)] = 1.0
 
-        members = defaultdict(list)
-        for index, parameter in enumerate(plan.parameters):
-            members[parameter.prior.distribution, parameter.prior.stretched].append(index)
-        self._families = [
-            (
-                DISTRIBUTIONS[distribution],
-                stretched,
-                own,
-                np.array([plan.parameters[k].prior.arguments for k in own]).T,
-            )
-            for (distribution, stretched), own in members.items()
-        ]
-        self._multipliers = defaultdict(list)
-        for index, parameter in enumerate(plan.parameters):
+        self._prior_batches = _prior_batches(plan)
+        self._parameters_by_multiplier: dict[Formula, list[int]] = defaultdict(list)
+        for k, parameter in enumerate(plan.parameters):
             if parameter.multiplier != 1:
-                self._multipliers[parameter.multiplier].append(index)
-        # A logarithm, or a gap that standardizes, takes the multiplier's Jacobian out by itself.
-        by_gaps = {gap.parameter for gap in plan.region.reparameterizations if gap.standardizes}
-        self._squeezed = [
-            k
-            for own in self._multipliers.values()
-            for k in own
-            if for_climbing and k not in by_gaps and not self.coordinates.bounded[k]
-        ]
-        shifted = (s.intercept for block in plan.blocks for s in block.shifts if s.intercept is not None)
-        self._centred = [k for k in shifted if plan.parameters[k].prior.arguments]
+                self._parameters_by_multiplier[parameter.multiplier].append(k)
+        self._squeezed = self._squeezed_parameters() if for_climbing else []
+        shifted = (
+            shift.intercept for block in plan.blocks for shift in block.shifts if shift.intercept is not None
+        )
+        self._centred_intercepts = [k for k in shifted if plan.parameters[k].prior.arguments]
 
     def __call__(self, free: Array) -> Array:
-        """-inf outside the support."""
+        """Return the log posterior density, shape (...); -inf outside the support."""
         with np.errstate(all="ignore"):
             point, log_prior = self.prior(free)
             usable = np.isfinite(log_prior) & np.isfinite(point.values).all(axis=-1)
@@ -77,68 +74,78 @@ class Density:
         return np.where(np.isfinite(total), total, -np.inf)
 
     def prior(self, free: Array) -> tuple[Point, Array]:
-        """The point, and its log prior density with every Jacobian; NaN outside the support."""
-        sampled, total = self.coordinates.constrain(free)
+        """Return the point, and its log prior density with every Jacobian, which is NaN off the support."""
+        sampled, log_jacobian = self.coordinates.constrain(free)
         point = self.coordinates.expand(sampled)
-        known = self.plan.prior_leaves(point.stated, point.values)
-        multipliers = self.multipliers(known)
-        own = self.log_priors(point.stated, multipliers).sum(axis=-1)
-        own = own - np.log(multipliers[..., self._squeezed]).sum(axis=-1)
-        joint = sum(evaluate(term, known) for term in self.plan.joint_prior.terms)
-        return point, total + point.log_jacobian + own + joint + self.log_correlation_priors(point.values)
+        leaves = self.plan.prior_leaves(point.stated, point.values)
+        multipliers = self.multipliers(leaves)
+        separate = self.log_priors(point.stated, multipliers).sum(axis=-1)
+        separate = separate - np.log(multipliers[..., self._squeezed]).sum(axis=-1)
+        joint = sum(evaluate(term, leaves) for term in self.plan.joint_prior.terms)
+        of_correlations = self.log_correlation_priors(point.values)
+        return point, log_jacobian + point.log_jacobian + separate + joint + of_correlations
 
     def log_squeeze(self, point: Point) -> Array:
         """Return what `for_climbing` takes off the log density."""
         multipliers = self.multipliers(self.plan.prior_leaves(point.stated, point.values))
         return np.log(multipliers[..., self._squeezed]).sum(axis=-1)
 
-    def multipliers(self, known: list[Array]) -> Array:
+    def multipliers(self, leaves: list[Array]) -> Array:
         """Return what each stated quantity is multiplied by under its prior, from `Plan.prior_leaves`."""
-        found = np.ones((*np.shape(known[0]), len(self.plan.parameters)))
-        for formula, own in self._multipliers.items():
-            found[..., own] = np.asarray(evaluate(formula, known))[..., None]
-        return found
+        multipliers = np.ones((*np.shape(leaves[0]), len(self.plan.parameters)))
+        for formula, parameters in self._parameters_by_multiplier.items():
+            multipliers[..., parameters] = np.asarray(evaluate(formula, leaves))[..., None]
+        return multipliers
 
     def log_priors(self, stated: Array, multipliers: Array) -> Array:
-        """Return each parameter's own log prior density."""
-        terms, standardized = np.empty(stated.shape), stated * multipliers
-        for distribution, stretched, own, arguments in self._families:
-            terms[..., own] = distribution.at(standardized[..., own], arguments, stretched)
+        """Return each parameter's own log prior density, in the shape of `stated`."""
+        terms = np.empty(stated.shape)
+        standardized = stated * multipliers
+        for distribution, stretched, parameters, arguments in self._prior_batches:
+            terms[..., parameters] = distribution.at(standardized[..., parameters], arguments, stretched)
         return terms + np.log(multipliers)
 
     def log_correlation_priors(self, values: Array) -> Array:
         """Return the log priors of whole correlation matrices; NaN unless they are positive definite."""
         total = np.zeros(values.shape[:-1])
         for block, moments in zip(self.plan.blocks, self._moments, strict=True):
-            for found in block.covariance_sets:
-                if found.has_joint_prior:
-                    total += (found.lkj - 1) * _log_det(moments, values, list(found.members))
+            for covariances in block.covariance_sets:
+                if covariances.has_joint_prior:
+                    total += (covariances.lkj - 1) * _log_det(moments, values, list(covariances.members))
         return total
 
     def gradient_and_curvature(self, free: Array) -> tuple[Array, Array]:
-        """The curvature is minus the Hessian, with the likelihood's part in expectation."""
-        size, step = len(free), _STEP * self.units
+        """Return the gradient and the curvature at one point, the latter of shape (parameters, parameters).
+
+        The curvature is minus the Hessian, with the likelihood's part in expectation.
+        """
+        size = len(free)
+        step = _STEP * self.units
         with np.errstate(all="ignore"):
+            # The rows are a step up in each coordinate, a step down in each, and the point itself.
             point, log_prior = self.prior(free + np.vstack([np.diag(step), -np.diag(step), np.zeros(size)]))
         # At the edge of the positive definite region, a step outside says nothing about the slope.
         prior_change = np.nan_to_num(log_prior[:-1] - log_prior[-1], nan=0.0, posinf=0.0, neginf=0.0)
-        moves = np.nan_to_num(point.values[:-1] - point.values[-1])
-        jacobian = (moves[:size] - moves[size:]).T / (2 * step)
+        value_change = np.nan_to_num(point.values[:-1] - point.values[-1])
+        jacobian = (value_change[:size] - value_change[size:]).T / (2 * step)
         curvature = self.likelihood.information(point.values[-1], jacobian)
 
-        change = prior_change + moves @ self.likelihood.score(point.values[-1])
+        change = prior_change + value_change @ self.likelihood.score(point.values[-1])
         gradient = (change[:size] - change[size:]) / (2 * step)
-        bend = -(change[:size] + change[size:]) / step**2
+        diagonal_curvature = -(change[:size] + change[size:]) / step**2
+
         # The prior of a centred intercept bears on several coordinates at once.
-        scales = np.array([self.plan.parameters[k].prior.arguments[-1] for k in self._centred])
+        intercepts = self._centred_intercepts
+        scales = np.array([self.plan.parameters[k].prior.arguments[-1] for k in intercepts])
         multipliers = self.multipliers(self.plan.prior_leaves(point.stated[-1], point.values[-1]))
-        spread = jacobian[self._centred] * (multipliers[self._centred] / scales)[:, None]
-        bend = np.maximum(bend - np.square(spread).sum(axis=0), 0)
-        curvature += spread.T @ spread + np.diag(bend)
-        return gradient, curvature + np.diag(1e-13 * np.diag(curvature) + 1e-8 / self.units**2)
+        intercept_root = jacobian[intercepts] * (multipliers[intercepts] / scales)[:, None]
+        diagonal_curvature = np.maximum(diagonal_curvature - np.square(intercept_root).sum(axis=0), 0)
+        curvature += intercept_root.T @ intercept_root + np.diag(diagonal_curvature)
+        ridge = 1e-13 * np.diag(curvature) + 1e-8 / self.units**2
+        return gradient, curvature + np.diag(ridge)
 
     def inverse_hessian(self, free: Array, expected: Array) -> Array:
-        """Corrects the inverse of the expected curvature to that of the observed one.
+        """Return the inverse of the observed curvature at one point, given that of the `expected` one.
 
         They differ where the model does not fit; on the Holzinger data the correction doubles the ESS.
         """
@@ -164,6 +171,41 @@ class Density:
         corrected = root @ vectors / np.sqrt(np.clip(eigenvalues, 0.2, 5))
         return corrected @ corrected.T
 
+    def _squeezed_parameters(self) -> list[int]:
+        """List the parameters whose multiplier's Jacobian `for_climbing` has to take out.
+
+        A logarithm, or a reparameterization that standardizes, takes it out by itself.
+        """
+        standardized = {
+            reparameterization.parameter
+            for reparameterization in self.plan.region.reparameterizations
+            if reparameterization.standardizes
+        }
+        multiplied = [k for parameters in self._parameters_by_multiplier.values() for k in parameters]
+        return [k for k in multiplied if k not in standardized and not self.coordinates.bounded[k]]
+
+
+def _value_units(plan: Plan) -> Array:
+    """Return each parameter's typical size on lavaan's scale, from those of its variables."""
+    units = [dict(zip(block.names, block.units, strict=True)) for block in plan.blocks]
+    rows = [parameter.cell.row for parameter in plan.parameters]
+    return np.array([row_unit(row, units[row.block - 1]) for row in rows])
+
+
+def _prior_batches(plan: Plan) -> list[_PriorBatch]:
+    """Group the parameters by the distribution of their priors."""
+    by_distribution = defaultdict(list)
+    for k, parameter in enumerate(plan.parameters):
+        by_distribution[parameter.prior.distribution, parameter.prior.stretched].append(k)
+    batches = []
+    for (name, stretched), parameters in by_distribution.items():
+        arguments = np.array([plan.parameters[k].prior.arguments for k in parameters]).T
+        batches.append(_PriorBatch(DISTRIBUTIONS[name], stretched, parameters, arguments))
+    return batches
+
 
 def _log_det(moments: MomentMap, values: Array, members: list[int]) -> Array:
-    return moments.over(values, lambda part: log_det_correlation(submatrix(moments.residual(part), members)))
+    """Return the log determinant of the residual correlation matrix of these variables, shape (...)."""
+    return moments.over(
+        values, lambda draws: log_det_correlation(submatrix(moments.residual(draws), members))
+    )

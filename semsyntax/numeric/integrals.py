@@ -7,7 +7,8 @@ import numpy as np
 
 from semsyntax.support.arrays import Array
 
-_DRAWS, _ADAPTATIONS = 4_000, 2
+_DRAWS = 4_000  # in each round
+_ADAPTATIONS = 2  # the rounds that only improve the proposal
 
 
 def log_integral(
@@ -31,11 +32,13 @@ def log_integral(
         if not np.isfinite(log_weights).any():
             return -math.inf, math.inf
         weights = np.exp(log_weights - log_weights.max())
-        effective = weights.sum() ** 2 / np.square(weights).sum()
-        trust = effective / (effective + 10 * size)
+        # Few effective draws give poor moments, so the proposal then moves only part of the way.
+        effective_draws = weights.sum() ** 2 / np.square(weights).sum()
+        share = effective_draws / (effective_draws + 10 * size)
         mean = np.average(points, axis=0, weights=weights)
-        spread = (points - mean).T * weights @ (points - mean) / weights.sum()
-        centre, covariance = centre + trust * (mean - centre), covariance + trust * (spread - covariance)
-    return float(log_weights.max() + np.log(weights.mean())), float(
-        weights.std() / weights.mean() / math.sqrt(_DRAWS)
-    )
+        weighted_covariance = (points - mean).T * weights @ (points - mean) / weights.sum()
+        centre = centre + share * (mean - centre)
+        covariance = covariance + share * (weighted_covariance - covariance)
+    estimate = log_weights.max() + np.log(weights.mean())
+    error = weights.std() / weights.mean() / math.sqrt(_DRAWS)
+    return float(estimate), float(error)

@@ -1,57 +1,63 @@
-"""Every variable given some of the data, from its exact conditional distribution."""
+"""The exact conditional distribution of a block's variables, given some of the data."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from semsyntax.numeric.missing import Columns
+from semsyntax.numeric.missing import Missingness
 from semsyntax.numeric.moments import Moments, diagonal, submatrix
 from semsyntax.plan.parts import Block
 from semsyntax.support.arrays import Array
 
 
 class Conditional:
-    """Given what `cases` has in the columns `given`; by default, in all.
+    """The normal distribution of every variable in each case, given the values that the case has.
 
-    Results are draws by variables by cases.
+    `cases` has shape (cases, observed variables), with NaN where a value is missing. Only the columns
+    `conditioned_on` are used; by default, all. Results have shape (draws, variables, cases).
     """
 
-    def __init__(self, block: Block, cases: Array, given: Sequence[int] | None = None) -> None:
-        at = list(range(len(block.observed)) if given is None else given)
-        self._variables, self._cases = [block.observed[column] for column in at], cases[:, at].T
-        self._columns = Columns(np.isnan(self._cases))
+    def __init__(self, block: Block, cases: Array, conditioned_on: Sequence[int] | None = None) -> None:
+        columns = list(range(len(block.observed)) if conditioned_on is None else conditioned_on)
         self._block = block
-        self.work = self._columns.work + len(block.names) * len(cases)
+        self._variables = [block.observed[column] for column in columns]
+        self._cases = cases[:, columns].T
+        self._missingness = Missingness(np.isnan(self._cases))
+        self.work = self._missingness.work + len(block.names) * len(cases)  # the numbers that one draw takes
 
     def moments(self, implied: Moments, targets: list[int]) -> tuple[Array, Array]:
-        """The means and the variances of these variables."""
+        """Return the conditional means and variances of the variables `targets`."""
         precision = np.linalg.inv(submatrix(implied.cov, self._variables))
         covariances = implied.cov[:, targets][:, :, self._variables]
         slopes = covariances @ precision
-        completed = self._columns.complete(self._cases - implied.mean[:, self._variables, None], precision)
+        deviations = self._cases - implied.mean[:, self._variables, None]
+        completed = self._missingness.complete(deviations, precision)
         variances = diagonal(implied.cov)[:, targets] - np.vecdot(slopes, covariances)
         return (
             implied.mean[:, targets, None] + slopes @ completed.residuals,
-            np.maximum(variances[:, :, None] + self._columns.added_variance(completed, slopes), 0),
+            np.maximum(variances[:, :, None] + self._missingness.added_variance(completed, slopes), 0),
         )
 
     def draw_residuals(self, implied: Moments, rng: np.random.Generator) -> Array:
-        """Simulates them, and corrects them by their regression on the data.
+        """Draw every variable's residual given the data.
 
-        That also works where zero variances make the conditional covariance matrix singular.
+        They are simulated without the data, and corrected by their regression on it. That also works where
+        zero variances make the conditional covariance matrix singular.
         """
         residuals = simulate_residuals(self._block, implied, self._cases.shape[1], rng)
         total = implied.total[:, self._variables]
         precision = np.linalg.inv(submatrix(implied.cov, self._variables))
-        surprise = self._cases - implied.mean[:, self._variables, None] - total @ residuals
+        discrepancy = self._cases - implied.mean[:, self._variables, None] - total @ residuals
         slopes = implied.residual @ total.mT @ precision
-        return residuals + slopes @ self._columns.complete(surprise, precision).residuals
+        return residuals + slopes @ self._missingness.complete(discrepancy, precision).residuals
 
     def draw(self, implied: Moments, rng: np.random.Generator) -> Array:
+        """Draw every variable given the data."""
         return implied.mean[:, :, None] + implied.total @ self.draw_residuals(implied, rng)
 
 
 def simulate_residuals(block: Block, implied: Moments, count: int, rng: np.random.Generator) -> Array:
+    """Draw the residuals of `count` new cases at each draw, shape (draws, variables, count)."""
     varying = [variable for variable, cell in sorted(block.variances.items()) if not cell.row.is_zero]
     root = np.zeros((*implied.mean.shape, len(varying)))
     root[:, varying] = np.linalg.cholesky(submatrix(implied.residual, varying))

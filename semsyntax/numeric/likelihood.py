@@ -10,7 +10,7 @@ from semsyntax.support.arrays import Array, Indices
 
 
 class Likelihood:
-    """The sum over groups."""
+    """The likelihood of all groups together. `values` has shape (..., plan.size), on lavaan's scale."""
 
     def __init__(self, groups: Sequence[GroupLikelihood]) -> None:
         self.groups = groups
@@ -21,22 +21,26 @@ class Likelihood:
         return cls(plan.family.likelihoods(plan, exact))
 
     def log_density(self, values: Array) -> Array:
-        """NaN where an implied covariance matrix is singular."""
-        return sum((block.log_density(values) for block in self.groups), np.zeros(values.shape[:-1]))
+        """Return the log-likelihood, shape (...); NaN where an implied covariance matrix is singular."""
+        return sum((group.log_density(values) for group in self.groups), np.zeros(values.shape[:-1]))
 
     def score(self, values: Array) -> Array:
-        """The gradient of the log density."""
-        return sum((block.score(values) for block in self.groups), np.zeros(values.shape))
+        """Return the gradient of the log-likelihood, in the shape of `values`."""
+        return sum((group.score(values) for group in self.groups), np.zeros(values.shape))
 
     def information(self, values: Array, jacobian: Array, exact: bool = False) -> Array:
-        """The expected information at one point, in coordinates that move the values by this Jacobian."""
+        """Return the expected information at one point, in coordinates that move the values by `jacobian`."""
         return total_information(
-            [(own.slots, own.information(values, exact)) for own in self.groups], jacobian
+            [(group.slots, group.information(values, exact)) for group in self.groups], jacobian
         )
 
 
 def total_information(by_block: Sequence[tuple[Indices, Array]], jacobian: Array) -> Array:
-    """From each block's slots and its information among them."""
+    """Sum the blocks' information in other coordinates, shape (coordinates, coordinates).
+
+    `by_block` has each block's slots and its information among them. `jacobian` has the derivatives of the
+    values, shape (values, coordinates).
+    """
     total = np.zeros((jacobian.shape[1], jacobian.shape[1]))
     for slots, information in by_block:
         moving = np.flatnonzero(jacobian[slots].any(axis=0))

@@ -12,65 +12,82 @@ from semsyntax.plan.parts import Block, Cell
 from semsyntax.support.arrays import Array, Indices
 
 _CHUNK_ELEMENTS = 200_000  # small enough to stay in the processor's cache
-_MANY_MATRICES = 30
+_MANY_MATRICES = 30  # from which `inverse_root` substitutes in all of them at once
 
 
 @dataclass(frozen=True)
 class Moments:
-    residual: Array
-    total: Array
-    mean: Array
-    cov: Array
+    """What values imply for a block's v variables, observed and latent, with the values' leading axes."""
+
+    residual: Array  # the covariance matrix of the residuals, shape (..., v, v)
+    total: Array  # the total effects (I - paths)⁻¹, of each column on each row, shape (..., v, v)
+    mean: Array  # shape (..., v)
+    cov: Array  # shape (..., v, v)
 
 
 class MomentMap:
-    """Values, with any leading axes, to the moments that they imply."""
+    """The function from values, of shape (..., plan.size), to the moments that they imply for one block."""
 
     def __init__(self, block: Block) -> None:
         self._size = len(block.names)
-        self._predictors = self._size - len(block.structure.indicators)
-        self._paths = _Pattern(block.paths, self._size)
-        self._residual = _Pattern(block.covariances, self._size)
-        self._intercepts = _Pattern(block.intercepts.values(), self._size)
+        # The indicators come last, and predict nothing.
+        self._predictor_count = self._size - len(block.structure.indicators)
+        self._paths = _CellMatrix(block.paths, self._size)
+        self._residual = _CellMatrix(block.covariances, self._size)
+        self._intercepts = _CellMatrix(block.intercepts.values(), self._size)
 
     def residual(self, values: Array) -> Array:
+        """Return the covariance matrix of the residuals, shape (..., variables, variables)."""
         return self._residual.fill(values, symmetric=True)
 
     def total(self, values: Array) -> Array:
-        inner = self._predictors
-        paths = self._paths.fill(values)[..., :inner]
+        """Return the total effects (I - paths)⁻¹, shape (..., variables, variables)."""
+        count = self._predictor_count
+        effects = self._paths.fill(values)[..., :count]
+        among_predictors = effects[..., :count, :]
+        if among_predictors.any():
+            effects = effects @ np.linalg.inv(np.eye(count) - among_predictors)
         total = np.broadcast_to(np.eye(self._size), (*values.shape[:-1], self._size, self._size)).copy()
-        among = paths[..., :inner, :]
-        total[..., :inner] += paths @ np.linalg.inv(np.eye(inner) - among) if among.any() else paths
+        total[..., :count] += effects
         return total
 
     def __call__(self, values: Array) -> Moments:
-        residual, total = self.residual(values), self.total(values)
+        residual = self.residual(values)
+        total = self.total(values)
         return Moments(residual, total, self._mean(values, total), total @ residual @ total.mT.copy())
 
     def mean(self, values: Array) -> Array:
+        """Return the implied means, shape (..., variables)."""
         return self._mean(values, self.total(values))
 
     def _mean(self, values: Array, total: Array) -> Array:
         return (total @ diagonal(self._intercepts.fill(values))[..., None])[..., 0]
 
     def chunks(self, draws: int, per_draw: int = 0) -> list[Indices]:
-        """Runs of draws whose moments, or `per_draw` numbers a draw, take little memory."""
+        """Split the draws into runs whose moments, or `per_draw` numbers a draw, take little memory."""
         step = max(1, _CHUNK_ELEMENTS // max(per_draw, self._size**2))
         return np.split(np.arange(draws), range(step, draws, step))
 
-    def over(self, values: Array, work: Callable[[Array], Array], per_draw: int = 0) -> Array:
-        """Applies `work` to one run of draws at a time. `values` may have any leading axes."""
-        draws, result = values.reshape(-1, values.shape[-1]), None
+    def over(self, values: Array, function: Callable[[Array], Array], per_draw: int = 0) -> Array:
+        """Apply a function to one run of draws at a time, and join the results.
+
+        The function takes and returns a row for each draw. `values` may have any leading axes, which the
+        result keeps.
+        """
+        draws = values.reshape(-1, values.shape[-1])
+        result = None
         for rows in self.chunks(len(draws), per_draw):
-            part = work(draws[rows])
-            result = np.empty((len(draws), *part.shape[1:])) if result is None else result
-            result[rows] = part
+            of_run = function(draws[rows])
+            if result is None:
+                result = np.empty((len(draws), *of_run.shape[1:]))
+            result[rows] = of_run
         assert result is not None
         return result.reshape((*values.shape[:-1], *result.shape[1:]))
 
 
-class _Pattern:
+class _CellMatrix:
+    """A square matrix of cells, each of which is fixed or takes the value in its slot."""
+
     def __init__(self, cells: Iterable[Cell], size: int) -> None:
         self._fixed = np.zeros((size, size))
         free = []
@@ -82,6 +99,7 @@ class _Pattern:
         self._rows, self._columns, self._slots = np.array(free, dtype=int).reshape(-1, 3).T
 
     def fill(self, values: Array, symmetric: bool = False) -> Array:
+        """Return the matrix at these values, shape (..., size, size); mirrored if `symmetric`."""
         fixed = self._fixed + np.tril(self._fixed, -1).T if symmetric else self._fixed
         matrix = np.broadcast_to(fixed, (*values.shape[:-1], *fixed.shape)).copy()
         matrix[..., self._rows, self._columns] = values[..., self._slots]
@@ -91,21 +109,24 @@ class _Pattern:
 
 
 def diagonal(matrices: Array) -> Array:
+    """Return a view of each matrix's diagonal, shape (..., size)."""
     return np.diagonal(matrices, axis1=-2, axis2=-1)
 
 
 def submatrix(matrices: Array, indices: list[int] | Indices) -> Array:
-    at = np.asarray(indices, dtype=int)
-    return matrices.take(at, -2).take(at, -1)
+    """Return these rows and the same columns of each matrix."""
+    positions = np.asarray(indices, dtype=int)
+    return matrices.take(positions, -2).take(positions, -1)
 
 
 def inverse_root(covariances: Array) -> Array:
-    """The inverse of each matrix's Cholesky factor, which whitens."""
+    """Return the whitening matrix L⁻¹ of each covariance matrix L Lᵀ, with L its Cholesky factor."""
     root = np.linalg.cholesky(covariances)
     if root.size < _MANY_MATRICES * root.shape[-1] ** 2:
         return np.linalg.inv(root)
     # NumPy has no triangular solve, so this substitutes forwards in all the matrices at once.
-    inverse, scale = np.zeros_like(root), 1 / diagonal(root)
+    inverse = np.zeros_like(root)
+    scale = 1 / diagonal(root)
     root *= -scale[..., None]
     for i in range(root.shape[-1]):
         inverse[..., i, i] = scale[..., i]
@@ -114,20 +135,21 @@ def inverse_root(covariances: Array) -> Array:
 
 
 def correlations(covariances: Array) -> Array:
+    """Return the correlation matrix of each covariance matrix."""
     sd = np.sqrt(diagonal(covariances))
     return covariances / (sd[..., :, None] * sd[..., None, :])
 
 
 def log_det_correlation(covariances: Array) -> Array:
-    """The log determinant of each matrix's correlation matrix; NaN unless it is positive definite."""
+    """Return the log determinant of each matrix's correlation matrix; NaN unless it is positive definite."""
     with np.errstate(all="ignore"):
-        found = correlations(covariances)
-        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(found), found, 0))
+        matrices = correlations(covariances)
+        eigenvalues = np.linalg.eigvalsh(np.where(np.isfinite(matrices), matrices, 0))
         return np.log(np.where(eigenvalues > 1e-14, eigenvalues, np.nan)).sum(axis=-1)
 
 
 def implied_sd(block: Block, values: Array) -> Array:
-    """Each variable's total standard deviation, along the last axis."""
+    """Return each variable's total standard deviation, shape (..., variables)."""
     moments = MomentMap(block)
     with np.errstate(invalid="ignore"):
         return np.sqrt(moments.over(values, lambda draws: diagonal(moments(draws).cov)))

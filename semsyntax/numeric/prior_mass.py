@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from semsyntax.errors import SemError
 from semsyntax.frontend.algebra.formula import Formula, Leaf, evaluate, leaves, subtract
@@ -19,35 +20,40 @@ from semsyntax.plan.parts import Block, CovarianceSet, Plan
 from semsyntax.plan.scaling.rescaling import at_anchors, from_independent
 from semsyntax.support.arrays import Array
 
-_REPEATS, _PARTICLES = 8, 2_000
-_KEPT_SHARE, _MOVES, _MAX_LEVELS = 0.2, 8, 200
+# The settings of subset simulation.
+_REPEATS = 8  # independent runs, whose spread gives the Monte Carlo error
+_PARTICLES = 2_000
+_KEPT_SHARE = 0.2  # of the particles, at each stage
+_MOVES = 8  # Metropolis steps at each stage
+_MAX_STAGES = 200
 
 
 @dataclass(frozen=True)
-class Cut:
-    """One joint factor of the prior. For stated quantities, `at` gives its margin and its log weight."""
+class Restriction:
+    """A term of the joint prior that cuts or reweights the product of the separate priors."""
 
-    parameters: list[int]
-    at: Callable[[Array], tuple[Array, Array]]
+    parameters: list[int]  # those that it depends on
+    # From points, one in each row, to their margins and their log weights. A positive margin is inside.
+    assess: Callable[[Array], tuple[Array, Array]]
 
 
-class Independent:
-    """The independent quantities from which the stated ones follow, before anything cuts the prior.
+class IndependentQuantities:
+    """The independent quantities from which the stated ones follow, before anything restricts the prior.
 
     They are the stated quantities themselves, unless defaults are on standardized values. Then they are those
     values, with one more for each anchor; see plan/scaling/rescaling.py.
     """
 
     def __init__(self, plan: Plan) -> None:
-        self._plan, design = plan, plan.design
+        self._plan = plan
         self._keys = [parameter.cell.row.key for parameter in plan.parameters]
         priors = [parameter.prior for parameter in plan.parameters]
         self.standardized: set[int] = set()
         if plan.has_standardized_priors:
             self._keys += [anchor.key for anchor in plan.anchors]
-            self.standardized = {k for k, key in enumerate(self._keys) if key in design.standardized}
+            self.standardized = {k for k, key in enumerate(self._keys) if key in plan.design.standardized}
             priors = [
-                design.priors[key][0] if k in self.standardized else priors[k]
+                plan.design.priors[key][0] if k in self.standardized else priors[k]
                 for k, key in enumerate(self._keys)
             ]
         self.marginals = [Marginal(prior) for prior in priors]
@@ -56,33 +62,35 @@ class Independent:
         """Return the stated quantities for each row of independent ones."""
         if not self.standardized:
             return points
-        plan, count = self._plan, len(self._plan.parameters)
+        plan = self._plan
         points = points.copy()
-        for k, anchor in enumerate(plan.anchors, count):
+        for k, anchor in enumerate(plan.anchors, len(plan.parameters)):
             if anchor.key in plan.design.multipliers:  # a factor faces as its marker does
                 points[:, k] = np.copysign(points[:, k], anchor.value)
-        full = from_independent(
-            self._unanchored, points[:, [self._keys.index(key) for key in plan.design.members]]
-        )
-        return at_anchors(plan, full) if plan.anchors else full
+        in_design_order = points[:, [self._keys.index(key) for key in plan.design.members]]
+        unanchored = from_independent(self._unanchored_plan, in_design_order)
+        return at_anchors(plan, unanchored) if plan.anchors else unanchored
 
-    def cut(self, cut: Cut) -> Cut:
-        """Restate a cut of the stated quantities as one of these."""
-        if self.standardized.isdisjoint(cut.parameters):
-            return Cut(cut.parameters, lambda points: cut.at(points[:, : len(self._plan.parameters)]))
-        return Cut(sorted({*cut.parameters, *self._entangled}), lambda points: cut.at(self.stated(points)))
+    def restate(self, restriction: Restriction) -> Restriction:
+        """Turn a restriction on the stated quantities into one on the independent ones."""
+        if self.standardized.isdisjoint(restriction.parameters):
+            count = len(self._plan.parameters)
+            return Restriction(restriction.parameters, lambda points: restriction.assess(points[:, :count]))
+        parameters = sorted({*restriction.parameters, *self._standardization_inputs})
+        return Restriction(parameters, lambda points: restriction.assess(self.stated(points)))
 
     @cached_property
-    def _unanchored(self) -> Plan:
+    def _unanchored_plan(self) -> Plan:
         return with_anchors(self._plan, ())
 
     @cached_property
-    def _entangled(self) -> set[int]:
+    def _standardization_inputs(self) -> set[int]:
+        """The quantities on which the stated value of a standardized parameter may depend."""
         design = self._plan.design
         formulas = [
             *design.steps.values(),
             *design.multipliers.values(),
-            *(own.log_density for own in design.spheres),
+            *(sphere.log_density for sphere in design.spheres),
         ]
         used = {leaf.key for formula in formulas for leaf in leaves(formula)}
         return (
@@ -99,104 +107,142 @@ def log_prior_mass(
 
     The plan has plain coordinates. The `ignored` parameters, which nothing joins to the rest, are left out.
     """
-    from scipy import special  # slow to import
+    independent = IndependentQuantities(plan)
+    marginals = independent.marginals
+    total = _log_separate_mass(plan, independent, ignored)
 
-    independent = Independent(plan)
-    marginals, variance = independent.marginals, 0.0
-    # A standardized prior is normalized as it stands, and its bounds are cuts.
-    total = sum(
-        own.log_mass
-        for k, own in enumerate(marginals)
-        if k not in independent.standardized and k not in ignored
+    restrictions, plain_lkj = joint_restrictions(plan, independent)
+    total += sum(
+        _log_lkj_constant(len(covariances.members), covariances.lkj) - len(covariances.cells) * math.log(2)
+        for covariances in plain_lkj
+        if not set(covariances.parameters).issubset(ignored)
     )
-    halved = (
-        p for k, p in enumerate(plan.parameters) if k in independent.standardized and p.kind == "variance"
-    )
-    total -= math.log(2) * sum(
-        p.prior.distribution != "spherical" for p in halved
-    )  # an SD with its marker's prior
-    cuts, whole = joint_factors(plan, independent)
-    cuts = [cut for cut in cuts if not set(cut.parameters).issubset(ignored)]
-    whole = [found for found in whole if not set(found.parameters).issubset(ignored)]
-    total += sum(_log_lkj_constant(len(s.members), s.lkj) - len(s.cells) * math.log(2) for s in whole)
+
+    restrictions = [
+        restriction for restriction in restrictions if not set(restriction.parameters).issubset(ignored)
+    ]
     medians = np.array([marginal.quantile(np.array(0.5)) for marginal in marginals])
-    for members, own in clusters_of(cuts, len(medians)):
-
-        def stated(z: Array, members: tuple[int, ...] = members) -> Array:
-            return stated_at(special.ndtr(z), members, marginals, medians)
-
-        logs = np.array([_log_share(own, stated, len(members), rng) for _ in range(_REPEATS)])
-        shares = np.exp(logs - logs.max())
-        total += logs.max() + math.log(shares.mean())
+    variance = 0.0
+    for members, on_members in dependent_sets(restrictions, len(medians)):
+        to_points = partial(points_at_quantiles, members=members, marginals=marginals, others=medians)
+        log_shares = np.array([_log_share(on_members, to_points, len(members), rng) for _ in range(_REPEATS)])
+        shares = np.exp(log_shares - log_shares.max())
+        total += log_shares.max() + math.log(shares.mean())
         variance += shares.var(ddof=1) / _REPEATS / shares.mean() ** 2
     return float(total), math.sqrt(variance)
 
 
-def joint_factors(plan: Plan, independent: Independent) -> tuple[list[Cut], list[CovarianceSet]]:
-    """The cuts, and apart from them the correlation matrices that have a plain LKJ distribution."""
-    cuts = list(map(independent.cut, _inequalities(plan, independent.standardized)))
-    involved = {k for cut in cuts for k in cut.parameters}
-    waiting = []
-    for found in plan.covariance_sets:
-        size = len(found.members)
-        flat = [k for k in found.parameters if plan.parameters[k].prior == Prior("lkj", (found.lkj,), "cor")]
-        cut = independent.cut(_definiteness(plan, plan.block_of(found.cells[0]), found))
-        if len(flat) == size * (size - 1) // 2:
-            waiting.append((cut, found))
-        elif found.has_joint_prior:
-            cuts.append(cut)
-            involved.update(cut.parameters)
-    cuts += [cut for cut, _ in waiting if involved.intersection(cut.parameters)]
-    return cuts, [found for cut, found in waiting if not involved.intersection(cut.parameters)]
+def _log_separate_mass(plan: Plan, independent: IndependentQuantities, ignored: Collection[int]) -> float:
+    """Return the log mass that the separate priors have within their bounds."""
+    # A standardized prior is normalized as it stands, and its bounds are restrictions.
+    total = sum(
+        marginal.log_mass
+        for k, marginal in enumerate(independent.marginals)
+        if k not in independent.standardized and k not in ignored
+    )
+    # An SD that has its marker's prior keeps only the positive half of it.
+    halved = sum(
+        parameter.kind == "variance" and parameter.prior.distribution != "spherical"
+        for k, parameter in enumerate(plan.parameters)
+        if k in independent.standardized
+    )
+    return total - math.log(2) * halved
 
 
-def clusters_of(cuts: list[Cut], count: int) -> list[tuple[tuple[int, ...], list[Cut]]]:
-    """The sets of parameters that cuts make dependent, each with its cuts."""
-    joined = [(cut.parameters[0], k) for cut in cuts for k in cut.parameters]
-    clusters = list(connected_sets(range(count), joined))
-    clusters += [(k,) for k in dict.fromkeys(k for k, _ in joined) if not any(k in own for own in clusters)]
-    return [(members, [cut for cut in cuts if cut.parameters[0] in members]) for members in clusters]
+def joint_restrictions(
+    plan: Plan, independent: IndependentQuantities
+) -> tuple[list[Restriction], list[CovarianceSet]]:
+    """Return the prior's restrictions, and apart from them the covariance sets with a plain LKJ distribution.
+
+    A set has that if all its correlations have the LKJ prior, and no other restriction involves them.
+    """
+    restrictions = list(map(independent.restate, _inequalities(plan, independent.standardized)))
+    involved = {k for restriction in restrictions for k in restriction.parameters}
+    all_lkj = []
+    for covariances in plan.covariance_sets:
+        size = len(covariances.members)
+        lkj = Prior("lkj", (covariances.lkj,), "cor")
+        with_lkj = [k for k in covariances.parameters if plan.parameters[k].prior == lkj]
+        block = plan.block_of(covariances.cells[0])
+        restriction = independent.restate(_definiteness(plan, block, covariances))
+        if len(with_lkj) == size * (size - 1) // 2:
+            all_lkj.append((restriction, covariances))
+        elif covariances.has_joint_prior:
+            restrictions.append(restriction)
+            involved.update(restriction.parameters)
+    plain_lkj = []
+    for restriction, covariances in all_lkj:
+        if involved.intersection(restriction.parameters):
+            restrictions.append(restriction)
+        else:
+            plain_lkj.append(covariances)
+    return restrictions, plain_lkj
 
 
-def stated_at(levels: Array, members: tuple[int, ...], marginals: list[Marginal], others: Array) -> Array:
-    """A point for each row of `levels`, with the members at those quantiles of their priors."""
-    points = np.tile(others, (len(levels), 1))
-    for k, own in zip(members, levels.T, strict=True):
-        points[:, k] = marginals[k].quantile(own)
+def dependent_sets(
+    restrictions: list[Restriction], count: int
+) -> list[tuple[tuple[int, ...], list[Restriction]]]:
+    """List the sets that the restrictions join among `count` quantities, each with its restrictions."""
+    edges = [(restriction.parameters[0], k) for restriction in restrictions for k in restriction.parameters]
+    sets = list(connected_sets(range(count), edges))
+    for k, _ in edges:
+        if not any(k in members for members in sets):  # restricted, but joined to no other
+            sets.append((k,))
+    return [
+        (members, [restriction for restriction in restrictions if restriction.parameters[0] in members])
+        for members in sets
+    ]
+
+
+def points_at_quantiles(
+    probabilities: Array, members: tuple[int, ...], marginals: list[Marginal], others: Array
+) -> Array:
+    """Return copies of the point `others`, with the members moved to quantiles of their priors.
+
+    `probabilities` has shape (points, members), and the result (points, quantities).
+    """
+    points = np.tile(others, (len(probabilities), 1))
+    for k, column in zip(members, probabilities.T, strict=True):
+        points[:, k] = marginals[k].quantile(column)
     return points
 
 
 class Marginal:
-    """A prior on its own, within its bounds."""
+    """One parameter's prior on its own, truncated to its bounds. `log_mass` is what lies within them."""
 
     def __init__(self, prior: Prior) -> None:
-        self._bounds, self._distribution = prior.bounds, _distribution(prior)
+        self._bounds = prior.bounds
+        self._distribution = _scipy_distribution(prior)
         # In the upper tail the survival function keeps the digits that the CDF would lose.
-        self._upper = self._distribution.cdf(prior.bounds[0]) > 0.5
-        ends = (self._distribution.sf if self._upper else self._distribution.cdf)(prior.bounds)
-        self._first, self._width = ends[0], ends[1] - ends[0]
+        self._in_upper_tail = self._distribution.cdf(prior.bounds[0]) > 0.5
+        tail_probability = self._distribution.sf if self._in_upper_tail else self._distribution.cdf
+        self._start, end = tail_probability(prior.bounds)
+        self._width = end - self._start
         if not self._width:
             raise SemError(
                 f"The prior {prior} is truncated so far in its tail that no mass is left to compute with."
             )
-        self.log_mass = math.log(abs(self._width)) + math.log(2) * (prior.distribution == "lkj")
+        self.log_mass = math.log(abs(self._width))
+        if prior.distribution == "lkj":  # the samplers give it a density of 1 on (-1, 1)
+            self.log_mass += math.log(2)
 
-    def quantile(self, levels: Array) -> Array:
-        inverse = self._distribution.isf if self._upper else self._distribution.ppf
-        return np.clip(inverse(self._first + self._width * levels), *self._bounds)
+    def quantile(self, probabilities: Array) -> Array:
+        """Return the quantiles of the truncated prior."""
+        inverse = self._distribution.isf if self._in_upper_tail else self._distribution.ppf
+        return np.clip(inverse(self._start + self._width * probabilities), *self._bounds)
 
 
-def _distribution(prior: Prior) -> Any:
-    from scipy import stats
-
+def _scipy_distribution(prior: Prior) -> Any:
+    """Return a prior as a frozen SciPy distribution, without its truncation."""
+    stats = scipy.stats
     match prior.distribution, prior.arguments:
         case "spherical", _:  # the direction of independent normals is uniform
             return stats.norm()
         case "lkj", _:
             return stats.uniform(-1, 2)
         case "beta", (a, b):
-            where = (-1, 2) if prior.stretched else (0, 1)
-            return stats.uniform(*where) if a == b == 1 else stats.beta(a, b, *where)
+            start_and_width = (-1, 2) if prior.stretched else (0, 1)
+            return stats.uniform(*start_and_width) if a == b == 1 else stats.beta(a, b, *start_and_width)
         case "uniform", (lower, upper):
             return stats.uniform(lower, upper - lower)
         case "lognormal", (mean, sd):
@@ -205,92 +251,124 @@ def _distribution(prior: Prior) -> Any:
             return stats.gamma(shape, scale=1 / rate)
         case "exponential", (rate,):
             return stats.expon(scale=1 / rate)
-        case "inv_gamma" | "weibull", (shape, scale):
-            return (stats.invgamma if prior.distribution == "inv_gamma" else stats.weibull_min)(
-                shape, scale=scale
-            )
+        case "inv_gamma", (shape, scale):
+            return stats.invgamma(shape, scale=scale)
+        case "weibull", (shape, scale):
+            return stats.weibull_min(shape, scale=scale)
     names = {"normal": "norm", "student_t": "t", "double_exponential": "laplace"}
     return getattr(stats, names.get(prior.distribution, prior.distribution))(*prior.arguments)
 
 
 def _log_lkj_constant(size: int, eta: float) -> float:
-    """The integral of det(R)^(eta - 1) over all R (Lewandowski, Kurowicka and Joe 2009)."""
+    """Return the log integral of det(R)^(eta - 1) over all correlation matrices R of this size.
+
+    The formula is that of Lewandowski, Kurowicka and Joe (2009).
+    """
     total = 0.0
-    for left in range(1, size):
-        shape = eta + (left - 1) / 2
-        total += left * ((2 * shape - 1) * math.log(2) + 2 * math.lgamma(shape) - math.lgamma(2 * shape))
+    for count in range(1, size):  # of the partial correlations whose beta distributions have this shape
+        shape = eta + (count - 1) / 2
+        total += count * ((2 * shape - 1) * math.log(2) + 2 * math.lgamma(shape) - math.lgamma(2 * shape))
     return total
 
 
-def _inequalities(plan: Plan, standardized: Collection[int]) -> Iterator[Cut]:
-    positive = [wall.formula for wall in plan.region.rejection_constraints]
-    for k in (k for k in sorted(standardized) if k < len(plan.parameters)):
+def _inequalities(plan: Plan, standardized: Collection[int]) -> Iterator[Restriction]:
+    """Yield the rejection constraints, and the truncations of the standardized parameters."""
+    positive = [constraint.formula for constraint in plan.region.rejection_constraints]
+    for k in sorted(standardized):
+        if k >= len(plan.parameters):  # an anchor
+            continue
         lower, upper = plan.parameters[k].prior.truncation
-        positive += [subtract(Leaf(k), lower)] if math.isfinite(lower) else []
-        positive += [subtract(upper, Leaf(k))] if math.isfinite(upper) else []
+        if math.isfinite(lower):
+            positive.append(subtract(Leaf(k), lower))
+        if math.isfinite(upper):
+            positive.append(subtract(upper, Leaf(k)))
     for formula in positive:
-
-        def at(stated: Array, formula: Formula = formula) -> tuple[Array, Array]:
-            return evaluate(formula, stated.T), np.zeros(len(stated))
-
-        yield Cut([leaf.key for leaf in leaves(formula)], at)
+        yield Restriction([leaf.key for leaf in leaves(formula)], partial(_assess_inequality, formula))
 
 
-def _definiteness(plan: Plan, block: Block, found: CovarianceSet) -> Cut:
-    moments, coordinates = MomentMap(block), Coordinates(plan)
+def _assess_inequality(formula: Formula, stated: Array) -> tuple[Array, Array]:
+    """Return the margins and log weights under `formula > 0`, which weighs nothing."""
+    return evaluate(formula, stated.T), np.zeros(len(stated))
 
-    def eigenvalues(values: Array) -> Array:
-        matrices = correlations(submatrix(moments.residual(values), list(found.members)))
+
+def _definiteness(plan: Plan, block: Block, covariances: CovarianceSet) -> Restriction:
+    """Return the restriction that a correlation matrix R is positive definite, with weight det(R)^(lkj - 1).
+
+    Its margin is the smallest eigenvalue.
+    """
+    moments = MomentMap(block)
+    coordinates = Coordinates(plan)
+
+    def eigenvalues_at(values: Array) -> Array:
+        matrices = correlations(submatrix(moments.residual(values), list(covariances.members)))
         return np.linalg.eigvalsh(np.clip(np.nan_to_num(matrices, nan=-1e6), -1e6, 1e6))
 
-    def at(stated: Array) -> tuple[Array, Array]:
-        own = moments.over(coordinates.values(stated), eigenvalues)
-        return own[:, 0], (found.lkj - 1) * np.log(np.abs(own)).sum(axis=1)
+    def assess(stated: Array) -> tuple[Array, Array]:
+        eigenvalues = moments.over(coordinates.values(stated), eigenvalues_at)
+        return eigenvalues[:, 0], (covariances.lkj - 1) * np.log(np.abs(eigenvalues)).sum(axis=1)
 
+    return Restriction(_correlation_parameters(plan, block, covariances) or [0], assess)
+
+
+def _correlation_parameters(plan: Plan, block: Block, covariances: CovarianceSet) -> list[int]:
+    """List the parameters that a set's correlation matrix depends on, also through derived values."""
+    count = len(plan.parameters)
+    used = dict.fromkeys(covariances.parameters)
+    pending = []
     # Where every cell has a correlation of its own, the variances cancel.
-    cells = [*found.cells, *(block.variances[member] for member in found.members)]
-    waiting = [] if len(found.parameters) == len(found.cells) else [plan.formula(cell) for cell in cells]
-    used = dict.fromkeys(found.parameters)
-    while waiting:
-        for k in (leaf.key for leaf in leaves(waiting.pop()) if leaf.key not in used):
-            used[k] = None
-            waiting += [plan.derived[k - len(plan.parameters)].value] if k >= len(plan.parameters) else []
-    return Cut([k for k in used if k < len(plan.parameters)] or [0], at)
+    if len(covariances.parameters) != len(covariances.cells):
+        cells = [*covariances.cells, *(block.variances[member] for member in covariances.members)]
+        pending = [plan.formula(cell) for cell in cells]
+    while pending:
+        for leaf in leaves(pending.pop()):
+            if leaf.key not in used:
+                used[leaf.key] = None
+                if leaf.key >= count:
+                    pending.append(plan.derived[leaf.key - count].value)
+    return [k for k in used if k < count]
 
 
 def _log_share(
-    cuts: list[Cut], stated: Callable[[Array], Array], size: int, rng: np.random.Generator
+    restrictions: list[Restriction], to_points: Callable[[Array], Array], size: int, rng: np.random.Generator
 ) -> float:
-    """The mean weight under the separate priors, by subset simulation (Au and Beck 2001).
+    """Estimate the log of the restrictions' mean weight under the separate priors, with 0 for the outside.
 
-    Particles are standard normal scores. Each level keeps those nearest the region, and spreads them again.
+    The method is subset simulation (Au and Beck 2001). A particle is `size` standard normal scores z, whose
+    probabilities `to_points` takes. Each stage keeps those nearest the region, and spreads them again.
     """
 
     def assess(z: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            points = stated(z)
-            margins, weights = zip(*(cut.at(points) for cut in cuts), strict=True)
-        return np.nan_to_num(margins, nan=-np.inf), np.sum(weights, axis=0)
+            points = to_points(scipy.special.ndtr(z))
+            margins, log_weights = zip(
+                *(restriction.assess(points) for restriction in restrictions), strict=True
+            )
+        return np.nan_to_num(margins, nan=-np.inf), np.sum(log_weights, axis=0)
 
     z = rng.standard_normal((_PARTICLES, size))
-    margins, weights = assess(z)
+    margins, log_weights = assess(z)
     scales = np.maximum(np.median(np.abs(margins), axis=1, keepdims=True), 1e-300)
-    margin, total, step = (margins / scales).min(axis=0), 0.0, 0.5
-    for _ in range(_MAX_LEVELS):
-        level = min(float(np.quantile(margin, 1 - _KEPT_SHARE, method="lower")), 0.0)
-        kept = np.flatnonzero(margin > level)
+    least_margin = (margins / scales).min(axis=0)
+    log_share = 0.0
+    step = 0.5
+    for _ in range(_MAX_STAGES):
+        threshold = min(float(np.quantile(least_margin, 1 - _KEPT_SHARE, method="lower")), 0.0)
+        kept = np.flatnonzero(least_margin > threshold)
         if not len(kept):
             break
-        if level == 0:
-            return total + float(np.logaddexp.reduce(weights[kept])) - math.log(_PARTICLES)
-        total += math.log(len(kept) / _PARTICLES)
+        if threshold == 0:
+            return log_share + float(np.logaddexp.reduce(log_weights[kept])) - math.log(_PARTICLES)
+        log_share += math.log(len(kept) / _PARTICLES)
         copies = np.resize(rng.permutation(kept), _PARTICLES)
-        z, margin, weights = z[copies], margin[copies], weights[copies]
+        z, least_margin, log_weights = z[copies], least_margin[copies], log_weights[copies]
         for _ in range(_MOVES):
+            # This proposal leaves the standard normal distribution as it is, so only the threshold rejects.
             proposed = math.sqrt(1 - step**2) * z + step * rng.standard_normal(z.shape)
-            margins, new_weights = assess(proposed)
-            new_margin = (margins / scales).min(axis=0)
-            moved = new_margin > level
-            z[moved], margin[moved], weights[moved] = proposed[moved], new_margin[moved], new_weights[moved]
-            step = min(step * math.exp(moved.mean() - 0.35), 1.0)
+            margins, proposed_log_weights = assess(proposed)
+            proposed_margin = (margins / scales).min(axis=0)
+            moved = proposed_margin > threshold
+            z[moved] = proposed[moved]
+            least_margin[moved] = proposed_margin[moved]
+            log_weights[moved] = proposed_log_weights[moved]
+            step = min(step * math.exp(moved.mean() - 0.35), 1.0)  # aims to accept 35%
     raise SemError("The constraints leave too little of the prior to estimate its normalizing constant.")

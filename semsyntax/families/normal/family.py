@@ -42,7 +42,7 @@ class LinearFamily(Family):
 
 
 class NormalFamily(LinearFamily):
-    """Continuous variables on a single level."""
+    """The family of models with continuous variables on a single level."""
 
     name = "continuous"
     description = "single-level continuous"
@@ -82,6 +82,7 @@ class NormalFamily(LinearFamily):
 
 
 def _shortcuts(structure: Structure) -> list[str]:
+    """Say in words what the fastest algebraic form of a block's likelihood saves."""
     form = structure.forms[0]
     shortcuts = structure.matrix_shortcuts(form)
     if structure.incomplete:
@@ -95,7 +96,9 @@ def _shortcuts(structure: Structure) -> list[str]:
     elif not structure.latent:
         shortcuts.append("There are no latent variables to integrate out, so nothing else is factored.")
     else:
-        size = len(structure.latent) - len(structure.zero_variances)
-        full = len(structure.observed) - len(structure.covariates)
-        shortcuts.append(f"Woodbury identity: a {size} × {size} matrix is factored, not the {full} × {full}.")
+        factors = len(structure.latent) - len(structure.zero_variances)
+        outcomes = len(structure.observed) - len(structure.covariates)
+        shortcuts.append(
+            f"Woodbury identity: a {factors} × {factors} matrix is factored, not the {outcomes} × {outcomes}."
+        )
     return shortcuts

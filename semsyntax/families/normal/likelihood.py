@@ -13,54 +13,70 @@ from semsyntax.plan.parts import Block
 from semsyntax.support.arrays import Array, Indices
 
 _CASES_AT_ONCE = 2_000
-
-_MAX_PRODUCTS = 20_000_000  # of two variables in one case
+_MAX_PRODUCTS = 20_000_000  # the most products of two variables that a run of cases may hold
 
 
 class NormalLikelihood:
-    """Fixed covariates have their sample moments, so their density is a constant part of the joint one."""
+    """The normal likelihood of one block's data, as a `GroupLikelihood` of `size` values.
+
+    Fixed covariates have their sample moments, so their density is a constant part of the joint one.
+    """
 
     def __init__(self, block: Block, size: int) -> None:
         self.moments = MomentMap(block)
-        self._block, self._observed, self._sample = block, np.array(block.observed), block.data
-        self._of_covariates, self._sensitivities = covariate_constant(block), Sensitivities(block, size)
+        self._block = block
+        self._observed = np.array(block.observed)
+        self._sample = block.data
+        self._covariate_constant = covariate_constant(block)
+        self._sensitivities = Sensitivities(block, size)
         self.slots = self._sensitivities.slots
         self.statistics = Statistics.observed(block)
 
     def log_density(self, values: Array) -> Array:
-        return self.moments.over(values, self._log_density, self.statistics.columns.work)
+        """Return the log-likelihood, shape (...); NaN where the implied covariance matrix is singular."""
+        return self.moments.over(values, self._log_density, self.statistics.missingness.work)
 
     def score(self, values: Array) -> Array:
-        work = self.statistics.columns.work + len(self._observed) * len(self.slots)
-        return self.moments.over(values, self._score, work)
+        """Return the gradient of the log-likelihood, in the shape of `values`."""
+        per_draw = self.statistics.missingness.work + len(self._observed) * len(self.slots)
+        return self.moments.over(values, self._score, per_draw)
 
     def pointwise(self, values: Array) -> Array:
-        """With cases along the last axis."""
-        parts = [self.over_draws(density, values) for density in self.case_densities(_CASES_AT_ONCE)]
-        return np.concatenate(parts, axis=-1)
+        """Return each case's log-likelihood given its covariates, shape (..., cases)."""
+        by_run = [self.over_draws(density, values) for density in self.case_densities(_CASES_AT_ONCE)]
+        return np.concatenate(by_run, axis=-1)
 
     def case_densities(self, most: int) -> Iterator[GivenCovariates]:
-        """Of consecutive runs of cases."""
+        """Yield the densities of consecutive runs of at most `most` cases."""
         step = max(min(most, _MAX_PRODUCTS // len(self._observed) ** 2), 1)
         for start in range(0, self._sample.size, step):
             yield GivenCovariates(self._sample.cases[start : start + step], self._block.exogenous)
 
     def over_draws(self, density: GivenCovariates, values: Array) -> Array:
+        """Evaluate one of `case_densities` at these values, shape (..., its cases)."""
         return self.moments.over(values, lambda draws: density(*self.observed_moments(draws)), density.work)
 
     def information(self, values: Array, exact: bool = False) -> Array:
-        """Among the varying cells. Unless `exact`, a sample of the patterns gives it, with the right rank."""
-        implied, total = self.moments(values), np.zeros((len(self.slots), len(self.slots)))
-        for count, present in representatives(self._sample, True) if exact else self._representatives:
-            at = self._observed[present]
-            total += count * self._sensitivities(implied, at).information(submatrix(implied.cov, at))
+        """Return the Fisher information among the varying cells at one point, shape (slots, slots).
+
+        Unless `exact`, a sample of the missing-data patterns gives it, with the right rank.
+        """
+        implied = self.moments(values)
+        patterns = representatives(self._sample, True) if exact else self._representatives
+        total = np.zeros((len(self.slots), len(self.slots)))
+        for count, present in patterns:
+            variables = self._observed[present]
+            derivatives = self._sensitivities(implied, variables)
+            total += count * derivatives.information(submatrix(implied.cov, variables))
         return total
 
     def observed_moments(self, values: Array) -> tuple[Array, Array]:
+        """Return the implied means and covariances of the p observed variables: (..., p) and (..., p, p)."""
         implied = self.moments(values)
         return implied.mean[..., self._observed], submatrix(implied.cov, self._observed)
 
     def covariances(self, values: Array) -> list[Array]:
+        """Return the implied covariance matrix in a list, as `IdentifiedMoments` asks."""
         return [self.observed_moments(values)[1]]
 
     @cached_property
@@ -69,35 +85,38 @@ class NormalLikelihood:
 
     def _log_density(self, draws: Array) -> Array:
         mean, cov = self.observed_moments(draws)
-        singular, columns = np.isnan(log_det_correlation(cov)), self.statistics.columns
-        cov[singular] = np.eye(len(self._observed))
-        total = columns.log_density(columns.centre(self.statistics.cases, mean), cov).sum(axis=1)
-        return np.where(singular, np.nan, total - self._of_covariates)
+        singular = np.isnan(log_det_correlation(cov))
+        cov[singular] = np.eye(len(self._observed))  # one singular matrix would fail the whole run
+        missingness = self.statistics.missingness
+        total = missingness.log_density(missingness.centre(self.statistics.cases, mean), cov).sum(axis=1)
+        return np.where(singular, np.nan, total - self._covariate_constant)
 
     def _score(self, draws: Array) -> Array:
-        """By Fisher's identity, it is that of the complete data's expected statistics."""
-        implied, columns = self.moments(draws), self.statistics.columns
-        moves = self._sensitivities(implied, self._observed)
-        moves, whitening = moves.whitened(submatrix(implied.cov, self._observed))
-        residuals = columns.centre(self.statistics.cases, implied.mean[:, self._observed])
-        gap, scatter = columns.expected_moments(residuals, whitening.mT @ whitening)
-        excess = whitening @ scatter @ whitening.mT - np.eye(len(self._observed))
-        by_cell = moves.score((whitening @ gap[..., None])[..., 0], excess)
-        return self._sample.size * by_cell @ self._sensitivities.to_values
+        """Return the score, which by Fisher's identity is that of the complete data's expected statistics."""
+        implied = self.moments(draws)
+        missingness = self.statistics.missingness
+        derivatives = self._sensitivities(implied, self._observed)
+        derivatives, whitening = derivatives.whitened(submatrix(implied.cov, self._observed))
+        residuals = missingness.centre(self.statistics.cases, implied.mean[:, self._observed])
+        mean_residual, scatter = missingness.expected_moments(residuals, whitening.mT @ whitening)
+        by_mean = (whitening @ mean_residual[..., None])[..., 0]
+        by_cov = whitening @ scatter @ whitening.mT - np.eye(len(self._observed))
+        return self._sample.size * derivatives.score(by_mean, by_cov) @ self._sensitivities.to_values
 
 
 def covariate_log_density(block: Block, values: Array) -> Array:
     """Return the log density of a block's incomplete covariates given the rest, for each row of `values`."""
-    moments, statistics, given = MomentMap(block), Statistics.observed(block), block.exogenous
-    variables, columns = [block.observed[at] for at in given], statistics.given_columns
+    covariates = block.exogenous
+    if not covariates:
+        return np.zeros(len(values))
+    moments = MomentMap(block)
+    statistics = Statistics.observed(block)
+    missingness = statistics.covariate_missingness
+    variables = [block.observed[column] for column in covariates]
 
-    def work(draws: Array) -> Array:
+    def log_density(draws: Array) -> Array:
         implied = moments(draws)
-        residuals = columns.centre(statistics.cases[given], implied.mean[:, variables])
-        return columns.log_density(residuals, submatrix(implied.cov, variables)).sum(axis=1)
+        residuals = missingness.centre(statistics.cases[covariates], implied.mean[:, variables])
+        return missingness.log_density(residuals, submatrix(implied.cov, variables)).sum(axis=1)
 
-    return (
-        moments.over(values, work, columns.work) - covariate_constant(block)
-        if given
-        else np.zeros(len(values))
-    )
+    return moments.over(values, log_density, missingness.work) - covariate_constant(block)

@@ -31,7 +31,8 @@ class LinearPopulation(Population):
         for block in blocks:
             unit = self._unit_of_row(block, frame, cluster)
             count = int(unit.max(initial=-1)) + 1
-            drawn = draw_block(block, truth, count, _covariates(block, frame, unit, count, table, rng), rng)
+            covariates = _covariates(block, frame, unit, count, table, rng)
+            drawn = draw_block(block, truth, count, covariates, rng)
             for name, values in self._as_recorded(block, drawn, truth).items():
                 if ":" not in name:
                     columns[name] = columns.get(name, 0) + values[unit]  # a variable is the sum of its parts
@@ -54,58 +55,76 @@ def _covariates(
     table: ParameterTable,
     rng: np.random.Generator,
 ) -> dict[str, Array]:
-    """Those that the block does not draw itself, for each of its cases or clusters."""
-    names = [block.structure.observed[at] for at in block.exogenous]
-    products = [name for name in block.structure.observed if ":" in name]
-    for name in products:
-        if not {name, *name.split(":")} <= set(names) - set(block.structure.split):
+    """Return the covariates that a block does not draw itself, each of shape (count,).
+
+    `unit` says which of the block's `count` independent units each row of `frame` belongs to. Covariates that
+    the frame lacks are standard normal.
+    """
+    structure = block.structure
+    exogenous = [structure.observed[column] for column in block.exogenous]
+    products = {name: name.split(":") for name in structure.observed if ":" in name}
+    for name, factors in products.items():
+        if not {name, *factors} <= set(exogenous) - set(structure.split):
             raise SemError(
                 f"Simulating {name} is not supported unless both of its factors are fixed covariates."
             )
-    found = {}
-    for name in (name for name in names if name not in products):
+    covariates = {}
+    for name in exogenous:
+        if name in products:
+            continue
         if name in frame:
-            if name in block.structure.split:
-                raise SemError(
-                    f"'{name}' is on both levels, so its parts are drawn. Leave it out of the data."
-                )
-            column = numeric_columns(frame, {name: table.mentions[name]}, {})[:, 0]
-            found[name] = np.empty(count)
-            found[name][unit] = column
-            if (found[name][unit] != column).any():
-                raise SemError(
-                    f"'{name}' needs one value for each {('case', 'cluster')[block.structure.level - 1]}."
-                )
-        elif name in block.structure.covariates or any(name in own.split(":") for own in products):
-            found[name] = rng.standard_normal(count)
-    return found | {name: np.multiply(*(found[part] for part in name.split(":"))) for name in products}
+            covariates[name] = _read_covariate(block, frame, name, unit, count, table)
+        elif name in structure.covariates or any(name in factors for factors in products.values()):
+            covariates[name] = rng.standard_normal(count)
+    for name, factors in products.items():
+        covariates[name] = np.multiply(*(covariates[factor] for factor in factors))
+    return covariates
+
+
+def _read_covariate(
+    block: Block, frame: pd.DataFrame, name: str, unit: Indices, count: int, table: ParameterTable
+) -> Array:
+    """Return a column of the frame with one value for each unit, within which it must not vary."""
+    if name in block.structure.split:
+        raise SemError(f"'{name}' is on both levels, so its parts are drawn. Leave it out of the data.")
+    by_row = numeric_columns(frame, {name: table.mentions[name]}, {})[:, 0]
+    by_unit = np.empty(count)
+    by_unit[unit] = by_row
+    if (by_unit[unit] != by_row).any():
+        unit_name = "case" if block.structure.level == 1 else "cluster"
+        raise SemError(f"'{name}' needs one value for each {unit_name}.")
+    return by_unit
 
 
 def draw_block(
-    block: Block, values: Array, count: int, given: Mapping[str, Array], rng: np.random.Generator
+    block: Block, values: Array, count: int, covariates: Mapping[str, Array], rng: np.random.Generator
 ) -> dict[str, Array]:
-    """Each observed variable's values, or its latent responses. `given` has those of covariates."""
-    moments, size = MomentMap(block), len(block.names)
+    """Draw `count` values of each observed variable, or of its latent response, given the covariates."""
+    moments = MomentMap(block)
     try:
         total = moments.total(values)
     except np.linalg.LinAlgError:
         raise SemError("The paths of a feedback loop make I − B singular.") from None
-    known = block.indices(list(given))
-    drawn = [variable for variable in range(size) if variable not in known]
-    own = np.empty((size, count))
-    own[drawn] = _root(block, moments.residual(values), drawn) @ rng.standard_normal((len(drawn), count))
+    fixed = block.indices(list(covariates))
+    drawn = [variable for variable in range(len(block.names)) if variable not in fixed]
+    # What enters each variable apart from paths: its intercept and residual, or a covariate's own value.
+    inputs = np.empty((len(block.names), count))
+    root = _residual_root(block, moments.residual(values), drawn)
+    inputs[drawn] = root @ rng.standard_normal((len(drawn), count))
     for variable in drawn:
-        own[variable] += cell_value(block.intercepts[variable], values)
-    own[known] = np.reshape(list(given.values()), (len(known), count))
-    return dict(zip(block.structure.observed, total[block.observed] @ own, strict=True)) | dict(given)
+        inputs[variable] += cell_value(block.intercepts[variable], values)
+    inputs[fixed] = np.reshape(list(covariates.values()), (len(fixed), count))
+    return dict(zip(block.structure.observed, total[block.observed] @ inputs, strict=True)) | dict(covariates)
 
 
-def _root(block: Block, residual: Array, drawn: list[int]) -> Array:
+def _residual_root(block: Block, residual: Array, drawn: list[int]) -> Array:
+    """Return a square root of the residual covariance matrix of the variables `drawn`, even if singular."""
     sd = np.sqrt(np.abs(np.diag(residual)))
     sd[~(sd > 0)] = 1
     eigenvalues, vectors = np.linalg.eigh((residual / np.outer(sd, sd))[np.ix_(drawn, drawn)])
     if eigenvalues[0] < -1e-10:
-        names = [f"'{block.names[drawn[at]]}'" for at in np.flatnonzero(np.abs(vectors[:, 0]) > 1e-6)]
+        involved = np.flatnonzero(np.abs(vectors[:, 0]) > 1e-6)
+        names = [f"'{block.names[drawn[position]]}'" for position in involved]
         raise SemError(
             f"The residual variances and covariances of {listing(names)} are not positive definite."
         )

@@ -15,17 +15,19 @@ from semsyntax.support.arrays import Array
 
 
 class BlockSimulator:
-    """New cases with the same covariates and missing cells."""
+    """Simulates one block's cases anew, with the same covariates and the same missing cells."""
 
     def __init__(self, block: Block) -> None:
-        self._block, self._moments = block, MomentMap(block)
-        self._given = Conditional(block, block.data.cases, block.exogenous)
+        self._block = block
+        self._moments = MomentMap(block)
+        self._given_covariates = Conditional(block, block.data.cases, block.exogenous)
         self._products = products_of_outcomes(block)
 
     def replicates(self, values: Array, count: int, rng: np.random.Generator) -> Array:
-        """Data sets by cases by observed variables, all from one draw."""
-        block, implied = self._block, self._moments(np.tile(values, (count, 1)))
-        drawn = self._given.draw(implied, rng)
+        """Simulate `count` data sets from one draw, shape (count, cases, observed variables)."""
+        block = self._block
+        implied = self._moments(np.tile(values, (count, 1)))
+        drawn = self._given_covariates.draw(implied, rng)
         # The likelihood takes a product as one more normal variable. Put in the true one, with its effects.
         for product, factors in self._products.items():
             correction = drawn[:, factors].prod(axis=1) - drawn[:, product]
@@ -74,7 +76,8 @@ class NormalSimulator(Simulator):
 
 def implied_moments(block: Block, values: Array) -> Implied:
     """Return the means and covariances of a block's observed variables at one draw, by name."""
-    implied, names = MomentMap(block)(values), list(block.structure.observed)
+    implied = MomentMap(block)(values)
+    names = list(block.structure.observed)
     return Implied(
         pd.Series(implied.mean[block.observed], names),
         pd.DataFrame(submatrix(implied.cov, block.observed), names, names),

@@ -1,4 +1,4 @@
-"""Omega: the share of the variance of the sum of a factor's items that the factor accounts for (McDonald 1999)."""
+"""Omega: the share of the variance of a sum of items that their factor accounts for (McDonald 1999)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,9 +27,8 @@ class Items:
 
     def omega(self, weights: Array) -> Array:
         """Return omega for the sum of the standardized items times these weights, shape (draws,)."""
-        return np.square(np.vecdot(self.loadings, weights)) / np.vecdot(
-            weights, np.matvec(self.correlations, weights)
-        )
+        true_variance = np.square(np.vecdot(self.loadings, weights))
+        return true_variance / np.vecdot(weights, np.matvec(self.correlations, weights))
 
 
 @dataclass(frozen=True)
@@ -45,18 +44,23 @@ class MeasuredFactor:
         """The factor's name and the number of its block, as the table has them."""
         return self.block.names[self.factor], self.block.reported[0].row.block
 
-    def over_draws(self, draws: Array, work: Callable[[Items, Array, Array], Array]) -> Array:
-        """Apply `work` to runs of the draws. It gets the items, their keys of 1 or -1, and the run's values."""
+    def over_draws(self, draws: Array, function: Callable[[Items, Array, Array], Array]) -> Array:
+        """Apply a function to runs of the draws, and join the results.
+
+        It gets the items, their keys of 1 or -1, and the run's values.
+        """
         moments = MomentMap(self.block)
+        variables = self.variables
 
         def items(values: Array) -> Items:
-            implied, at = moments(values), self.variables
+            implied = moments(values)
             sd = np.sqrt(diagonal(implied.cov))
-            loadings = implied.total[:, at, self.factor] * sd[:, [self.factor]] / sd[:, at]
-            return Items(implied.mean[:, at], sd[:, at], loadings, correlations(submatrix(implied.cov, at)))
+            loadings = implied.total[:, variables, self.factor] * sd[:, [self.factor]] / sd[:, variables]
+            item_correlations = correlations(submatrix(implied.cov, variables))
+            return Items(implied.mean[:, variables], sd[:, variables], loadings, item_correlations)
 
         keys = _keys(moments.over(thinned(draws, _KEYING_DRAWS), lambda values: items(values).loadings))
-        return moments.over(draws, lambda values: work(items(values), keys, values))
+        return moments.over(draws, lambda values: function(items(values), keys, values))
 
 
 def reliability(posterior: Posterior, prob: float) -> pd.DataFrame:
@@ -76,9 +80,8 @@ def measured_factors(plan: Plan) -> list[MeasuredFactor]:
             path for path in block.paths if path.row.op == "=~" and (path.row.near or not path.row.small_sd)
         ]
         for factor in dict.fromkeys(path.source for path in loadings):
-            if variables := [
-                variable for variable in reached(factor, loadings) if variable in block.observed
-            ]:
+            variables = [variable for variable in reached(factor, loadings) if variable in block.observed]
+            if variables:
                 factors.append(MeasuredFactor(block, factor, variables))
     if not factors:
         raise SemError("The model has no factor with observed indicators, so it has no reliabilities.")
@@ -86,7 +89,7 @@ def measured_factors(plan: Plan) -> list[MeasuredFactor]:
 
 
 def _keys(loadings: Array) -> Array:
-    """1 or -1 for each item, so that all point one way. `loadings` are standardized, as draws by items.
+    """Return 1 or -1 for each item so that all point one way, from standardized loadings (draws, items).
 
     With a weak marker the factor's direction flips between draws. Products of its loadings do not, and the
     first principal axis of their mean has the pattern of signs.

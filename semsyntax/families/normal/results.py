@@ -34,13 +34,14 @@ class LinearResults(Results):
         return reliability(self.posterior, prob)
 
     def _require_unrestricted_fit(self) -> None:
+        """Refuse a group with too few cases to estimate unrestricted moments."""
         for block in (blocks[0] for blocks in self.plan.blocks_by_group):
             where = self.posterior.dataset.grouping.where(block.group - 1)
             check_size(block.data.size, len(block.observed), where, "Comparing with an unrestricted model")
 
 
 class SingleLevelResults(LinearResults):
-    """Adds the scores and predictions of independent cases."""
+    """The results of linear models of independent cases, which add scores and predictions."""
 
     scorer: ClassVar[type[Scorer]] = Scorer
 
@@ -60,7 +61,7 @@ class SingleLevelResults(LinearResults):
 
 
 class NormalResults(SingleLevelResults):
-    """Defines every result of a single level, since all of them have closed forms."""
+    """The results of a normal model: every one that a single level has, since all have closed forms."""
 
     def marginal_deviance(self) -> Deviance:
         def pieces(draws: Array, centres: Array) -> Iterator[Piece]:
@@ -101,8 +102,10 @@ class NormalResults(SingleLevelResults):
 
     @cached_property
     def _divergence(self) -> Array:
-        """The divergence between pairs of draws under the marginal likelihood. Its mean is Plummer's penalty."""
-        blocks, draws, rng = self.plan.blocks, self.posterior.flat, self.rng("divergence")
-        work = sum((1 + len(block.data.patterns)) * len(block.observed) ** 2 for block in blocks)
-        pairs = affordable_pairs(work, len(draws))
+        """The marginal likelihood's divergence between pairs of draws, whose mean is Plummer's penalty."""
+        blocks = self.plan.blocks
+        draws = self.posterior.flat
+        rng = self.rng("divergence")
+        per_pair = sum((1 + len(block.data.patterns)) * len(block.observed) ** 2 for block in blocks)
+        pairs = affordable_pairs(per_pair, len(draws))
         return np.sum([marginal_divergence(block, draws, pairs, rng) for block in blocks], axis=0)

@@ -21,11 +21,14 @@ _CASES_AT_ONCE = 2_000
 
 @dataclass(frozen=True)
 class Cases:
-    index: pd.Index
-    rows: Sequence[Indices]  # by group, the positions of its cases
-    values: Sequence[Array]  # by group, cases by its observed variables
+    """The cases to be scored, by group."""
+
+    index: pd.Index  # the input's row labels
+    rows: Sequence[Indices]  # the positions of each group's cases in the input
+    values: Sequence[Array]  # each group's data, shape (cases, its observed variables)
 
     def pieces(self, blocks: Sequence[Block]) -> Iterator[tuple[Block, Indices, Array]]:
+        """Yield runs of each group's cases: the group's block, their positions and their data."""
         for block, rows, values in zip(blocks, self.rows, self.values, strict=True):
             for start in range(0, len(rows), _CASES_AT_ONCE):
                 yield block, rows[start : start + _CASES_AT_ONCE], values[start : start + _CASES_AT_ONCE]
@@ -46,9 +49,8 @@ class Mixture:
             self._origin = mean[0]
         centred = mean - self._origin
         self._first_moment = self._first_moment + centred.sum(axis=0) / len(self._draws)
-        self._second_moment = self._second_moment + (np.square(centred) + variance).sum(axis=0) / len(
-            self._draws
-        )
+        mean_squares = np.square(centred) + variance
+        self._second_moment = self._second_moment + mean_squares.sum(axis=0) / len(self._draws)
 
     def figures(self) -> Array:
         """Return each case's mean and SD, shape (cases, 2)."""
@@ -60,9 +62,8 @@ class Mixture:
 class Scorer:
     """Gives any variable's distribution in each case, given the values that the case has."""
 
-    most_draws = (
-        1_000  # each contributes its exact conditional moments, so more would change nothing that shows
-    )
+    # Each draw contributes its exact conditional moments, so more would change nothing that shows.
+    most_draws = 1_000
 
     def __init__(self, posterior: Posterior, rng: np.random.Generator) -> None:
         self._posterior = posterior
@@ -96,6 +97,7 @@ class Scorer:
         return {}
 
     def _mixture(self, block: Block, variable: int, draws: Array) -> Mixture:
+        """Return an empty mixture for a variable, to which the draws are then added."""
         return Mixture(draws)
 
     def _conditionals(
@@ -130,6 +132,7 @@ class Scorer:
         return frame[[*frame.columns.drop(list(sds.values())), *sds.values()]]
 
     def _mixtures(self, block: Block, cases: Array, targets: list[int], draws: Array) -> list[Mixture]:
+        """Return each target variable's distribution in these cases, mixed over the draws."""
         mixtures = [self._mixture(block, target, draws) for target in targets]
         for run, conditional, implied in self._conditionals(block, cases, draws):
             means, variances = conditional.moments(implied, targets)
@@ -144,13 +147,15 @@ def columns_with_values(cases: Array) -> list[int]:
 
 
 def _latent_names(posterior: Posterior) -> list[str]:
-    names = list(dict.fromkeys(name for own in posterior.table.roles for name in own.latent))
+    """List the latent variables of all blocks, or refuse a model that has none."""
+    names = list(dict.fromkeys(name for roles in posterior.table.roles for name in roles.latent))
     if not names:
         raise SemError("The model has no latent variable to give scores for.")
     return names
 
 
 def _cases(posterior: Posterior, data: Data | None) -> Cases:
+    """Return the cases in `data`, or the fitted ones if it is None."""
     if data is not None:
         return _new_cases(posterior, read_frame(data, posterior.dataset.missing_codes))
     index = posterior.dataset.require_cases("Scores")
@@ -158,14 +163,19 @@ def _cases(posterior: Posterior, data: Data | None) -> Cases:
 
 
 def _new_cases(posterior: Posterior, frame: pd.DataFrame) -> Cases:
+    """Split a frame's rows by group, leaving out those with no value of any observed variable."""
     blocks = posterior.plan.blocks
     names = list(dict.fromkeys(name for block in blocks for name in block.structure.observed))
     values = numeric_columns(
         frame, {name: posterior.table.mentions[name] for name in names}, posterior.dataset.categories
     )
-    numbers = group_numbers(posterior, frame)
-    rows = [
-        np.flatnonzero((numbers == group) & ~np.isnan(values).all(axis=1)) for group in range(len(blocks))
-    ]
-    columns = [[names.index(name) for name in block.structure.observed] for block in blocks]
-    return Cases(frame.index, rows, [values[np.ix_(*at)] for at in zip(rows, columns, strict=True)])
+    group_of_row = group_numbers(posterior, frame)
+    has_values = ~np.isnan(values).all(axis=1)
+    rows_by_group = []
+    values_by_group = []
+    for group, block in enumerate(blocks):
+        rows = np.flatnonzero((group_of_row == group) & has_values)
+        columns = [names.index(name) for name in block.structure.observed]
+        rows_by_group.append(rows)
+        values_by_group.append(values[np.ix_(rows, columns)])
+    return Cases(frame.index, rows_by_group, values_by_group)

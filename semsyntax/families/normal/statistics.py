@@ -5,33 +5,38 @@ from functools import cached_property
 import numpy as np
 
 from semsyntax.data.sample import Sample, pseudo_cases
-from semsyntax.numeric.missing import Columns
+from semsyntax.numeric.missing import Missingness
 from semsyntax.numeric.moments import diagonal, submatrix
 from semsyntax.plan.parts import Block
 from semsyntax.support.arrays import Array, Indices
 
-_REPRESENTATIVES = 24  # patterns, for the expected information
+_REPRESENTATIVES = 24  # about how many missing-data patterns are sampled for the expected information
 _MAX_EM_STEPS = 2_000
 _EM_TOLERANCE = 1e-5  # about the gain in log-likelihood from one more step
 
 
 class Statistics:
-    """Pseudo-cases come as draws by observed variables by columns.
+    """The sufficient statistics of a block's p observed variables, as columns of pseudo-cases.
 
-    `roots` has each pattern's, under the row for the intercept.
+    For each missing-data pattern, `missing` has the variables that it lacks, and `roots` has its pseudo-cases
+    under a row for the intercept, shape (1 + p, its columns). `self.cases` has them all, shape (p, columns).
+    The methods take such cases, or a set for each draw, with means (draws, p) and covariances (draws, p, p).
     """
 
     def __init__(self, block: Block, missing: list[Indices], roots: list[Array]) -> None:
-        self._given, self._size = block.exogenous, block.data.size
-        root = np.hstack(roots)
+        self._covariates = block.exogenous
+        self._case_count = block.data.size
+        joined = np.hstack(roots)
         absent = np.zeros((len(missing), len(block.observed)), dtype=bool)
-        for own, lacks in zip(absent, missing, strict=True):
-            own[lacks] = True
-        self.cases = root[1:]
-        self.columns = Columns(np.repeat(absent, [own.shape[1] for own in roots], axis=0).T, root[0])
+        for pattern, variables in enumerate(missing):
+            absent[pattern, variables] = True
+        widths = [root.shape[1] for root in roots]
+        self.cases = joined[1:]
+        self.missingness = Missingness(np.repeat(absent, widths, axis=0).T, joined[0])
 
     @classmethod
     def observed(cls, block: Block) -> Statistics:
+        """Return the statistics of a block's own data."""
         sample = block.data
         if not sample.patterns:
             return cls(block, [np.arange(0)], [np.sqrt(sample.size) * sample.moment_root()])
@@ -40,91 +45,119 @@ class Statistics:
         return cls(block, [pattern.missing for pattern in (complete, *sample.patterns)], roots)
 
     @cached_property
-    def given_columns(self) -> Columns:
-        return self.columns.select(self._given)
+    def covariate_missingness(self) -> Missingness:
+        """The missingness of the covariates alone."""
+        return self.missingness.select(self._covariates)
 
     def log_density(self, cases: Array, mean: Array, cov: Array) -> Array:
-        """For each draw, given the covariates that each case has."""
-        residuals, given = self.columns.centre(cases, mean), self._given
-        total = self.columns.log_density(residuals, cov)
-        if given:
-            total -= self.given_columns.log_density(residuals[:, given], submatrix(cov, given))
+        """Return the log-likelihood given the covariates that each case has, shape (draws,)."""
+        covariates = self._covariates
+        residuals = self.missingness.centre(cases, mean)
+        total = self.missingness.log_density(residuals, cov)
+        if covariates:
+            total -= self.covariate_missingness.log_density(
+                residuals[:, covariates], submatrix(cov, covariates)
+            )
         return total.sum(axis=1)
 
     def saturated(self, cases: Array, mean: Array, cov: Array) -> tuple[Array, Array]:
-        """The unrestricted moments of greatest likelihood, by EM from these ones."""
+        """Return the unrestricted means and covariances of greatest likelihood, by EM from these ones."""
         for _ in range(_MAX_EM_STEPS):
-            gap, scatter = self.columns.expected_moments(self.columns.centre(cases, mean), np.linalg.inv(cov))
-            before, mean, cov = cov, mean + gap, scatter - gap[:, :, None] * gap[:, None, :]
+            residuals = self.missingness.centre(cases, mean)
+            mean_change, scatter = self.missingness.expected_moments(residuals, np.linalg.inv(cov))
+            previous_cov = cov
+            mean = mean + mean_change
+            cov = scatter - mean_change[:, :, None] * mean_change[:, None, :]
+
+            # The step's gain in log-likelihood for one case, as if the variables were uncorrelated.
             variances = diagonal(cov)
-            change = np.square(cov - before) / (variances[:, :, None] * variances[:, None, :])
-            step = change.sum(axis=(1, 2)) / 4 + (np.square(gap) / variances).sum(axis=1) / 2
-            if self.columns.is_complete or self._size * step.mean() < _EM_TOLERANCE:
+            cov_change = np.square(cov - previous_cov) / (variances[:, :, None] * variances[:, None, :])
+            gain = cov_change.sum(axis=(1, 2)) / 4 + (np.square(mean_change) / variances).sum(axis=1) / 2
+            if self.missingness.is_complete or self._case_count * gain.mean() < _EM_TOLERANCE:
                 break
         return mean, cov
 
 
 class Replicates(Statistics):
-    """New data with the same covariates and the same missing cells.
+    """Simulates the pseudo-cases of new data with the same covariates and the same missing cells.
 
     In each pattern, rotate the cases so that the first few carry the intercept and the covariates. The rest
     hold only noise, and Bartlett's decomposition puts that in as many columns as there are variables.
     """
 
     def __init__(self, block: Block) -> None:
-        sample, size, given = block.data, len(block.observed), block.exogenous
+        sample = block.data
+        size = len(block.observed)
+        covariates = block.exogenous
         patterns = [sample.complete_pattern, *sample.patterns]
+        # A pattern's design is the pseudo-cases of its intercept and its covariates.
         if sample.patterns:
-            leads = [pseudo_cases(np.nan_to_num(sample.cases[np.ix_(p.members, given)])) for p in patterns]
+            designs = [
+                pseudo_cases(np.nan_to_num(sample.cases[np.ix_(pattern.members, covariates)]))
+                for pattern in patterns
+            ]
         else:
-            covariates = sample.select(tuple(sample.names[column] for column in given))
-            leads = [np.sqrt(sample.size) * covariates.moment_root()]
-        roots, normal, degrees = [], [], []
-        for pattern, lead in zip(patterns, leads, strict=True):
-            used = lead.shape[1]
-            left = len(pattern.members) - used
-            root = np.zeros((1 + size, used + min(left, size)))
-            root[[0, *np.add(given, 1).astype(int)], :used] = lead
+            of_covariates = sample.select(tuple(sample.names[column] for column in covariates))
+            designs = [np.sqrt(sample.size) * of_covariates.moment_root()]
+        roots, is_normal, degrees = [], [], []
+        for pattern, design in zip(patterns, designs, strict=True):
+            design_width = design.shape[1]
+            noise_cases = len(pattern.members) - design_width
+            width = design_width + min(noise_cases, size)
+            root = np.zeros((1 + size, width))
+            root[[0, *np.add(covariates, 1).astype(int)], :design_width] = design
             roots.append(root)
-            normal.append(np.tri(size, root.shape[1], used - 1, dtype=bool))
-            degrees.append(np.eye(size, root.shape[1], used) * (left - np.arange(size))[:, None])
+            is_normal.append(np.tri(size, width, design_width - 1, dtype=bool))
+            degrees.append(np.eye(size, width, design_width) * (noise_cases - np.arange(size))[:, None])
         super().__init__(block, [pattern.missing for pattern in patterns], roots)
-        self._normal, self._degrees = np.hstack(normal), np.hstack(degrees)
+        # Where the noise is standard normal, and its degrees of freedom where it is a chi variate.
+        self._is_normal = np.hstack(is_normal)
+        self._degrees = np.hstack(degrees)
 
     def noise(self, count: int, rng: np.random.Generator) -> Array:
-        z = rng.standard_normal((count, *self._normal.shape)) * self._normal
+        """Draw the pseudo-cases of `count` standard normal data sets, shape (count, p, columns)."""
+        z = rng.standard_normal((count, *self._is_normal.shape)) * self._is_normal
         on_diagonal = self._degrees > 0
         z[:, on_diagonal] = np.sqrt(rng.chisquare(self._degrees[on_diagonal], (count, on_diagonal.sum())))
         return z
 
     def simulate(self, mean: Array, cov: Array, noise: Array) -> Array:
-        cases, given = mean[:, :, None] * self.columns.ones + np.linalg.cholesky(cov) @ noise, self._given
-        if not given:
+        """Turn `noise` into pseudo-cases with each draw's moments, given the real covariates."""
+        cases = mean[:, :, None] * self.missingness.ones + np.linalg.cholesky(cov) @ noise
+        covariates = self._covariates
+        if not covariates:
             return cases
-        precision = np.linalg.inv(submatrix(cov, given))
-        surprise = self.given_columns.complete(self.cases[given] - cases[:, given], precision).residuals
-        return cases + cov[:, :, given] @ precision @ surprise
+        # Move the simulated covariates to the real ones, and the rest by their regression on them.
+        precision = np.linalg.inv(submatrix(cov, covariates))
+        discrepancy = self.cases[covariates] - cases[:, covariates]
+        discrepancy = self.covariate_missingness.complete(discrepancy, precision).residuals
+        return cases + cov[:, :, covariates] @ precision @ discrepancy
 
 
 def covariate_constant(block: Block) -> float:
-    """The log density of the fixed covariates, at their sample moments."""
-    count, sample = len(block.structure.covariates), block.data
+    """Return the log density of the fixed covariates, at their sample moments."""
+    sample = block.data
+    count = len(block.structure.covariates)
     log_det = np.linalg.slogdet(sample.cov[:count, :count]).logabsdet
     return float(-0.5 * sample.size * (count * (np.log(2 * np.pi) + 1) + log_det))
 
 
 def representatives(sample: Sample, exact: bool) -> list[tuple[float, Indices]]:
-    """The patterns' weights and columns. Unless `exact`, a systematic sample, with any that add a pair."""
+    """List the missing-data patterns, each as its weight in cases and the columns that it has.
+
+    Unless `exact`, they are a systematic sample, with any others that have a pair of variables that it lacks.
+    """
     counts = np.array([sample.complete_count, *(len(pattern.members) for pattern in sample.patterns)])
-    every = np.arange(len(sample.names))
-    present = [every, *(np.delete(every, pattern.missing) for pattern in sample.patterns)]
+    all_columns = np.arange(len(sample.names))
+    present = [all_columns, *(np.delete(all_columns, pattern.missing) for pattern in sample.patterns)]
     weights = counts.astype(float)
     if not exact and len(counts) > _REPRESENTATIVES:
         step = sample.size / _REPRESENTATIVES
         weights = np.diff(np.floor(np.cumsum(counts) / step + 0.5), prepend=0) * step
-    seen = np.zeros((len(every), len(every)), dtype=bool)
+    covered = np.zeros((len(all_columns), len(all_columns)), dtype=bool)
     for index in np.argsort(-weights, kind="stable"):
         pairs = np.ix_(present[index], present[index])
-        if counts[index] and not seen[pairs].all():
-            weights[index], seen[pairs] = weights[index] or counts[index], True
-    return [(weight, own) for weight, own in zip(weights, present, strict=True) if weight]
+        if counts[index] and not covered[pairs].all():
+            weights[index] = weights[index] or counts[index]
+            covered[pairs] = True
+    return [(weight, columns) for weight, columns in zip(weights, present, strict=True) if weight]

@@ -16,7 +16,7 @@ from semsyntax.plan.parts import Plan
 
 
 class NormalStan(StanFamily):
-    """Integrates out the latent variables and the missing values, on sufficient statistics."""
+    """The normal family in Stan, on sufficient statistics, with latent and missing values integrated out."""
 
     templates = shared.TEMPLATES
 
@@ -45,7 +45,7 @@ class NormalStan(StanFamily):
 
 
 def _exposed_cases(sample: Sample) -> int:
-    """How many cases are in missing-data patterns too rare for sums of squares and products to hide them.
+    """Count the cases in missing-data patterns too rare for sums of squares and products to hide them.
 
     Incomplete ones are written out as they are. Complete ones follow by subtraction from the moments.
     """

@@ -1,4 +1,4 @@
-"""Missing-data patterns, as templates/stan/functions/integrate_missing.stan reads them."""
+"""Missing-data patterns, as templates/families/normal/functions/integrate_missing.stan reads them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,28 +14,32 @@ _MOST_WORK = 1_500  # k² (k + 3 n), for n pseudo-cases that lack k values, abov
 
 @dataclass(frozen=True)
 class MissingPattern:
-    """The cases of one pattern."""
+    """The cases that lack the same outcomes."""
 
-    outcomes: list[int]  # those that they lack, counted from 0
-    count: int
-    columns: Array  # their pseudo-cases
+    outcomes: list[int]  # the outcomes that they lack, counted from 0
+    count: int  # the number of cases
+    columns: Array  # their pseudo-cases, shape (1 + observed variables, pseudo-cases)
 
     @property
     def is_small(self) -> bool:
+        """Whether the scalar steps of elimination.py are faster for this pattern than matrix calls."""
         return len(self.outcomes) ** 2 * (len(self.outcomes) + 3 * self.columns.shape[1]) <= _MOST_WORK
 
 
-def lacking(block: Block) -> list[MissingPattern]:
-    sample, covariates = block.data, len(block.structure.covariates)
+def missing_patterns(block: Block) -> list[MissingPattern]:
+    """List the patterns of a block's incomplete cases."""
+    sample = block.data
+    covariate_count = len(block.structure.covariates)
     return [
-        MissingPattern((pattern.missing - covariates).tolist(), len(pattern.members), columns)
+        MissingPattern((pattern.missing - covariate_count).tolist(), len(pattern.members), columns)
         for pattern, columns in zip(sample.patterns, sample.pseudo_cases, strict=True)
     ]
 
 
 def pattern_data(block: Block) -> dict[str, Array | Indices]:
-    """For a specialized program."""
-    if not (patterns := lacking(block)):
+    """Return a specialized program's data on a block's incomplete cases, which is empty if there are none."""
+    patterns = missing_patterns(block)
+    if not patterns:
         return {}
     return {
         "patterns": pattern_table(patterns, max(len(pattern.outcomes) for pattern in patterns)),
@@ -44,6 +48,10 @@ def pattern_data(block: Block) -> dict[str, Array | Indices]:
 
 
 def pattern_table(patterns: Sequence[MissingPattern], most_missing: int) -> Indices:
+    """Return a row for each pattern, shape (patterns, 3 + most_missing), padded with zeros.
+
+    It has the numbers of cases, of pseudo-cases and of missing outcomes, and those outcomes counted from 1.
+    """
     table = np.zeros((len(patterns), 3 + most_missing), dtype=int)
     for row, pattern in zip(table, patterns, strict=True):
         count = len(pattern.outcomes)
@@ -52,12 +60,14 @@ def pattern_table(patterns: Sequence[MissingPattern], most_missing: int) -> Indi
 
 
 def column_count(patterns: Sequence[MissingPattern]) -> int:
+    """Count the pseudo-cases of these patterns."""
     return sum(pattern.columns.shape[1] for pattern in patterns)
 
 
 def side_by_side(patterns: Sequence[MissingPattern], rows: int, spare: int = 0) -> Array:
-    """Their pseudo-cases, padded with zeros."""
-    joined, done = np.zeros((rows, column_count(patterns) + spare)), 0
+    """Join the patterns' pseudo-cases, padded with zeros to shape (rows, pseudo-cases + spare)."""
+    joined = np.zeros((rows, column_count(patterns) + spare))
+    done = 0
     for pattern in patterns:
         height, width = pattern.columns.shape
         joined[:height, done : done + width] = pattern.columns
@@ -66,5 +76,6 @@ def side_by_side(patterns: Sequence[MissingPattern], rows: int, spare: int = 0) 
 
 
 def moment_data(block: Block) -> dict[str, Any]:
+    """Return a block's sample size, means and covariances as Stan data, the last exactly symmetric."""
     sample = block.data
     return {"N": sample.size, "sample_mean": sample.mean, "sample_cov": (sample.cov + sample.cov.T) / 2}

@@ -13,7 +13,7 @@ from semsyntax.families.normal.stan.layout import ARGUMENTS, Conditions, Layout
 from semsyntax.families.normal.stan.patterns import (
     MissingPattern,
     column_count,
-    lacking,
+    missing_patterns,
     moment_data,
     pattern_table,
     side_by_side,
@@ -34,6 +34,7 @@ _FUNCTIONS = (
     "follow_elimination",
 )
 _ARGUMENTS = ARGUMENTS | {"lacking": "data matrix", "steps": "array[] int", "steps_start": "int"}
+# The code that passes block g's argument, where that is not just the argument's name.
 _PASSED = {
     "X": "root[g, :c, :h]",
     "W": "root[g, c + 1:h, :h]",
@@ -49,64 +50,76 @@ _PASSED = {
 
 @cache
 def source() -> str:
+    """Return the text of the shared program."""
+    conditions = Conditions._fields
+    declarations = [f"{stan_type} {name}" for name, stan_type in _ARGUMENTS.items()]
+    declarations += [f"int {condition}" for condition in conditions]
+    arguments = [_PASSED.get(name, name) for name in _ARGUMENTS]
+    arguments += [f"{condition}[g]" for condition in conditions]
     return render_shared(
         TEMPLATES,
         _FUNCTIONS,
         (*MATRIX_ARRAYS, "patterns_end", "incomplete_end", "cell_column", "steps", "steps_end"),
         (),
-        conditions=Conditions._fields,
-        declarations=[f"{kind} {name}" for name, kind in _ARGUMENTS.items()]
-        + [f"int {c}" for c in Conditions._fields],
-        arguments=[_PASSED.get(name, name) for name in _ARGUMENTS] + [f"{c}[g]" for c in Conditions._fields],
+        conditions=conditions,
+        declarations=declarations,
+        arguments=arguments,
     )
 
 
 def bind(plan: Plan, coordinates: Coordinates, form: Form | None = None) -> Binding:
-    """Without a `form`, each block has its fastest."""
+    """Write a plan as the data of the shared program. Without a `form`, each block has its fastest."""
     blocks = () if plan.prior_only else plan.blocks
     data, entries, arrays = matrix_data([Layout(block, form) for block in blocks])
-    data |= _moments(blocks)
-    missing, missing_arrays = _missing(blocks, data["V"])
+    data |= _padded_moments(blocks)
+    missing, missing_arrays = _missing_data(blocks, data["V"])
     data |= missing | shared_data(plan, coordinates, entries, arrays | missing_arrays)
     return shared_binding(source(), data, coordinates)
 
 
-def _moments(blocks: Sequence[Block]) -> dict[str, Any]:
-    """Every block's, padded to one size."""
+def _padded_moments(blocks: Sequence[Block]) -> dict[str, Any]:
+    """Return every block's sample moments, padded to the largest number of observed variables, V."""
     size = max((len(block.observed) for block in blocks), default=1)
-    means, covs = np.zeros((len(blocks), size)), np.tile(np.eye(size), (len(blocks), 1, 1))
+    means = np.zeros((len(blocks), size))
+    covs = np.tile(np.eye(size), (len(blocks), 1, 1))
     for mean, cov, block in zip(means, covs, blocks, strict=True):
-        own, found = len(block.observed), moment_data(block)
-        mean[:own], cov[:own, :own] = found["sample_mean"], found["sample_cov"]
+        count = len(block.observed)
+        moments = moment_data(block)
+        mean[:count] = moments["sample_mean"]
+        cov[:count, :count] = moments["sample_cov"]
     return {"V": size, "N": [block.data.size for block in blocks], "sample_mean": means, "sample_cov": covs}
 
 
-def _missing(blocks: Sequence[Block], size: int) -> tuple[dict[str, Any], Arrays]:
-    """The small patterns become steps, and the rest are left to matrix calls."""
-    small: list[MissingPattern] = []
-    cells: list[int] = []
-    large, steps = [], []
+def _missing_data(blocks: Sequence[Block], size: int) -> tuple[dict[str, Any], Arrays]:
+    """Return the data and the integer arrays of every block's missing-data patterns.
+
+    The small patterns become steps of elimination, and the large ones are left to matrix calls.
+    """
+    all_small: list[MissingPattern] = []
+    cell_columns: list[int] = []  # each missing cell's pseudo-case among all the small ones, counted from 1
+    large_by_block = []
+    steps_by_block = []
     for block in blocks:
-        patterns = lacking(block)
-        own = [pattern for pattern in patterns if pattern.is_small]
-        outcomes = len(block.observed) - len(block.structure.covariates)
-        columns, listed = schedule(own, outcomes, len(cells)) if patterns else ([], [])
-        before = column_count(small)
-        cells += [before + column + 1 for column in columns]
-        small += own
-        steps.append(listed)
-        large.append([pattern for pattern in patterns if not pattern.is_small])
-    joined = [pattern for own in large for pattern in own]
+        patterns = missing_patterns(block)
+        small = [pattern for pattern in patterns if pattern.is_small]
+        outcome_count = len(block.observed) - len(block.structure.covariates)
+        columns, steps = schedule(small, outcome_count, len(cell_columns)) if patterns else ([], [])
+        earlier_columns = column_count(all_small)
+        cell_columns += [earlier_columns + column + 1 for column in columns]
+        all_small += small
+        steps_by_block.append(steps)
+        large_by_block.append([pattern for pattern in patterns if not pattern.is_small])
+    all_large = [pattern for large in large_by_block for pattern in large]
     data = {
-        "n_small": column_count(small),
-        "small": side_by_side(small, size + 1, spare=1),
-        "incomplete": side_by_side(joined, size + 1, spare=1),
-        "patterns": np.pad(pattern_table(joined, size), ((0, 1), (0, 0))),
+        "n_small": column_count(all_small),
+        "small": side_by_side(all_small, size + 1, spare=1),
+        "incomplete": side_by_side(all_large, size + 1, spare=1),
+        "patterns": np.pad(pattern_table(all_large, size), ((0, 1), (0, 0))),
     }
     return data, {
-        "cell_column": cells,
-        "steps": [number for own in steps for number in own],
-        "steps_end": run_ends(map(len, steps)),
-        "patterns_end": run_ends(map(len, large)),
-        "incomplete_end": run_ends(map(column_count, large)),
+        "cell_column": cell_columns,
+        "steps": [number for steps in steps_by_block for number in steps],
+        "steps_end": run_ends(map(len, steps_by_block)),
+        "patterns_end": run_ends(map(len, large_by_block)),
+        "incomplete_end": run_ends(map(column_count, large_by_block)),
     }

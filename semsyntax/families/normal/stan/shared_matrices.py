@@ -1,4 +1,4 @@
-"""The matrices of continuous blocks as data, for the shared programs with one level and with two."""
+"""The matrices of continuous blocks as data, for the shared program of any family that has such blocks."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -17,18 +17,20 @@ MATRIX_ARRAYS = (
 
 
 def matrix_data(layouts: Sequence[Layout]) -> tuple[dict[str, Any], dict[str, list[list[Entry]]], Arrays]:
-    """Sizes and conditions; and the entries and arrays that `shared_data` takes."""
+    """Return the blocks' sizes and conditions, and the entries and arrays that `shared_data` takes."""
     arrays = ragged_positions("psi_set", [members for layout in layouts for members in layout.psi_blocks])
     arrays["psi_sets_end"] = run_ends(len(layout.psi_blocks) for layout in layouts)
     for name in INDEX_ARRAYS:
         arrays |= ragged_positions(name, [layout.index_arrays[name] for layout in layouts])
     data: dict[str, Any] = {"G": len(layouts)}
     data |= {f"{size}_of": [layout.sizes[size] for layout in layouts] for size in "mpch"}
-    data |= {name: [int(getattr(own.conditions, name)) for own in layouts] for name in Conditions._fields}
+    for condition in Conditions._fields:
+        data[condition] = [int(getattr(layout.conditions, condition)) for layout in layouts]
     return data, {name: [_entries(layout, name) for layout in layouts] for name in _MATRICES}, arrays
 
 
 def _entries(layout: Layout, name: str) -> list[Entry]:
+    """List a matrix's entries by column, or none if it is not read. A name in lower case is a diagonal."""
     if name.islower():
         return layout.variances(name.capitalize())
-    return layout.matrices[name].by_column() if layout.present(name) else []
+    return layout.matrices[name].by_column() if layout.reads(name) else []

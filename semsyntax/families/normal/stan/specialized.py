@@ -11,7 +11,7 @@ from semsyntax.plan.parts import Block, Origin, Plan
 
 
 class LinearWriter(Statements):
-    """A block of continuous variables."""
+    """Writes the data, the matrices and the likelihood of one block of continuous variables."""
 
     def __init__(self, plan: Plan, block: Block, symbols: Symbols, suffix: str, layout: Layout) -> None:
         super().__init__(plan, block, symbols, suffix)
@@ -19,6 +19,7 @@ class LinearWriter(Statements):
         self.function = ""  # the name of the Stan function that it calls, which `linear_context` chooses
 
     def legend(self) -> list[str]:
+        """List the members of the vectors x, eta and y, for a comment in the program."""
         vectors = {
             "x": ["1", *self.block.structure.covariates],
             "eta": [self.block.names[variable] for variable in self.layout.eta],
@@ -27,30 +28,32 @@ class LinearWriter(Statements):
         return [f"{symbol}: {', '.join(names)}" for symbol, names in vectors.items() if names]
 
     def functions(self) -> list[str]:
-        known = self.layout.conditions
-        needed = {
+        conditions = self.layout.conditions
+        is_needed = {
             "pseudo_cases": True,
-            "lower_cholesky": known.has_outcomes or known.has_psi_blocks,
-            "normal_cases": known.covariance_form,
-            "integrate_factors": known.has_outcomes and not known.covariance_form,
-            "woodbury_precision": known.has_missing and known.woodbury_form,
-            "integrate_missing": known.has_missing,
+            "lower_cholesky": conditions.has_outcomes or conditions.has_psi_blocks,
+            "normal_cases": conditions.covariance_form,
+            "integrate_factors": conditions.has_outcomes and not conditions.covariance_form,
+            "woodbury_precision": conditions.has_missing and conditions.woodbury_form,
+            "integrate_missing": conditions.has_missing,
         }
-        return [name for name, wanted in needed.items() if wanted]
+        return [name for name, needed in is_needed.items() if needed]
 
     def data(self) -> dict[str, Any]:
-        own = moment_data(self.block) | pattern_data(self.block)
+        """Return the block's sufficient statistics, by their names in the program."""
+        statistics = moment_data(self.block) | pattern_data(self.block)
         if self._plan.prior_only:  # with means of zero, nothing is centred
-            own |= {"N": 0, "sample_mean": 0 * own["sample_mean"]}
-        return {name + self.suffix: value for name, value in own.items()}
+            statistics |= {"N": 0, "sample_mean": 0 * statistics["sample_mean"]}
+        return {name + self.suffix: value for name, value in statistics.items()}
 
     def context(self) -> dict[str, Any]:
-        s, size = self.suffix, len(self.block.observed) + 1
-        root = f"matrix[{size}, {size}] root{s} = pseudo_cases(N{s}, sample_mean{s}, sample_cov{s});"
+        suffix = self.suffix
+        size = len(self.block.observed) + 1
+        moments = f"N{suffix}, sample_mean{suffix}, sample_cov{suffix}"
         return {
-            "title": s.replace("_g", "Group "),
+            "title": suffix.replace("_g", "Group "),
             "data": list(self._data()),
-            "transformed_data": [(root, "")],
+            "transformed_data": [(f"matrix[{size}, {size}] root{suffix} = pseudo_cases({moments});", "")],
             "statements": [*self._matrices(), *self.joint_priors(), *self._likelihood()],
         }
 
@@ -61,45 +64,60 @@ class LinearWriter(Statements):
         return self.layout.position[variable]
 
     def _data(self) -> Iterator[Line]:
-        s, names = self.suffix, self.block.structure.observed
-        yield f"int<lower=0> N{s};", f"cases{s.replace('_g', ' in group ')}; with none, the prior is sampled"
+        """Yield the declarations of the block's data."""
+        suffix = self.suffix
+        names = self.block.structure.observed
+        where = suffix.replace("_g", " in group ")
+        yield f"int<lower=0> N{suffix};", f"cases{where}; with none, the prior is sampled"
         yield "", f"In the order {', '.join(names)}"
-        yield f"vector[{len(names)}] sample_mean{s};", ""
-        yield f"cov_matrix[{len(names)}] sample_cov{s};", "divided by N"
+        yield f"vector[{len(names)}] sample_mean{suffix};", ""
+        yield f"cov_matrix[{len(names)}] sample_cov{suffix};", "divided by N"
         if self.layout.conditions.has_missing:
             data = pattern_data(self.block)
             yield "", "Those are of cases filled in with the means. See integrate_missing for the rest."
-            yield "array[{}, {}] int patterns{};".format(*data["patterns"].shape, s), ""
-            yield "matrix[{}, {}] incomplete{};".format(*data["incomplete"].shape, s), ""
+            yield "array[{}, {}] int patterns{};".format(*data["patterns"].shape, suffix), ""
+            yield "matrix[{}, {}] incomplete{};".format(*data["incomplete"].shape, suffix), ""
 
     def _matrices(self) -> Iterator[Line]:
-        layout = self.layout
+        """Yield the statements that declare and fill the matrices that the likelihood reads."""
         for name in ("Lambda", "B", "Nu", "Alpha"):
-            if name not in layout.arguments:
-                continue
-            (rows, columns), entries = layout.matrices[name].shape, dict(layout.matrices[name].entries)
-            yield f"matrix[{rows}, {columns}] {name} = rep_matrix(0, {rows}, {columns});", ""
-            if name in {"Nu", "Alpha"} and sum(column == 0 for _, column in entries) > 2:
-                column = [entries.pop((row, 0), 0.0) for row in range(rows)]
-                yield f"{name}[:, 1] = {vector(map(self.value, column))};", ""
-            yield from self.assignments(name, entries)
+            if name in self.layout.arguments:
+                yield from self._coefficient_matrix(name)
         for name in ("Psi", "Theta"):
-            variances = [self.value(entry) for entry in layout.variances(name)]
-            size = len(variances)
-            if variances or name.lower() in layout.arguments:
-                yield f"vector[{size}] {name.lower()}{f' = {vector(variances)}' if variances else ''};", ""
-            if layout.present(name):
-                yield (
-                    f"matrix[{size}, {size}] {name} = diag_matrix({name.lower()});",
-                    "only its lower triangle is read",
-                )
-                entries = layout.matrices[name].entries
-                yield from self.assignments(
-                    name, {at: entry for at, entry in entries.items() if at[0] != at[1]}
-                )
+            yield from self._covariance_matrix(name)
+
+    def _coefficient_matrix(self, name: str) -> Iterator[Line]:
+        rows, columns = self.layout.matrices[name].shape
+        entries = dict(self.layout.matrices[name].entries)
+        yield f"matrix[{rows}, {columns}] {name} = rep_matrix(0, {rows}, {columns});", ""
+        # More than two intercepts read better as one vector.
+        if name in {"Nu", "Alpha"} and sum(column == 0 for _, column in entries) > 2:
+            intercepts = [entries.pop((row, 0), 0.0) for row in range(rows)]
+            yield f"{name}[:, 1] = {vector(map(self.value, intercepts))};", ""
+        yield from self.assignments(name, entries)
+
+    def _covariance_matrix(self, name: str) -> Iterator[Line]:
+        """Yield the diagonal of Psi or of Theta, and then the matrix if it has covariances."""
+        diagonal = name.lower()
+        variances = [self.value(entry) for entry in self.layout.variances(name)]
+        size = len(variances)
+        if variances:
+            yield f"vector[{size}] {diagonal} = {vector(variances)};", ""
+        elif diagonal in self.layout.arguments:
+            yield f"vector[0] {diagonal};", ""
+        if self.layout.reads(name):
+            yield (
+                f"matrix[{size}, {size}] {name} = diag_matrix({diagonal});",
+                "only its lower triangle is read",
+            )
+            entries = self.layout.matrices[name].entries
+            covariances = {(row, column): entry for (row, column), entry in entries.items() if row != column}
+            yield from self.assignments(name, covariances)
 
     def _psi_root(self) -> Iterator[Line]:
-        layout, m = self.layout, self.layout.sizes["m"]
+        """Yield the statements for the Cholesky factor of Psi, one block of it at a time."""
+        layout = self.layout
+        m = layout.sizes["m"]
         if layout.psi_blocks == [list(range(m))]:
             yield f"matrix[{m}, {m}] Psi_root = lower_cholesky(Psi);", ""
         elif layout.psi_blocks:
@@ -108,8 +126,10 @@ class LinearWriter(Statements):
                 yield f"Psi_root[{members}, {members}] = lower_cholesky(Psi[{members}, {members}]);", ""
 
     def _likelihood(self) -> Iterator[Line]:
+        """Yield the call of the likelihood on the pseudo-cases. layout.py defines the sizes c and h."""
         yield from self._psi_root()
-        root, c, h = f"root{self.suffix}", self.layout.sizes["c"], self.layout.sizes["h"]
+        root = f"root{self.suffix}"
+        c, h = self.layout.sizes["c"], self.layout.sizes["h"]
         passed = {
             "X": f"{root}[:{c}, :{h}]",
             "W": f"{root}[{c + 1}:{h}, :{h}]",
@@ -120,8 +140,9 @@ class LinearWriter(Statements):
         yield f"if (N{self.suffix}) target += {self.function}(\n{self._passed(passed)});", ""
 
     def _passed(self, data: dict[str, str]) -> str:
-        known = data | {name: array(at) for name, at in self.layout.index_arrays.items()}
-        return ", ".join(known.get(name, name) for name in self.layout.arguments)
+        """Return the arguments of the call, given the code of those that are data."""
+        code = data | {name: array(rows) for name, rows in self.layout.index_arrays.items()}
+        return ", ".join(code.get(name, name) for name in self.layout.arguments)
 
 
 def linear_context(writers: Sequence[Statements], stem: str) -> dict[str, Any]:
