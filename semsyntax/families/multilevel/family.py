@@ -104,7 +104,8 @@ class MultilevelFamily(LinearFamily):
         if block.key.level == 2:
             within_cov = submatrix(MomentMap(levels.within)(values).cov, levels.within.split)
             size = max(np.median(np.bincount(levels.cluster_of_case)), 1)
-            noise[np.ix_(levels.split[1], levels.split[1])] = within_cov / size
+            _, split_between = levels.split
+            noise[np.ix_(split_between, split_between)] = within_cov / size
         return residual_reliability(block, values, noise)
 
 

@@ -14,13 +14,14 @@ from semsyntax.support.arrays import Array, Indices
 
 @dataclass(frozen=True, eq=False)
 class Levels:
-    """One group of a two-level model."""
+    """The two blocks of one group of a two-level model."""
 
     within: Block
     between: Block
 
     @property
     def blocks(self) -> tuple[Block, Block]:
+        """The blocks of level 1 and of level 2."""
         return self.within, self.between
 
     @cached_property
@@ -30,11 +31,12 @@ class Levels:
 
     @cached_property
     def exogenous(self) -> tuple[list[int], list[int]]:
-        """The same for the variables that are covariates on every level that has them."""
-        names = [
-            (name, at in b.exogenous) for b in self.blocks for at, name in enumerate(b.structure.observed)
-        ]
-        return self._columns([name for name in dict(names) if (name, False) not in names])
+        """Each level's observed columns of the variables that are covariates on every level that has them."""
+        is_covariate: dict[str, bool] = {}
+        for block in self.blocks:
+            for column, name in enumerate(block.structure.observed):
+                is_covariate[name] = is_covariate.get(name, True) and column in block.exogenous
+        return self._columns([name for name in is_covariate if is_covariate[name]])
 
     @property
     def cluster_of_case(self) -> Indices:
@@ -44,19 +46,26 @@ class Levels:
 
     @cached_property
     def case_order(self) -> Indices:
+        """The positions of the cases in order of cluster, shape (N,)."""
         return np.argsort(self.cluster_of_case, kind="stable")
 
     @cached_property
     def design(self) -> Design:
+        """The clusters and missing values of the data, by which any data like them are pooled."""
         return Design(self.within.data.cases, self.cluster_of_case, self.between.data.cases)
 
     @cached_property
     def statistics(self) -> tuple[Array, Array]:
+        """The data as each level's columns of `design.pooled`, shape (variables, columns)."""
         return self.design.statistics(self.within.data.cases.T, self.between.data.cases.T)
 
     def _columns(self, names: Sequence[str]) -> tuple[list[int], list[int]]:
-        lower, upper = (block.structure.observed for block in self.blocks)
-        return [lower.index(n) for n in names if n in lower], [upper.index(n) for n in names if n in upper]
+        """Return each level's observed columns of those of these variables that it has."""
+        within, between = (block.structure.observed for block in self.blocks)
+        return (
+            [within.index(name) for name in names if name in within],
+            [between.index(name) for name in names if name in between],
+        )
 
 
 _LEVELS: WeakKeyDictionary[Plan, list[Levels]] = WeakKeyDictionary()

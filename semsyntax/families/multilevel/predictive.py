@@ -21,7 +21,9 @@ class MultilevelSimulator(Simulator):
         super().__init__(posterior)
         self._levels = levels_of(posterior.plan)
         self._moments = [LevelMap(levels) for levels in self._levels]
-        self._given = [TwoLevelConditional.of_data(levels, only_covariates=True) for levels in self._levels]
+        self._conditionals = [
+            TwoLevelConditional.of_data(levels, only_covariates=True) for levels in self._levels
+        ]
 
     def implied(self, values: Array) -> Implied | dict[Any, Implied]:
         return {
@@ -31,8 +33,8 @@ class MultilevelSimulator(Simulator):
 
     def _draw(self, values: Array, rng: np.random.Generator) -> list[Array]:
         by_block = []
-        for levels, moments, given in zip(self._levels, self._moments, self._given, strict=True):
-            drawn = given.as_data(given.draw(moments(values[None]), rng))
+        for levels, moments, conditional in zip(self._levels, self._moments, self._conditionals, strict=True):
+            drawn = conditional.as_data(conditional.draw(moments(values[None]), rng))
             for block, variables, covariates in zip(levels.blocks, drawn, levels.exogenous, strict=True):
                 cases = np.where(np.isnan(block.data.cases), np.nan, variables[0].T)
                 cases[:, covariates] = block.data.cases[:, covariates]

@@ -25,7 +25,7 @@ from semsyntax.support.arrays import Array
 
 
 class MultilevelResults(LinearResults):
-    """Takes the cluster as the independent unit, and the case only given its cluster's effects."""
+    """The results of a two-level fit. Clusters are independent, and cases only given the cluster effects."""
 
     unit = "cluster"
 
@@ -44,9 +44,8 @@ class MultilevelResults(LinearResults):
                 yield from given_clusters(TwoLevelLikelihood(levels, self.plan.size), draws, centres, rng)
 
         by_group = zip(self.posterior.dataset.rows, self._levels, strict=True)
-        return Deviance(
-            pieces, "case", np.concatenate([rows[levels.case_order] for rows, levels in by_group])
-        )
+        positions = np.concatenate([rows[levels.case_order] for rows, levels in by_group])
+        return Deviance(pieces, "case", positions)
 
     def fit_indices(self, prob: float) -> pd.DataFrame:
         return fit_indices(self.posterior, self.saturated, self._divergence.mean(), prob)
@@ -83,11 +82,9 @@ class MultilevelResults(LinearResults):
         return np.concatenate(by_group, axis=-1)
 
     def unit_index(self, likelihood: str) -> pd.Index:
-        return (
-            self.posterior.dataset.cluster_index
-            if likelihood == "marginal"
-            else super().unit_index(likelihood)
-        )
+        if likelihood == "marginal":
+            return self.posterior.dataset.cluster_index
+        return super().unit_index(likelihood)
 
     def unit_coordinates(self) -> dict[str, list[str]]:
         labels = self.posterior.dataset.cluster_index
@@ -117,11 +114,8 @@ class MultilevelResults(LinearResults):
         if block.key.level == 1:
             return {}
         table = self.intraclass_correlations(prob)
-        return {
-            "Intraclass Correlations": table[table.group == block.group]
-            .set_index("variable")
-            .drop(columns="group")
-        }
+        of_group = table[table.group == block.group].set_index("variable").drop(columns="group")
+        return {"Intraclass Correlations": of_group}
 
     @cached_property
     def saturated(self) -> list[SaturatedLevels]:
@@ -139,9 +133,9 @@ class MultilevelResults(LinearResults):
 
     @cached_property
     def _divergence(self) -> Array:
-        """The divergence between pairs of draws under the marginal likelihood. Its mean is Plummer's penalty."""
-        draws, rng = self.posterior.flat, self.rng("divergence")
-        pairs = affordable_pairs(
-            sum(block.data.size * len(block.names) for block in self.plan.blocks), len(draws)
-        )
+        """The marginal likelihood's divergence between pairs of draws, whose mean is Plummer's penalty."""
+        draws = self.posterior.flat
+        rng = self.rng("divergence")
+        numbers_per_pair = sum(block.data.size * len(block.names) for block in self.plan.blocks)
+        pairs = affordable_pairs(numbers_per_pair, len(draws))
         return np.sum([cluster_divergence(levels, draws, pairs, rng) for levels in self._levels], axis=0)

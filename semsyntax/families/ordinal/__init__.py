@@ -1,1 +1,1 @@
-"""Ordinal variables, each the cut-up form of a normal latent response, beside any continuous ones."""
+"""Ordinal variables, each a normal latent response cut at thresholds, beside any continuous ones."""

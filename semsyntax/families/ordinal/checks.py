@@ -10,25 +10,32 @@ import pandas as pd
 
 from semsyntax.families.ordinal.methods import integration_of
 from semsyntax.families.ordinal.predictive import AnswerSimulator
-from semsyntax.families.ordinal.subsets import item_columns
+from semsyntax.families.ordinal.subsets import item_columns, threshold_counts
 from semsyntax.numeric.moments import correlations
 from semsyntax.plan.parts import Block
 from semsyntax.posterior.residuals import Correlations
 from semsyntax.support.arrays import Array
 
 _DRAWS = 200
-_CASES, _LEAST_COPIES = 5_000, 3  # simulated for each draw's expected values
+# Each draw's expected values come from about this many simulated cases, in at least this many data sets.
+_SIMULATED_CASES = 5_000
+_FEWEST_DATA_SETS = 3
 
 
 @dataclass(frozen=True)
 class Checks:
-    """For one block. The last axis of each statistic has the data's value and then a replicate's."""
+    """One block's statistics in the data and in replicates, with p observed variables.
+
+    The correlations are those of the items' category numbers and of any continuous variables.
+    """
 
     block: Block
-    observed: Array  # the correlations of the category numbers and of any continuous variables
-    expected: Array  # the same for each draw
-    replicated: Array  # in one replicate for each draw
-    tables: Array  # draws by items by items by 2: Pearson's statistic; on the diagonal, of one-way tables
+    observed: Array  # the correlations in the data, shape (p, p)
+    expected: Array  # those that each draw implies, shape (draws, p, p)
+    replicated: Array  # those in one replicate for each draw, shape (draws, p, p)
+    # Pearson's statistic of each two-way table, with the one-way tables on the diagonal. Its shape is
+    # (draws, items, items, 2), and the last axis has the data's value and then a replicate's.
+    tables: Array
 
     def correlations(self) -> Correlations:
         """Return the observed, the implied and the replicated correlations of every pair."""
@@ -37,67 +44,75 @@ class Checks:
             self.block, self.observed, self.expected.mean(axis=0), self.replicated, every_pair
         )
 
-    def chi_square(self, found: Array) -> Array:
-        """The normal-theory discrepancy between correlation matrices, as a measure of distance."""
-        ratio = np.linalg.solve(self.expected, found)
+    def chi_square(self, sample_correlations: Array) -> Array:
+        """Return the normal-theory discrepancy from each draw's expected correlations, shape (draws,).
+
+        It serves only as a measure of distance.
+        """
+        ratio = np.linalg.solve(self.expected, sample_correlations)
         return self.block.data.size * (
             np.linalg.trace(ratio) - np.linalg.slogdet(ratio).logabsdet - len(self.observed)
         )
 
 
 def run_checks(blocks: tuple[Block, ...], draws: Array, rng: np.random.Generator) -> list[Checks]:
+    """Simulate data at evenly spaced draws, and return each block's statistics."""
     chosen = draws[np.linspace(0, len(draws), min(_DRAWS, len(draws)), endpoint=False).astype(int)]
-    return [_check(block, chosen, rng) for block in blocks]
+    return [_check_block(block, chosen, rng) for block in blocks]
 
 
-def table_checks(every: list[Checks]) -> pd.DataFrame:
+def table_checks(by_block: list[Checks]) -> pd.DataFrame:
+    """Return a row for each table, one-way tables first, with Pearson's statistic and its p-value."""
     records = []
-    for number, checks in enumerate(every, 1):
-        names, (of_data, of_replicates) = (
-            integration_of(checks.block).items,
-            np.moveaxis(checks.tables, -1, 0),
-        )
+    for number, checks in enumerate(by_block, 1):
+        names = integration_of(checks.block).items
         for first, second in zip(*np.triu_indices(len(names)), strict=True):
-            one, two = of_data[:, first, second], of_replicates[:, first, second]
-            records.append(
-                (
-                    names[first],
-                    "" if first == second else names[second],
-                    number,
-                    one.mean(),
-                    two.mean(),
-                    (two >= one).mean(),
-                )
-            )
+            observed, replicated = checks.tables[:, first, second].T
+            rhs = "" if first == second else names[second]
+            ppp = (replicated >= observed).mean()
+            records.append((names[first], rhs, number, observed.mean(), replicated.mean(), ppp))
     frame = pd.DataFrame(records, columns=["lhs", "rhs", "block", "observed", "replicated", "ppp"])
     return frame.sort_values("rhs", key=lambda rhs: rhs != "", kind="stable").reset_index(drop=True)
 
 
-def _check(block: Block, draws: Array, rng: np.random.Generator) -> Checks:
-    simulator, sizes = AnswerSimulator(block), np.array([len(own) + 1 for own in block.thresholds.values()])
-    copies, starts = max(_LEAST_COPIES, _CASES // block.data.size), np.cumsum(sizes) - sizes
-
-    def summaries(cases: Array) -> tuple[Array, Array]:
-        centred = np.nan_to_num(cases - np.nanmean(cases, axis=0))
-        chosen = np.repeat(cases[:, item_columns(block)], sizes, axis=1) == np.concatenate(
-            [np.arange(size) for size in sizes]
-        )
-        indicators = chosen.astype(np.float32)
-        # A replicate can leave an item constant.
-        return correlations(centred.T @ centred + 1e-6 * np.eye(cases.shape[1])), indicators.T @ indicators
-
-    observed, counts = summaries(block.data.cases)
+def _check_block(block: Block, draws: Array, rng: np.random.Generator) -> Checks:
+    """Simulate one replicate at each draw, and further data sets that give the draw's expected values."""
+    simulator = AnswerSimulator(block)
+    data_sets = max(_FEWEST_DATA_SETS, _SIMULATED_CASES // block.data.size)
+    observed_counts = _burt_table(block, block.data.cases)
     expected, replicated, tables = [], [], []
     for values in draws:
-        many = simulator.replicates(values, 1 + copies, rng)
-        (own, own_counts), (mean, totals) = (
-            summaries(many[0]),
-            summaries(many[1:].reshape(-1, many.shape[-1])),
-        )
-        pearson = np.square(np.array([counts, own_counts]) - totals / copies) / (totals / copies + 1)
-        tables.append(
-            np.moveaxis(np.add.reduceat(np.add.reduceat(pearson, starts, axis=1), starts, axis=2), 0, -1)
-        )
-        expected.append(mean)
-        replicated.append(own)
+        simulated = simulator.replicates(values, 1 + data_sets, rng)
+        replicate = simulated[0]
+        population = simulated[1:].reshape(-1, simulated.shape[-1])
+        expected.append(_sample_correlations(population))
+        replicated.append(_sample_correlations(replicate))
+        counts = np.array([observed_counts, _burt_table(block, replicate)])
+        tables.append(_pearson_statistics(block, counts, _burt_table(block, population) / data_sets))
+    observed = _sample_correlations(block.data.cases)
     return Checks(block, observed, np.array(expected), np.array(replicated), np.array(tables, dtype=float))
+
+
+def _sample_correlations(cases: Array) -> Array:
+    """Return the correlations of the columns, with each missing value taken as its column's mean."""
+    centred = np.nan_to_num(cases - np.nanmean(cases, axis=0))
+    # A replicate can leave an item constant.
+    return correlations(centred.T @ centred + 1e-6 * np.eye(cases.shape[1]))
+
+
+def _burt_table(block: Block, cases: Array) -> Array:
+    """Count the cases in each pair of categories of all the items, shape (categories, categories)."""
+    category_counts = threshold_counts(block) + 1
+    categories = np.concatenate([np.arange(count) for count in category_counts])
+    answers = np.repeat(cases[:, item_columns(block)], category_counts, axis=1)
+    indicators = (answers == categories).astype(np.float32)
+    return indicators.T @ indicators
+
+
+def _pearson_statistics(block: Block, counts: Array, expected_counts: Array) -> Array:
+    """Sum Pearson's terms in two stacked Burt tables for each pair of items, shape (items, items, 2)."""
+    category_counts = threshold_counts(block) + 1
+    starts = np.cumsum(category_counts) - category_counts
+    by_cell = np.square(counts - expected_counts) / (expected_counts + 1)
+    by_pair = np.add.reduceat(np.add.reduceat(by_cell, starts, axis=1), starts, axis=2)
+    return np.moveaxis(by_pair, 0, -1)

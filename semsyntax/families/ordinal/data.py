@@ -10,8 +10,9 @@ from semsyntax.support.arrays import Array
 
 
 def summarize_ordinal(items: Collection[str], names: tuple[str, ...], cases: Array, where: str) -> Sample:
-    """An ordinal variable gets the moments of a standard response."""
-    sample, is_item = guiding_sample(names, cases, items, where), np.isin(names, list(items))
+    """Summarize one group's cases, giving each ordinal variable a mean of 0 and an SD of 1."""
+    sample = guiding_sample(names, cases, items, where)
+    is_item = np.isin(names, list(items))
     scale = np.where(is_item, sample.sd, 1)
     return replace(
         sample, mean=sample.mean * ~is_item, cov=sample.cov / np.outer(scale, scale), sd=sample.sd / scale

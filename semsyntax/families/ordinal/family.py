@@ -18,7 +18,7 @@ from semsyntax.families.ordinal.coordinates import loading_reparameterizations
 from semsyntax.families.ordinal.data import summarize_ordinal
 from semsyntax.families.ordinal.identification import ScaleFreeMoments
 from semsyntax.families.ordinal.jags import OrdinalJags
-from semsyntax.families.ordinal.latent_responses import Responses
+from semsyntax.families.ordinal.latent_responses import ResponseSampler
 from semsyntax.families.ordinal.likelihood import block_likelihoods
 from semsyntax.families.ordinal.methods import METHODS, find_integration, integration_of, needs_simulation
 from semsyntax.families.ordinal.population import OrdinalPopulation
@@ -141,7 +141,8 @@ class OrdinalFamily(LinearFamily):
         return [ScaleFreeMoments(block) for block in plan.blocks]
 
     def draw_latent(self, plan: Plan, values: Array, rng: np.random.Generator) -> list[tuple[Array, Array]]:
-        return [
-            draw_variables(block, Responses(block, block.data.cases, rng).draw(values), values, rng)
-            for block in plan.blocks
-        ]
+        by_block = []
+        for block in plan.blocks:
+            responses = ResponseSampler(block, block.data.cases, rng).draw(values)
+            by_block.append(draw_variables(block, responses, values, rng))
+        return by_block

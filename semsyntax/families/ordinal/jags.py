@@ -14,7 +14,7 @@ from semsyntax.plan.coordinates import Point
 from semsyntax.plan.parts import Block, Cell
 from semsyntax.support.arrays import Array
 
-_CUTS = (
+_CUTS_HEADING = (
     "Thresholds, between two stand-ins for infinity. The data from_* and to_* say between which two each "
     "answer lies; with no answer, between the first and the last."
 )
@@ -38,7 +38,7 @@ class AnswerLoop(CaseLoop):
         self._ends = {item: (self._fresh("from", item), self._fresh("to", item)) for item in block.thresholds}
         self._cuts = self._symbols.fresh("cuts", self._suffix)
         # An item that nothing else depends on needs no node for its response.
-        self._collapsed = set(block.indices(integration_of(block).alone)) & self._equations.explicit
+        self._collapsed = set(block.indices(integration_of(block).independent)) & self._equations.explicit
 
     def is_plain(self, variance: Cell) -> bool:
         return super().is_plain(variance) and variance.target not in self._collapsed
@@ -66,7 +66,8 @@ class AnswerLoop(CaseLoop):
         return [name for names in self._ends.values() for name in names]
 
     def _index_data(self) -> dict[str, Array]:
-        block, data = self.block, {}
+        block = self.block
+        data = {}
         for item, (column, names) in enumerate(zip(item_columns(block), self._ends.values(), strict=True)):
             answers = np.nan_to_num(block.data.cases[:, column], nan=-1).astype(int)
             for name, positions in zip(names, answer_cuts(block, np.array(item), answers), strict=True):
@@ -76,7 +77,8 @@ class AnswerLoop(CaseLoop):
     def _sections(self) -> dict[str, list[Line]]:
         cuts = () if self._plan.prior_only else cuts_of(self.block)
         values = (self._symbols.value(cut) if isinstance(cut, Cell) else number(cut) for cut in cuts)
-        return {_CUTS: [(f"{self._cuts}[{at}] <- {value}", "") for at, value in enumerate(values, 1)]}
+        lines = [(f"{self._cuts}[{position}] <- {value}", "") for position, value in enumerate(values, 1)]
+        return {_CUTS_HEADING: lines}
 
     def _computed_data(self) -> Iterator[str]:
         yield from (f"{self._origins[item]} <- 0" for item in self._ends if item in self._origins)
@@ -96,6 +98,7 @@ class AnswerLoop(CaseLoop):
         yield from super()._distribution(variable, mean)
 
     def _answer_probability(self, item: int, mean: str, low: str, high: str) -> Iterator[Line]:
+        """Yield the statements that multiply the density by the probability of an item's answer."""
         expected = f"{self._fresh('mu', item)}[i]"
         sd = self._symbols.sd(self.block.variances[item])
         above, below = (

@@ -17,224 +17,284 @@ from semsyntax.numeric.moments import MomentMap, correlations, diagonal, inverse
 from semsyntax.plan.parts import Block, Plan
 from semsyntax.support.arrays import Array, Indices
 
-SIMULATED_POINTS = 64
-_STEP = 1e-6
+SIMULATED_POINTS = 64  # of the GHK simulator, for each distinct row
+_RELATIVE_STEP = 1e-6  # of the forward differences
 
 
 @dataclass(frozen=True)
-class _Given:
-    """The items and then the factors, given a part's continuous variables."""
+class _ConditionalMoments:
+    """The moments of the latent responses and then the factors, given a subset's continuous variables."""
 
-    log_density: Array  # of the continuous outcomes, by stratum
-    mean: Array  # variables by strata
-    cov: Array
-    cuts: Array
+    log_density: Array  # of the continuous outcomes, shape (strata,)
+    mean: Array  # shape (variables, strata)
+    cov: Array  # shape (variables, variables)
+    cuts: Array  # as `cut_values` gives them
 
 
 class OrdinalLikelihood:
-    """`method` is "table", "pairwise", "quadrature" or "simulation"; the second is not the likelihood itself.
+    """One block's log-likelihood, as a sum of terms that are each weighted by a count of cases.
 
-    The terms of a part are its strata, and then its cells (for the first two methods) or its distinct rows.
-    The likelihoods of single cases are conditional on the `given` columns.
+    `method` is "table", "pairwise", "quadrature" or "simulation"; the second is not the likelihood itself.
+    The terms of a subset are its strata, and then its cells (for the first two methods) or its distinct rows.
+    The likelihoods of single cases are conditional on the observed columns in `covariates`.
     """
 
     def __init__(
-        self, block: Block, method: str, nodes: tuple[int, ...] = (), seed: int = 0, given: Sequence[int] = ()
+        self,
+        block: Block,
+        method: str,
+        nodes: tuple[int, ...] = (),
+        seed: int = 0,
+        covariates: Sequence[int] = (),
     ) -> None:
-        self.method, self._covariates = method, list(given)
-        self.moments, self._block, self._nodes, self._seed = MomentMap(block), block, nodes, seed
+        self.method = method
+        self.moments = MomentMap(block)
         self.slots = np.array(sorted({cell.slot for cell in block.cells if cell.slot is not None}), dtype=int)
-        self._targets = [*block.thresholds, *block.indices(integration_of(block).factors)]
-        self._parts = subsets_of(block)
+        self._block = block
+        self._nodes = nodes
+        self._seed = seed
+        self._covariates = list(covariates)
+        self._items_and_factors = [*block.thresholds, *block.indices(integration_of(block).factors)]
+        self._subsets = subsets_of(block)
         self._corners = (
-            [find_corners(block, part) for part in self._parts] if method in {"table", "pairwise"} else []
+            [find_corners(block, subset) for subset in self._subsets]
+            if method in {"table", "pairwise"}
+            else []
         )
-        self._of_part = {"quadrature": self._by_grid, "simulation": self._by_simulation}.get(
-            method, self._by_cell
-        )
-        counts = [own.cells.counts for own in self._corners] or [part.counts for part in self._parts]
-        self.counts = np.concatenate(
-            [x for pair in zip((p.weights for p in self._parts), counts, strict=True) for x in pair]
-        )
-        self._last: tuple[bytes, Array] | None = None
+        counts = []
+        for number, subset in enumerate(self._subsets):
+            counts.append(subset.stratum_counts)
+            counts.append(self._corners[number].cells.counts if self._corners else subset.counts)
+        self.counts = np.concatenate(counts)  # each term's weight
+        self._last_slopes: tuple[bytes, Array] | None = None  # with the point that they belong to
 
     def terms(self, values: Array) -> Array:
-        """At one point; NaN where it is impossible."""
+        """Return the log-likelihood's terms at one point, shape (terms,); NaN where it is impossible."""
         try:
             with np.errstate(all="ignore"):
-                implied, cuts = self.moments(values), cut_values(self._block, values)
-                found = []
-                for number, part in enumerate(self._parts):
-                    given = self._given(part, implied.mean, implied.cov, cuts)
-                    found += [given.log_density, np.log(self._of_part(number, given))]
-                return np.concatenate(found)
+                implied = self.moments(values)
+                cuts = cut_values(self._block, values)
+                terms = []
+                for number, subset in enumerate(self._subsets):
+                    conditional = self._given_continuous(subset, implied.mean, implied.cov, cuts)
+                    terms += [conditional.log_density, np.log(self._probabilities(number, conditional))]
+                return np.concatenate(terms)
         except np.linalg.LinAlgError:
             return np.full(len(self.counts), np.nan)
 
     def log_density(self, values: Array) -> Array:
-        return _each(values, lambda point: self.terms(point) @ self.counts)
+        """Return the log-likelihood given the fixed covariates, shape (...)."""
+        return _at_each_point(values, lambda point: self.terms(point) @ self.counts)
 
     def score(self, values: Array) -> Array:
-        def at(point: Array) -> Array:
+        """Return the gradient of `log_density`, in the shape of `values`."""
+
+        def gradient(point: Array) -> Array:
             score = np.zeros(len(point))
             score[self.slots] = self.slopes(point) @ self.counts
             return score
 
-        return _each(values, at)
+        return _at_each_point(values, gradient)
 
     def information(self, values: Array, exact: bool = False) -> Array:
-        """Among the slots, as the outer product of the terms' slopes."""
+        """Return the information at one point as the terms' outer product of slopes, shape (slots, slots)."""
         slopes = self.slopes(values)
         return slopes * self.counts @ slopes.T
 
     def slopes(self, values: Array) -> Array:
-        """Slots by terms. A scoring step asks twice at one point."""
-        if self._last is None or self._last[0] != values.tobytes():
-            steps = _STEP * np.maximum(np.abs(values), self._units(len(values)))
-            moved = (self.terms(values + np.eye(len(values))[slot] * steps[slot]) for slot in self.slots)
-            slopes = (np.array(list(moved)) - self.terms(values)) / steps[self.slots, None]
-            self._last = values.tobytes(), np.nan_to_num(slopes)
-        return self._last[1]
+        """Return the terms' derivatives at one point by forward differences, shape (slots, terms).
+
+        The last result is kept, since a scoring step asks twice at one point.
+        """
+        if self._last_slopes is None or self._last_slopes[0] != values.tobytes():
+            steps = _RELATIVE_STEP * np.maximum(np.abs(values), self._units(len(values)))
+            moved = [self.terms(values + np.eye(len(values))[slot] * steps[slot]) for slot in self.slots]
+            slopes = (np.array(moved) - self.terms(values)) / steps[self.slots, None]
+            self._last_slopes = values.tobytes(), np.nan_to_num(slopes)
+        return self._last_slopes[1]
 
     def by_row(self, terms: Array) -> Array:
-        """Sums the last axis of some terms, or of their slopes, for each distinct row of each part."""
-        found, start = [], 0
-        for number, part in enumerate(self._parts):
-            own = start + len(part.weights)
+        """Sum some terms, or their slopes, for each subset's distinct rows: (..., terms) to (..., rows)."""
+        by_subset = []
+        start = 0
+        for number, subset in enumerate(self._subsets):
+            answers_start = start + len(subset.stratum_counts)
             if self._corners:
                 cells = self._corners[number].cells
-                end, shape = own + len(cells.counts), (len(cells.counts), len(part.counts))
-                answered = terms[..., own:end] @ scipy.sparse.csr_array(
-                    (cells.share, (cells.cell, cells.row)), shape
+                end = answers_start + len(cells.counts)
+                shares = scipy.sparse.csr_array(
+                    (cells.share, (cells.cell, cells.row)), (len(cells.counts), len(subset.counts))
                 )
+                of_answers = terms[..., answers_start:end] @ shares
             else:
-                end = own + len(part.counts)
-                answered = terms[..., own:end]
-            found.append(terms[..., start + part.stratum] + answered)
+                end = answers_start + len(subset.counts)
+                of_answers = terms[..., answers_start:end]
+            by_subset.append(terms[..., start + subset.stratum] + of_answers)
             start = end
-        return np.concatenate(found, axis=-1)
+        return np.concatenate(by_subset, axis=-1)
 
     @cached_property
     def row_of_case(self) -> Indices:
-        """Among those of `by_row`."""
-        rows, start = np.empty(len(self._block.data.rows), dtype=int), 0
-        for part in self._parts:
-            rows[part.members] = start + part.row_of
-            start += len(part.counts)
-        return rows if self._block.data.counts is None else np.repeat(rows, self._block.data.counts)
+        """The position of each case among the distinct rows of `by_row`, shape (cases,)."""
+        sample = self._block.data
+        rows = np.empty(len(sample.rows), dtype=int)
+        start = 0
+        for subset in self._subsets:
+            rows[subset.members] = start + subset.row_of_member
+            start += len(subset.counts)
+        return rows if sample.counts is None else np.repeat(rows, sample.counts)
 
     def rowwise(self, values: Array) -> Array:
-        return self.by_row(_each(values, self.terms).reshape(-1, len(self.counts))).reshape(
-            *values.shape[:-1], -1
-        )
+        """Return each distinct row's log-likelihood given the fixed covariates, shape (..., rows)."""
+        terms = _at_each_point(values, self.terms).reshape(-1, len(self.counts))
+        return self.by_row(terms).reshape(*values.shape[:-1], -1)
 
     def pointwise(self, values: Array) -> Array:
+        """Return each case's log-likelihood given its covariates, shape (..., cases)."""
         return self.rowwise(values)[..., self.row_of_case] - self.of_modelled_covariates(values, slice(None))
 
     def of_modelled_covariates(self, values: Array, cases: slice) -> Array | float:
         """Return the part of these cases' log densities that belongs to covariates with missing values."""
-        block, fixed = self._block, list(range(len(self._block.structure.covariates)))
+        block = self._block
+        fixed = list(range(len(block.structure.covariates)))
         if len(self._covariates) <= len(fixed):
             return 0.0
         columns = sorted(self._covariates)
         density = GivenCovariates(block.data.cases[cases][:, columns], fixed)
         variables = [block.observed[column] for column in columns]
 
-        def work(draws: Array) -> Array:
+        def log_densities(draws: Array) -> Array:
             implied = self.moments(draws)
             return density(implied.mean[:, variables], submatrix(implied.cov, variables))
 
-        return self.moments.over(values, work, density.work)
+        return self.moments.over(values, log_densities, density.work)
 
     def _units(self, size: int) -> Array:
-        units, of = np.ones(size), self._block.units
+        """Return a typical size of each value, from the units of its cell's variables, shape (size,)."""
+        units = np.ones(size)
+        variable_units = self._block.units
         for cell in self._block.cells:
-            if cell.slot is not None:
-                other = of[cell.source] ** (-1 if cell.row.is_path else cell.row.op == "~~")
-                units[cell.slot] = of[cell.target] * other
+            if cell.slot is None:
+                continue
+            units[cell.slot] = variable_units[cell.target]
+            if cell.row.is_path:
+                units[cell.slot] *= variable_units[cell.source] ** -1
+            elif cell.row.op == "~~":
+                units[cell.slot] *= variable_units[cell.source]
         return units
 
-    def _given(self, part: CaseSubset, mean: Array, cov: Array, cuts: Array) -> _Given:
-        given, fixed = (
-            [self._block.observed[column] for column in part.given],
-            len(self._block.structure.covariates),
-        )
-        whitening = inverse_root(submatrix(cov, given))
-        z, shared = (
-            whitening @ (part.strata - mean[given, None]),
-            whitening @ cov[np.ix_(given, self._targets)],
-        )
-        scales = np.log(diagonal(whitening) / math.sqrt(2 * math.pi))
-        return _Given(
-            scales[fixed:].sum() - 0.5 * np.square(z[fixed:]).sum(axis=0),
-            mean[self._targets, None] + shared.T @ z,
-            submatrix(cov, self._targets) - shared.T @ shared,
-            cuts,
-        )
-
-    def _by_cell(self, number: int, given: _Given) -> Array:
-        found = self._corners[number]
-        item, stratum, cut = found.points.T
-        z = (given.cuts[cut] - given.mean[item, stratum]) / np.sqrt(diagonal(given.cov))[item]
-        first, second = found.corners.T
-        joint = rectangles.bivariate_cdf(
-            z[first], z[second], correlations(given.cov)[item[first], item[second]]
-        )
-        return rectangles.cell_probabilities(
-            np.concatenate([[0, 1], scipy.special.ndtr(z), joint]), found.of_cells
+    def _given_continuous(
+        self, subset: CaseSubset, mean: Array, cov: Array, cuts: Array
+    ) -> _ConditionalMoments:
+        """Condition the implied moments on each of a subset's strata, as given_continuous.stan does."""
+        continuous = [self._block.observed[column] for column in subset.continuous_columns]
+        targets = self._items_and_factors
+        fixed = len(self._block.structure.covariates)  # they come first, and have no density
+        whitening = inverse_root(submatrix(cov, continuous))
+        z = whitening @ (subset.strata - mean[continuous, None])
+        cov_with_z = whitening @ cov[np.ix_(continuous, targets)]
+        log_constants = np.log(diagonal(whitening) / math.sqrt(2 * math.pi))
+        return _ConditionalMoments(
+            log_density=log_constants[fixed:].sum() - 0.5 * np.square(z[fixed:]).sum(axis=0),
+            mean=mean[targets, None] + cov_with_z.T @ z,
+            cov=submatrix(cov, targets) - cov_with_z.T @ cov_with_z,
+            cuts=cuts,
         )
 
-    def _by_grid(self, number: int, given: _Given) -> Array:
-        answers, size = self._parts[number].answers, len(self._block.thresholds)
-        grids = list(map(grid, self._nodes[: len(integration_of(self._block).factors)]))
+    def _probabilities(self, number: int, conditional: _ConditionalMoments) -> Array:
+        """Return the probability of each cell, or each distinct row, of the subset with this number."""
+        if self.method == "quadrature":
+            return self._by_quadrature(number, conditional)
+        if self.method == "simulation":
+            return self._by_simulation(number, conditional)
+        return self._by_cell(number, conditional)
+
+    def _by_cell(self, number: int, conditional: _ConditionalMoments) -> Array:
+        """Return the probability of each cell of a subset's two-way tables, from the CDF at its corners."""
+        corners = self._corners[number]
+        item, stratum, cut = corners.points.T
+        sd = np.sqrt(diagonal(conditional.cov))
+        z = (conditional.cuts[cut] - conditional.mean[item, stratum]) / sd[item]
+        first, second = corners.corners.T
+        rho = correlations(conditional.cov)[item[first], item[second]]
+        joint = rectangles.bivariate_cdf(z[first], z[second], rho)
+        cdf = np.concatenate([[0, 1], scipy.special.ndtr(z), joint])
+        return rectangles.cell_probabilities(cdf, corners.cell_entries)
+
+    def _by_quadrature(self, number: int, conditional: _ConditionalMoments) -> Array:
+        """Return the probability of each of a subset's response patterns, summed over a grid of factors."""
+        answers = self._subsets[number].answers
+        integration = integration_of(self._block)
+        item_count = len(self._block.thresholds)
+        cov, cuts = conditional.cov, conditional.cuts
+        grids = [grid(count) for count in self._nodes[: len(integration.factors)]]
         by_factor = [np.ones((len(answers), len(nodes))) for nodes in grids]
-        for item, (factor, ends) in enumerate(
-            zip(integration_of(self._block).factor_of, self._ends, strict=True)
-        ):
-            loading = given.cov[item, size + factor] / np.sqrt(given.cov[size + factor, size + factor])
-            slope = loading / np.sqrt(given.cov[item, item] - loading**2)
-            slope /= (1 + (slope / steepest(self._nodes[factor])) ** 12) ** (1 / 12)
-            sd = np.sqrt(given.cov[item, item] / (1 + slope**2))
-            centre = given.mean[item, 0] + slope * sd * grids[factor]
-            by_factor[factor] *= rectangles.between(*((given.cuts[end, None] - centre) / sd for end in ends))[
-                answers[:, item]
-            ]
-        return rectangles.grid_probabilities(by_factor, correlations(given.cov[size:, size:]), grids)
+        for item, factor in enumerate(integration.factor_of):
+            factor_row = item_count + factor
+            loading = cov[item, factor_row] / np.sqrt(cov[factor_row, factor_row])
+            slope = loading / np.sqrt(cov[item, item] - loading**2)
+            slope /= (1 + (slope / steepest(self._nodes[factor])) ** 12) ** (1 / 12)  # a smooth limit
+            residual_sd = np.sqrt(cov[item, item] / (1 + slope**2))
+            centre = conditional.mean[item, 0] + slope * residual_sd * grids[factor]
+            low, high = self._category_cuts[item]
+            by_category = rectangles.between(
+                (cuts[low, None] - centre) / residual_sd, (cuts[high, None] - centre) / residual_sd
+            )
+            by_factor[factor] *= by_category[answers[:, item]]
+        return rectangles.grid_probabilities(by_factor, correlations(cov[item_count:, item_count:]), grids)
 
     @cached_property
-    def _ends(self) -> list[tuple[Indices, Indices]]:
-        """By item, the cuts around each answer, and then around none."""
+    def _category_cuts(self) -> list[tuple[Indices, Indices]]:
+        """The positions of the cuts below and above each item's categories, and last those of no answer."""
         return [
-            answer_cuts(self._block, np.array(item), np.array([*range(len(own) + 1), -1]))
-            for item, own in enumerate(self._block.thresholds.values())
+            answer_cuts(self._block, np.array(item), np.array([*range(len(thresholds) + 1), -1]))
+            for item, thresholds in enumerate(self._block.thresholds.values())
         ]
 
-    def _by_simulation(self, number: int, given: _Given) -> Array:
-        part, size = self._parts[number], len(self._block.thresholds)
-        ends = answer_cuts(self._block, np.arange(size), part.answers)
-        low, high = (given.cuts[end].T - given.mean[:size, part.stratum] for end in ends)
-        return rectangles.simulated_probabilities(low, high, given.cov[:size, :size], self._levels[number])
+    def _by_simulation(self, number: int, conditional: _ConditionalMoments) -> Array:
+        """Return the probability of each of a subset's distinct rows, by the GHK simulator."""
+        subset = self._subsets[number]
+        item_count = len(self._block.thresholds)
+        low, high = answer_cuts(self._block, np.arange(item_count), subset.answers)
+        mean = conditional.mean[:item_count, subset.stratum]
+        return rectangles.simulated_probabilities(
+            conditional.cuts[low].T - mean,
+            conditional.cuts[high].T - mean,
+            conditional.cov[:item_count, :item_count],
+            self._uniforms[number],
+        )
 
     @cached_property
-    def _levels(self) -> list[Array]:
-        """A lattice, shifted at random for each row. It is the same in every draw, so its error is smooth."""
-        size, rng = len(self._block.thresholds), np.random.default_rng(self._seed)
-        primes = [n for n in range(2, 20 * size + 3) if all(n % d for d in range(2, math.isqrt(n) + 1))][
-            :size
-        ]
-        lattice = np.sqrt(primes)[:, None, None] * np.arange(SIMULATED_POINTS)
-        return [
-            np.abs(2 * ((lattice + rng.random((size, len(part.counts), 1))) % 1) - 1) for part in self._parts
-        ]
+    def _uniforms(self) -> list[Array]:
+        """The simulator's uniform numbers for each subset, shape (items, rows, SIMULATED_POINTS).
+
+        They are a lattice, shifted at random for each row. It is the same in every draw, so its error is
+        smooth.
+        """
+        item_count = len(self._block.thresholds)
+        rng = np.random.default_rng(self._seed)
+        lattice = np.sqrt(_first_primes(item_count))[:, None, None] * np.arange(SIMULATED_POINTS)
+        by_subset = []
+        for subset in self._subsets:
+            shifted = (lattice + rng.random((item_count, len(subset.counts), 1))) % 1
+            by_subset.append(np.abs(2 * shifted - 1))  # folding makes the integrand periodic
+        return by_subset
 
 
-def _each(values: Array, work: Callable[[Array], Array]) -> Array:
-    results = np.array([work(point) for point in values.reshape(-1, values.shape[-1])])
+def _first_primes(count: int) -> list[int]:
+    candidates = range(2, 20 * count + 3)
+    primes = [n for n in candidates if all(n % divisor for divisor in range(2, math.isqrt(n) + 1))]
+    return primes[:count]
+
+
+def _at_each_point(values: Array, function: Callable[[Array], Array]) -> Array:
+    """Apply a function of one point to `values` of shape (..., plan.size), and keep the leading axes."""
+    results = np.array([function(point) for point in values.reshape(-1, values.shape[-1])])
     return results.reshape((*values.shape[:-1], *results.shape[1:]))
 
 
 def block_likelihoods(plan: Plan, exact: bool = True, seed: int = 0) -> list[OrdinalLikelihood]:
-    """Return each block's likelihood. Where it needs simulation, the pairwise one stands in unless `exact`."""
+    """Return each block's likelihood. Unless `exact`, the pairwise one stands in for any simulated one."""
 
     def method(block: Block) -> str:
         if has_closed_likelihood(plan, block):

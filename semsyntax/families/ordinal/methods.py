@@ -21,19 +21,23 @@ METHODS = {
 
 @dataclass(frozen=True)
 class Integration:
+    """The facts about a block that decide how its latent responses can be integrated out."""
+
     items: Names  # the ordinal variables
-    alone: Names  # those that predict nothing and covary with nothing
+    independent: Names  # the items that predict nothing, covary with nothing, and have a residual variance
     factors: Names  # the latent variables with a path to an item
-    factor_of: tuple[int, ...]  # for each item, the first of them that it loads on
-    obstacles: dict[str, str]  # why each exact method that does not apply does not
+    factor_of: tuple[int, ...]  # for each item, the position of the first factor that it loads on
+    obstacles: dict[str, str]  # the reason against each exact method that does not apply
 
     @property
     def methods(self) -> list[str]:
+        """The methods that apply, in the order of `METHODS`."""
         return [method for method in METHODS if method not in self.obstacles]
 
     def describe(self, method: str) -> list[str]:
-        passed = list(METHODS)[: list(METHODS).index(method)]
-        reasons = (f"Not by {name}: {self.obstacles[name]}." for name in passed if name in self.obstacles)
+        """Return sentences that name the method in use, and say why no faster one applies."""
+        faster = list(METHODS)[: list(METHODS).index(method)]
+        reasons = (f"Not by {name}: {self.obstacles[name]}." for name in faster if name in self.obstacles)
         return [f"The ordinal variables enter through {METHODS[method]}.", *reasons]
 
 
@@ -69,43 +73,65 @@ def find_integration(rows: Sequence[Row], roles: Roles, incomplete: bool) -> Int
     with_thresholds = {row.lhs for row in rows if row.op == "|"}
     items = tuple(name for name in roles.observed if name in with_thresholds)
     paths = [row for row in rows if row.is_path and not row.is_zero]
-    joined = {row.source for row in paths}
-    joined |= {
-        name for row in rows if row.kind == "covariance" and not row.is_zero for name in (row.lhs, row.rhs)
-    }
+    covariances = [row for row in rows if row.kind == "covariance" and not row.is_zero]
+    # The variables whose residuals reach some other variable.
+    dependent = {row.source for row in paths} | {name for row in covariances for name in (row.lhs, row.rhs)}
     parents = {item: [row.source for row in paths if row.target == item] for item in items}
-    factors = tuple(name for name in roles.latent if any(name in own for own in parents.values()))
-    exact = [row.lhs for row in rows if row.kind == "variance" and row.is_zero]
-    direct = [item for item, own in parents.items() if set(own) - set(factors)]
-    shared = [item for item, own in parents.items() if len(own) > 1]
+    factors = tuple(name for name in roles.latent if any(name in sources for sources in parents.values()))
+    without_residual = [row.lhs for row in rows if row.kind == "variance" and row.is_zero]
 
-    of_factors = _first(
-        (
-            joined.intersection(items),
-            f"the residuals of {listing([i for i in items if i in joined])} are not independent",
-        ),
-        (not factors, "there are no factors"),
-        (exact, f"the residual variance of {listing(exact)} is zero"),
-        (direct and incomplete, f"{listing(direct)} may have an observed predictor that is missing"),
-    )
-    of_quadrature = of_factors or _first(
-        (len(items) < len(roles.observed), "continuous variables make every case different"),
-        (len(factors) > MAX_GRID_FACTORS, f"there are more than {MAX_GRID_FACTORS} factors"),
-        (shared, f"there is more than one loading for {listing(shared)}"),
-    )
-    obstacles = {
-        "table": "there are more than two ordinal variables" * (len(items) > 2),
-        "quadrature": of_quadrature,
-        "factors": of_factors,
-    }
+    obstacles = {}
+    if len(items) > 2:
+        obstacles["table"] = "there are more than two ordinal variables"
+    against_factors = _obstacle_to_factors(parents, factors, dependent, without_residual, incomplete)
+    against_quadrature = against_factors or _obstacle_to_grid(parents, factors, roles)
+    if against_quadrature:
+        obstacles["quadrature"] = against_quadrature
+    if against_factors:
+        obstacles["factors"] = against_factors
     return Integration(
         items,
-        alone=tuple(item for item in items if item not in joined and item not in exact),
+        independent=tuple(item for item in items if item not in dependent and item not in without_residual),
         factors=factors,
-        factor_of=tuple(next((factors.index(p) for p in own if p in factors), 0) for own in parents.values()),
-        obstacles={method: reason for method, reason in obstacles.items() if reason},
+        factor_of=tuple(_first_factor(sources, factors) for sources in parents.values()),
+        obstacles=obstacles,
     )
 
 
-def _first(*reasons: tuple[object, str]) -> str:
-    return next((reason for holds, reason in reasons if holds), "")
+def _obstacle_to_factors(
+    parents: dict[str, list[str]],
+    factors: Names,
+    dependent: set[str],
+    without_residual: list[str],
+    incomplete: bool,
+) -> str:
+    """Say why the answers cannot be taken one by one given the factors, or return nothing if they can.
+
+    `parents` has each item's predictors.
+    """
+    if dependent_items := [item for item in parents if item in dependent]:
+        return f"the residuals of {listing(dependent_items)} are not independent"
+    if not factors:
+        return "there are no factors"
+    if without_residual:
+        return f"the residual variance of {listing(without_residual)} is zero"
+    with_observed_parent = [item for item, sources in parents.items() if set(sources) - set(factors)]
+    if with_observed_parent and incomplete:
+        return f"{listing(with_observed_parent)} may have an observed predictor that is missing"
+    return ""
+
+
+def _obstacle_to_grid(parents: dict[str, list[str]], factors: Names, roles: Roles) -> str:
+    """Say why the factors cannot be summed over a grid, or return nothing if they can."""
+    if len(parents) < len(roles.observed):
+        return "continuous variables make every case different"
+    if len(factors) > MAX_GRID_FACTORS:
+        return f"there are more than {MAX_GRID_FACTORS} factors"
+    if cross_loading := [item for item, sources in parents.items() if len(sources) > 1]:
+        return f"there is more than one loading for {listing(cross_loading)}"
+    return ""
+
+
+def _first_factor(predictors: list[str], factors: Names) -> int:
+    """Return the position among the factors of the first predictor that is one, or 0 if none is."""
+    return next((factors.index(name) for name in predictors if name in factors), 0)

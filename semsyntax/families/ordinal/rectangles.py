@@ -5,63 +5,74 @@ import scipy  # which loads each of its modules on first use
 
 from semsyntax.support.arrays import Array, Indices
 
-_LEAST = 1e-18  # below this, a difference of CDFs is rounding error
+_LEAST_PROBABILITY = 1e-18  # below this, a difference of CDFs is rounding error
 
 
 def between(low: Array, high: Array) -> Array:
-    """P(low < Z < high), with the digits of either tail."""
+    """Return P(low < Z < high) for standard normal Z, with full precision in either tail."""
     side = np.where(low + high > 0, -1, 1)
     return np.abs(scipy.special.ndtr(side * high) - scipy.special.ndtr(side * low)) + 1e-300
 
 
-def truncated(low: Array, high: Array, levels: Array) -> tuple[Array, Array]:
-    """Quantiles of Z within each interval, and the interval's probability."""
-    upper = low + high > 0
-    start = scipy.special.ndtr(np.where(upper, -high, low))
-    share = scipy.special.ndtr(np.where(upper, -low, high)) - start + 1e-300
-    z = scipy.special.ndtri(start + share * np.where(upper, 1 - levels, levels))
-    return np.clip(np.where(upper, -z, z), low, high), share
+def truncated(low: Array, high: Array, uniforms: Array) -> tuple[Array, Array]:
+    """Return the quantiles at `uniforms` of a standard normal within each interval, and its probability."""
+    is_upper = low + high > 0  # such an interval is reflected, since the CDF is precise below zero
+    start = scipy.special.ndtr(np.where(is_upper, -high, low))
+    probability = scipy.special.ndtr(np.where(is_upper, -low, high)) - start + 1e-300
+    z = scipy.special.ndtri(start + probability * np.where(is_upper, 1 - uniforms, uniforms))
+    return np.clip(np.where(is_upper, -z, z), low, high), probability
 
 
 def bivariate_cdf(h: Array, k: Array, rho: Array) -> Array:
-    """By Owen's T (Owen 1956)."""
-    h, k = (np.where(z == 0, 1e-150, z) for z in (h, k))
+    """Return P(X < h, Y < k) for standard normal X and Y with correlation `rho`, by Owen's T (Owen 1956)."""
+    h = np.where(h == 0, 1e-150, h)
+    k = np.where(k == 0, 1e-150, k)
     root = np.sqrt(np.maximum(1 - np.square(rho), 1e-12))
-    tees = scipy.special.owens_t(h, (k / h - rho) / root) + scipy.special.owens_t(k, (h / k - rho) / root)
-    return (scipy.special.ndtr(h) + scipy.special.ndtr(k)) / 2 - tees - 0.5 * (h * k < 0)
+    t_terms = scipy.special.owens_t(h, (k / h - rho) / root) + scipy.special.owens_t(k, (h / k - rho) / root)
+    return (scipy.special.ndtr(h) + scipy.special.ndtr(k)) / 2 - t_terms - np.where(h * k < 0, 0.5, 0.0)
 
 
 def cell_probabilities(cdf: Array, corners: Indices) -> Array:
-    """`corners` has four rows of positions along the last axis of `cdf`: high-high, two mixed, low-low."""
-    return np.maximum(
-        cdf[..., corners[0]] - cdf[..., corners[1]] - cdf[..., corners[2]] + cdf[..., corners[3]], _LEAST
-    )
+    """Return the probability of each rectangle from the CDF at its corners, shape (..., cells).
+
+    `corners` has four rows of positions along the last axis of `cdf`: high-high, two mixed, and low-low.
+    """
+    high_high, high_low, low_high, low_low = corners
+    probabilities = cdf[..., high_high] - cdf[..., high_low] - cdf[..., low_high] + cdf[..., low_low]
+    return np.maximum(probabilities, _LEAST_PROBABILITY)
 
 
 def grid_probabilities(by_factor: list[Array], correlation: Array, grids: list[Array]) -> Array:
-    """The mean, over standard normal factors on a grid, of the product of functions of one factor each.
+    """Average a product of functions of one factor each over a grid of standard normal factors.
 
-    Each function is given as rows by nodes.
+    Each of `by_factor` has shape (rows, that factor's nodes), and the result has shape (rows,).
     """
-    axes, precision = np.ix_(*grids), np.linalg.inv(correlation)
-    density = np.zeros(1)
+    axes = np.ix_(*grids)
+    precision = np.linalg.inv(correlation)
+    log_density = np.zeros(1)
     for i, j in zip(*np.tril_indices(len(axes)), strict=True):
-        density = density - precision[i, j] / (1 + (i == j)) * axes[i] * axes[j]
-    density = np.exp(density)
-    left = by_factor[0] @ density.reshape(len(grids[0]), -1) / density.sum()
-    for chances in by_factor[1:]:
-        left = (chances[:, None, :] @ left.reshape(len(left), chances.shape[1], -1))[:, 0]
-    return left[:, 0]
+        coefficient = precision[i, j] / 2 if i == j else precision[i, j]
+        log_density = log_density - coefficient * axes[i] * axes[j]
+    density = np.exp(log_density)
+    # One factor after another is summed out. The columns are the grid of those that remain.
+    sums = by_factor[0] @ density.reshape(len(grids[0]), -1) / density.sum()
+    for probabilities in by_factor[1:]:
+        sums = (probabilities[:, None, :] @ sums.reshape(len(sums), probabilities.shape[1], -1))[:, 0]
+    return sums[:, 0]
 
 
-def simulated_probabilities(low: Array, high: Array, cov: Array, levels: Array) -> Array:
-    """Of rectangles, variables by rows, by the GHK simulator. `levels` has a last axis of points."""
-    root, z = np.linalg.cholesky(cov), np.zeros(levels.shape)
-    product = np.ones(levels.shape[1:])
-    for j, scale in enumerate(np.diag(root)):
-        centre = np.tensordot(root[j, :j], z[:j], 1)
-        z[j], share = truncated(
-            (low[j, :, None] - centre) / scale, (high[j, :, None] - centre) / scale, levels[j]
-        )
-        product *= share
+def simulated_probabilities(low: Array, high: Array, cov: Array, uniforms: Array) -> Array:
+    """Estimate the probabilities of rectangles under N(0, cov) by the GHK simulator, shape (rows,).
+
+    The bounds have shape (variables, rows), and `uniforms` has shape (variables, rows, points).
+    """
+    root = np.linalg.cholesky(cov)
+    z = np.zeros(uniforms.shape)
+    product = np.ones(uniforms.shape[1:])
+    for variable, sd in enumerate(np.diag(root)):
+        centre = np.tensordot(root[variable, :variable], z[:variable], 1)
+        z_low = (low[variable, :, None] - centre) / sd
+        z_high = (high[variable, :, None] - centre) / sd
+        z[variable], probability = truncated(z_low, z_high, uniforms[variable])
+        product *= probability
     return product.mean(axis=1) + 1e-300

@@ -30,7 +30,7 @@ _FAR = 40.0  # a standardized threshold that no response passes
 class _Responses(Items):
     """A factor's items, with each ordinal one as its latent response."""
 
-    ordinal: list[int]  # their positions among the items
+    ordinal: list[int]  # the positions of the ordinal ones among the items
     thresholds: Array  # standardized, shape (draws, ordinal items, most thresholds), padded with _FAR
 
 
@@ -38,9 +38,10 @@ def reliability(posterior: Posterior, prob: float) -> pd.DataFrame:
     """Return a row for each factor and block. One with ordinal items also gets omega for their responses."""
     of_sums, of_responses = {}, {}
     for factor in measured_factors(posterior.plan):
-        of_sums[factor.row], standardized = factor.over_draws(posterior.flat, partial(_omegas, factor)).T
+        omega, ordinal_omega = factor.over_draws(posterior.flat, partial(_omegas, factor)).T
+        of_sums[factor.row] = omega
         if factor.block.thresholds.keys() & factor.variables:
-            of_responses[factor.row] = standardized
+            of_responses[factor.row] = ordinal_omega
     table = summary_columns(of_sums, prob)
     if of_responses:
         extra = summary_columns(of_responses, prob).add_prefix("ordinal_omega_").reindex(table.index)
@@ -49,44 +50,46 @@ def reliability(posterior: Posterior, prob: float) -> pd.DataFrame:
 
 
 def _omegas(factor: MeasuredFactor, items: Items, keys: Array, values: Array) -> Array:
-    """Return omega for the sum of the items and for that of their standardized responses, shape (draws, 2)."""
+    """Return omega for the sum of the items and for that of standardized responses, shape (draws, 2)."""
     cells = {
         position: factor.block.thresholds[variable]
         for position, variable in enumerate(factor.variables)
         if variable in factor.block.thresholds
     }
     thresholds = np.full((len(values), len(cells), max(map(len, cells.values()), default=0)), _FAR)
-    for row, (position, of_item) in enumerate(cells.items()):
-        for step, cell in enumerate(of_item):
-            thresholds[:, row, step] = (cell_value(cell, values) - items.mean[:, position]) / items.sd[
-                :, position
-            ]
+    for row, (position, item_cells) in enumerate(cells.items()):
+        mean, sd = items.mean[:, position], items.sd[:, position]
+        for step, cell in enumerate(item_cells):
+            thresholds[:, row, step] = (cell_value(cell, values) - mean) / sd
     responses = _Responses(**vars(items), ordinal=list(cells), thresholds=thresholds)
     return np.column_stack([_omega_of_sum(responses, keys), items.omega(keys)])
 
 
 def _omega_of_sum(items: _Responses, keys: Array) -> Array:
+    """Return omega for the sum of the items times their keys of 1 or -1, shape (draws,)."""
     variances = np.square(items.sd)
     if items.ordinal:
         variances[:, items.ordinal] = _category_variances(items.thresholds)
     between_items = items.correlations * (1 - np.eye(len(keys)))
     largest = max(np.abs(between_items).max(), np.square(items.loadings).max())
 
-    true, total = np.zeros(len(variances)), variances.sum(axis=1)
-    loading_powers, correlation_powers = np.ones_like(items.loadings), np.ones_like(between_items)
+    true_variance = np.zeros(len(variances))
+    total_variance = variances.sum(axis=1)
+    loading_powers = np.ones_like(items.loadings)
+    correlation_powers = np.ones_like(between_items)
     for order, coefficients in enumerate(islice(_hermite_coefficients(items), _MOST_TERMS), 1):
         keyed = coefficients * keys
         loading_powers *= items.loadings
         correlation_powers *= between_items
-        true += np.square(np.vecdot(keyed, loading_powers))
-        total += np.vecdot(keyed, np.matvec(correlation_powers, keyed))
+        true_variance += np.square(np.vecdot(keyed, loading_powers))
+        total_variance += np.vecdot(keyed, np.matvec(correlation_powers, keyed))
         if largest**order < _TOLERANCE:
             break
-    return true / total
+    return true_variance / total_variance
 
 
 def _hermite_coefficients(items: _Responses) -> Iterator[Array]:
-    """Each item's coefficient on the first normalized Hermite polynomial of its response, then the next."""
+    """Yield the items' coefficients on each normalized Hermite polynomial in turn, shape (draws, items)."""
     if not items.ordinal:
         yield items.sd
         return
@@ -102,7 +105,7 @@ def _hermite_coefficients(items: _Responses) -> Iterator[Array]:
 
 
 def _category_variances(thresholds: Array) -> Array:
-    """The variance of the number of thresholds that a standard normal response passes."""
+    """Return the variance of the number of thresholds that a standard normal response passes."""
     passed = scipy.special.ndtr(-thresholds)
     # Passing the k-th threshold raises the squared category number from (k - 1)² to k².
     rises = 2 * np.arange(thresholds.shape[-1]) + 1

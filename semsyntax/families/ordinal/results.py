@@ -21,7 +21,7 @@ from semsyntax.support.arrays import Array
 
 
 class OrdinalResults(SingleLevelResults):
-    """Has no unrestricted likelihood to compare with, so it judges fit against simulated data."""
+    """The results of an ordinal fit. With no unrestricted likelihood, fit is judged by simulated data."""
 
     scorer = OrdinalScorer
 
@@ -69,11 +69,14 @@ class OrdinalResults(SingleLevelResults):
 
     @cached_property
     def _checks(self) -> list[Checks]:
+        """Each block's statistics in the data and in replicates, which several results share."""
         return run_checks(self.plan.blocks, self.posterior.flat, self.rng("tables"))
 
 
 def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iterator[Piece]:
-    at_draws, at_means = likelihood.rowwise(draws), likelihood.rowwise(centres)
+    """Yield the cases' log-likelihoods a run at a time, though each distinct row is computed only once."""
+    at_draws = likelihood.rowwise(draws)
+    at_means = likelihood.rowwise(centres)
     step = cases_at_once(draws)
     for start in range(0, len(likelihood.row_of_case), step):
         cases = slice(start, start + step)
@@ -85,11 +88,16 @@ def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iter
 
 
 def _delta_units(block: Block, sd: Array) -> dict[str, Array]:
-    """On the delta scale, the first group's responses have unit variance, and a marker keeps its loading."""
+    """Return draws of the unit of each response and factor on the delta scale, by name.
+
+    On that scale the first group's responses have unit variance, and a marker keeps its loading.
+    """
     units = {item: sd[..., item] for item in block.thresholds}
     for factor in reversed(block.latent):
         markers = [
-            p.target for p in block.paths if p.source == factor and p.row.op == "=~" and p.slot is None
+            path.target
+            for path in block.paths
+            if path.source == factor and path.row.op == "=~" and path.slot is None
         ]
         if markers and markers[0] in units and block.variances[factor].slot is not None:
             units[factor] = units[markers[0]]

@@ -14,7 +14,7 @@ from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
 from semsyntax.support.arrays import Array, thinned
 
-_GRID_CHECKS = 80  # the draws at which a grid's error is measured
+_GRID_CHECKS = 80  # the number of draws at which a grid's error is measured
 
 
 class OrdinalSampler(Sampler):
@@ -31,8 +31,10 @@ class OrdinalSampler(Sampler):
             points = request.mode + z @ np.linalg.cholesky(request.covariance).T
             values = request.coordinates.expand(request.coordinates.constrain(points)[0]).values
             # The draws will have heavier tails than these points.
-            fine, _ = grid.refined(request.plan, values, grid.GRID_TOLERANCE / 8)
-        return _with_nodes(request, fine.nodes) if fine else self.prepare(self._without_grid(reported))
+            accurate, _ = grid.refined(request.plan, values, grid.GRID_TOLERANCE / 8)
+        if accurate is None:
+            return self.prepare(self._without_grid(reported))
+        return _with_nodes(request, accurate.nodes)
 
     def finish(self, request: Request, draws: Draws) -> tuple[Plan, Draws]:
         """Check the grid at the draws, or correct the spread of pairwise ones."""
@@ -43,6 +45,7 @@ class OrdinalSampler(Sampler):
         return request.reported, draws
 
     def _check_method(self, plan: Plan) -> None:
+        """Refuse a method that the back end, or the inequalities, cannot work with."""
         if not self.backend.uses_family_likelihood and plan.method not in {"", "factors", "responses"}:
             raise SemError(
                 f"method={plan.method!r} is for Stan. "
@@ -58,24 +61,26 @@ class OrdinalSampler(Sampler):
         while True:
             plan = request.reported
             with self.timer.stage("collect"):
-                fine: Plan | None = plan
-                error, _ = grid.grid_error(plan, _some_values(plan, draws, _GRID_CHECKS))
+                accurate: Plan | None = plan
+                error, _ = grid.grid_error(plan, _thinned_values(plan, draws, _GRID_CHECKS))
                 if error > grid.GRID_TOLERANCE:  # one far draw may be to blame
-                    fine, error = grid.refined(plan, _some_values(plan, draws, 5 * _GRID_CHECKS))
-            if fine is None:
+                    accurate, error = grid.refined(plan, _thinned_values(plan, draws, 5 * _GRID_CHECKS))
+            if accurate is None:
                 return self.sample(self._without_grid(plan))
-            if fine is plan:
+            if accurate is plan:
                 note = f"; {' × '.join(map(str, plan.nodes))} nodes, log-likelihood error {error:.1g}"
                 return plan, replace(draws, method=draws.method + note)
-            request = _with_nodes(request, fine.nodes)
+            request = _with_nodes(request, accurate.nodes)
             draws = self.run(request)
 
     def _without_grid(self, plan: Plan) -> Plan:
+        """Return the plan with sampled factors in place of quadrature, unless the user ruled that out."""
         if plan.method or self.settings.specialize:
             raise SemError("No affordable quadrature grid is accurate for these data. Use method='factors'.")
         return replace(plan, method="factors", nodes=())
 
     def _with_sandwich(self, request: Request, draws: Draws) -> Draws:
+        """Stretch pairwise draws to the sandwich covariance, and diagnose them again."""
         assert draws.sampled is not None
         with self.timer.stage("collect"):
             coordinates = request.coordinates
@@ -92,5 +97,6 @@ def _with_nodes(request: Request, nodes: tuple[int, ...]) -> Request:
     )
 
 
-def _some_values(plan: Plan, draws: Draws, count: int) -> Array:
+def _thinned_values(plan: Plan, draws: Draws, count: int) -> Array:
+    """Return the values at up to `count` evenly spaced draws, shape (draws, plan.size)."""
     return Coordinates(plan).values(thinned(draws.stated.reshape(-1, len(plan.parameters)), count))

@@ -7,7 +7,7 @@ import scipy
 
 from semsyntax.data.dataset import label_of
 from semsyntax.families.normal.scores import Mixture, Scorer, columns_with_values
-from semsyntax.families.ordinal.latent_responses import Responses
+from semsyntax.families.ordinal.latent_responses import ResponseSampler
 from semsyntax.numeric.latent import Conditional
 from semsyntax.numeric.moments import MomentMap, Moments
 from semsyntax.plan.coordinates import cell_value
@@ -24,9 +24,9 @@ class CategoryMixture(Mixture):
         self._below = np.zeros(1)  # the probability of a response under each threshold
 
     def add(self, run: Indices, mean: Array, variance: Array) -> None:
-        for values, centre, spread in zip(self._draws[run], mean, np.sqrt(variance), strict=True):
+        for values, centre, sd in zip(self._draws[run], mean, np.sqrt(variance), strict=True):
             cuts = np.array([cell_value(cell, values) for cell in self._thresholds])
-            below = scipy.special.ndtr((cuts - centre[:, None]) / spread[:, None])
+            below = scipy.special.ndtr((cuts - centre[:, None]) / sd[:, None])
             self._below = self._below + below / len(self._draws)
 
     def figures(self) -> Array:
@@ -53,7 +53,9 @@ class OrdinalScorer(Scorer):
     def _conditionals(
         self, block: Block, cases: Array, draws: Array
     ) -> Iterator[tuple[Indices, Conditional, Moments]]:
-        moments, given = MomentMap(block), columns_with_values(cases)
-        responses = Responses(block, cases, self._rng)
+        moments = MomentMap(block)
+        known_columns = columns_with_values(cases)
+        responses = ResponseSampler(block, cases, self._rng)
         for index, values in enumerate(draws):
-            yield np.array([index]), Conditional(block, responses.draw(values), given), moments(values[None])
+            conditional = Conditional(block, responses.draw(values), known_columns)
+            yield np.array([index]), conditional, moments(values[None])

@@ -12,73 +12,92 @@ from semsyntax.support.arrays import Array, Indices, distinct_rows
 
 @dataclass(frozen=True, eq=False)
 class CaseSubset:
-    """The cases that have the same continuous variables, as distinct rows."""
+    """The cases that have the same continuous variables, as distinct rows.
 
-    given: list[int]  # the columns of those variables
-    strata: Array  # their distinct values, variables by strata
-    stratum: Indices  # of each distinct row
-    answers: Indices  # distinct rows by items, with -1 for none
-    counts: Array  # of each distinct row
-    members: Indices  # the cases
-    row_of: Indices  # each one's distinct row
+    A stratum is one distinct set of values of those variables. With none of them, there is one stratum.
+    """
+
+    continuous_columns: list[int]  # the observed columns of those variables
+    strata: Array  # shape (continuous variables, strata)
+    stratum: Indices  # each distinct row's stratum, shape (rows,)
+    answers: Indices  # categories counted from 0, with -1 for no answer, shape (rows, items)
+    counts: Array  # the number of cases in each distinct row, shape (rows,)
+    members: Indices  # the positions of the cases in the block's data
+    row_of_member: Indices  # each member's distinct row
 
     @property
-    def weights(self) -> Array:
+    def stratum_counts(self) -> Array:
+        """The number of cases in each stratum, shape (strata,)."""
         return np.bincount(self.stratum, self.counts, self.strata.shape[1])
 
 
 @dataclass(frozen=True, eq=False)
 class PairCells:
-    """The occupied cells of a part's two-way tables. A lone answer has a cell of its item with itself."""
+    """The occupied cells of a subset's two-way tables. A lone answer has a cell of its item with itself."""
 
-    stratum: Indices
-    items: Indices  # cells by two
-    answers: Indices  # cells by two; the second is -1 in a cell of one item
-    row: Indices  # for each membership of a distinct row in a cell: the row,
-    cell: Indices  # the cell,
-    share: Array  # and its weight, which is such that each answer counts once
-    counts: Array
+    stratum: Indices  # each cell's stratum, shape (cells,)
+    items: Indices  # shape (cells, 2)
+    answers: Indices  # shape (cells, 2); the second is -1 in a cell of one item
+    # These three have an entry for each time that a distinct row falls in a cell.
+    row: Indices
+    cell: Indices
+    share: Array  # the row's weight in the cell, which is such that each answer counts once
+    counts: Array  # the weighted number of cases in each cell, shape (cells,)
 
 
 def split_subsets(cases: Array, items: list[int], counts: Indices | None = None) -> list[CaseSubset]:
+    """Split cases by which continuous variables they have, and collapse each subset to its distinct rows.
+
+    `items` are the ordinal columns. `counts` says how many cases each row stands for, if not one.
+    """
     continuous = [column for column in range(cases.shape[1]) if column not in items]
-    present, pattern_of = distinct_rows(~np.isnan(cases[:, continuous]))
-    parts = []
-    for pattern, there in enumerate(present):
-        members = np.flatnonzero(pattern_of == pattern)
-        given = [column for column, is_there in zip(continuous, there, strict=True) if is_there]
-        strata, stratum = distinct_rows(cases[np.ix_(members, given)])
+    patterns, pattern_of_case = distinct_rows(~np.isnan(cases[:, continuous]))
+    subsets = []
+    for number, pattern in enumerate(patterns):
+        members = np.flatnonzero(pattern_of_case == number)
+        columns = [column for column, is_present in zip(continuous, pattern, strict=True) if is_present]
+        strata, stratum = distinct_rows(cases[np.ix_(members, columns)])
         answers = np.nan_to_num(cases[np.ix_(members, items)], nan=-1).astype(int)
-        rows, row_of = distinct_rows(np.column_stack([stratum, answers]))
-        weights = np.bincount(row_of, None if counts is None else counts[members]).astype(float)
-        parts.append(CaseSubset(given, strata.T, rows[:, 0], rows[:, 1:], weights, members, row_of))
-    return parts
-
-
-def pair_cells(part: CaseSubset) -> PairCells:
-    answered = part.answers >= 0
-    count, size = answered.sum(axis=1), answered.shape[1]
-    found = []
-    for first, second in (*combinations(range(size), 2), *((item, item) for item in range(size))):
-        rows = np.flatnonzero(answered[:, first] & (answered[:, second] if first < second else count == 1))
-        other = part.answers[rows, second] if first < second else -1
-        found.append(
-            np.column_stack(
-                np.broadcast_arrays(rows, part.stratum[rows], first, second, part.answers[rows, first], other)
-            )
+        rows, row_of_member = distinct_rows(np.column_stack([stratum, answers]))
+        row_counts = np.bincount(row_of_member, None if counts is None else counts[members]).astype(float)
+        subsets.append(
+            CaseSubset(columns, strata.T, rows[:, 0], rows[:, 1:], row_counts, members, row_of_member)
         )
-    every = np.concatenate(found)
-    cells, cell = distinct_rows(every[:, 1:])
-    row = every[:, 0]
-    share = 1 / np.maximum(count[row] - 1, 1)
+    return subsets
+
+
+def pair_cells(subset: CaseSubset) -> PairCells:
+    """Tabulate every pair of items within each of a subset's strata."""
+    is_answered = subset.answers >= 0
+    answer_counts = is_answered.sum(axis=1)
+    items = range(is_answered.shape[1])
+
+    def table_entries(rows: Indices, first: int, second: int) -> Indices:
+        """Return each of these rows with its stratum, the two items and its two answers, shape (rows, 6)."""
+        second_answer = -1 if first == second else subset.answers[rows, second]
+        columns = rows, subset.stratum[rows], first, second, subset.answers[rows, first], second_answer
+        return np.column_stack(np.broadcast_arrays(*columns))
+
+    of_pairs = [
+        table_entries(np.flatnonzero(is_answered[:, first] & is_answered[:, second]), first, second)
+        for first, second in combinations(items, 2)
+    ]
+    of_lone_answers = [
+        table_entries(np.flatnonzero(is_answered[:, item] & (answer_counts == 1)), item, item)
+        for item in items
+    ]
+    entries = np.concatenate(of_pairs + of_lone_answers)
+    row = entries[:, 0]
+    cells, cell = distinct_rows(entries[:, 1:])
+    share = 1 / np.maximum(answer_counts[row] - 1, 1)
     return PairCells(
-        cells[:, 0],
-        cells[:, 1:3],
-        cells[:, 3:],
-        row,
-        cell,
-        share,
-        np.bincount(cell, share * part.counts[row]),
+        stratum=cells[:, 0],
+        items=cells[:, 1:3],
+        answers=cells[:, 3:],
+        row=row,
+        cell=cell,
+        share=share,
+        counts=np.bincount(cell, share * subset.counts[row]),
     )
 
 
@@ -98,3 +117,8 @@ def subsets_of(block: Block) -> list[CaseSubset]:
 def item_columns(block: Block) -> list[int]:
     """Return the positions of the ordinal variables among a block's observed ones."""
     return [block.observed.index(item) for item in block.thresholds]
+
+
+def threshold_counts(block: Block) -> Indices:
+    """Return each item's number of thresholds, which is one less than its categories, shape (items,)."""
+    return np.array([len(thresholds) for thresholds in block.thresholds.values()])

@@ -24,42 +24,52 @@ def level_layout(block: Block) -> Layout:
     return Layout(block, "covariance", moments_only=True)
 
 
-def splits(levels: Levels) -> dict[str, list[int]]:
-    """Positions among each level's outcomes, counted from 0."""
+def split_positions(levels: Levels) -> dict[str, list[int]]:
+    """Return the split variables' positions among each level's outcomes, from 0, by their names in Stan."""
     return {
-        name: [column - len(block.structure.covariates) for column in own]
-        for name, own, block in zip(SPLITS, levels.split, levels.blocks, strict=True)
+        name: [column - len(block.structure.covariates) for column in columns]
+        for name, columns, block in zip(SPLITS, levels.split, levels.blocks, strict=True)
     }
 
 
-def level_data(levels: Levels) -> dict[str, Any]:
-    """Positions count from 1."""
-    nesting, (cases, clusters) = levels.design.pooled, levels.statistics
-    fixed = [len(block.structure.covariates) for block in levels.blocks]
-    types, profile_of = len(nesting.profile_of), nesting.profile_of
-    by_profile = np.bincount(profile_of, nesting.clusters_by_type)
+def group_data(levels: Levels) -> dict[str, Any]:
+    """Return a group's pooled data as the `data_arguments`, by name. Positions count from 1."""
+    nesting = levels.design.pooled
+    cases, clusters = levels.statistics
+    fixed_within, fixed_between = (len(block.structure.covariates) for block in levels.blocks)
+    cell_types, cell_patterns, cell_sizes = nesting.cells.T
+    profile_of = nesting.profile_of
+    clusters_by_profile = np.bincount(profile_of, nesting.clusters_by_type)
     return {
         "cases": np.vstack([nesting.weight * nesting.ones[nesting.owner], cases]),
         "clusters": np.vstack([nesting.ones, clusters]),
         "weight": nesting.weight,
         "owner": np.where(nesting.weight > 0, nesting.owner, len(nesting.ones)) + 1,
-        "patterns": _patterns(nesting.cases_by_pattern, nesting.pattern, nesting.patterns[:, fixed[0] :]),
-        "profiles": _patterns(by_profile, profile_of[nesting.type_of], nesting.profiles[:, fixed[1] :]),
+        "patterns": _pattern_table(
+            nesting.cases_by_pattern, nesting.pattern, nesting.patterns[:, fixed_within:]
+        ),
+        "profiles": _pattern_table(
+            clusters_by_profile, profile_of[nesting.type_of], nesting.profiles[:, fixed_between:]
+        ),
         "types": np.column_stack(
             [
                 nesting.clusters_by_type.astype(int),
                 np.bincount(nesting.type_of),
                 profile_of + 1,
-                np.bincount(nesting.cells[:, 0], minlength=types),
+                np.bincount(cell_types, minlength=len(profile_of)),
             ]
         ),
-        "cells": nesting.cells[:, 1] + 1,
-        "cell_size": nesting.cells[:, 2].astype(float),
+        "cells": cell_patterns + 1,
+        "cell_size": cell_sizes.astype(float),
     }
 
 
-def _patterns(counts: Array, of_columns: Indices, absent: Mask) -> Indices:
+def _pattern_table(counts: Array, pattern_of_column: Indices, absent: Mask) -> Indices:
+    """Describe each pattern or profile in a row, shape (patterns, 3 + outcomes).
+
+    A row has the numbers of units, of columns and of outcomes present, and then the outcomes, those first.
+    """
     present_first = np.argsort(absent, axis=1, kind="stable") + 1
     return np.column_stack(
-        [counts.round(), np.bincount(of_columns), (~absent).sum(axis=1), present_first]
+        [counts.round(), np.bincount(pattern_of_column), (~absent).sum(axis=1), present_first]
     ).astype(int)

@@ -6,84 +6,90 @@ from typing import Any
 from semsyntax.backends.stan.statements import array
 from semsyntax.backends.symbols import Line, Symbols
 from semsyntax.families.multilevel.levels import Levels
-from semsyntax.families.multilevel.stan import data as two_level
+from semsyntax.families.multilevel.stan.data import data_arguments, group_data, level_layout, split_positions
 from semsyntax.families.normal.stan.specialized import LinearWriter
 from semsyntax.plan.parts import Block, Plan
 
 
 class LevelWriter(LinearWriter):
-    def __init__(self, plan: Plan, levels: Levels, block: Block, symbols: Symbols, suffix: str) -> None:
-        """`suffix` is that of the group."""
-        super().__init__(
-            plan, block, symbols, f"{suffix}_l{block.structure.level}", two_level.level_layout(block)
-        )
-        self._levels, self._group, self._is_last = levels, suffix, block is levels.between
-        self._needs_means = any(own.shifts for own in levels.blocks)
+    """Writes one level's moments. The writer of level 2 also writes the group's data and likelihood."""
+
+    def __init__(self, plan: Plan, levels: Levels, block: Block, symbols: Symbols, group_suffix: str) -> None:
+        suffix = f"{group_suffix}_l{block.structure.level}"
+        super().__init__(plan, block, symbols, suffix, level_layout(block))
+        self._levels = levels
+        self._group_suffix = group_suffix
+        self._is_last = block is levels.between
+        self._needs_means = bool(levels.within.shifts or levels.between.shifts)
 
     def legend(self) -> list[str]:
+        """Return the comment lines that name the level's variables in the order of the matrices."""
         return [f"Level {self.block.structure.level}, {line}" for line in super().legend()]
 
     def functions(self) -> list[str]:
         return ["two_levels"]
 
     def data(self) -> dict[str, Any]:
-        sampling = not self._plan.prior_only
-        data: dict[str, Any] = (
-            {f"sample_mean{self.suffix}": self.block.data.mean * sampling} if self._needs_means else {}
-        )
+        """Return the level's data by their names in the program."""
+        uses_data = not self._plan.prior_only
+        data: dict[str, Any] = {}
+        if self._needs_means:
+            mean = self.block.data.mean
+            data[f"sample_mean{self.suffix}"] = mean if uses_data else 0 * mean
         if self._is_last:
-            arrays = two_level.level_data(self._levels)
-            own = arrays | {
-                f"n_{name}": found.shape[-(name in ("cases", "clusters"))] for name, found in arrays.items()
+            arrays = group_data(self._levels)
+            # The length that varies: the columns of the two matrices, and the rows of everything else.
+            lengths = {
+                f"n_{name}": values.shape[1] if name in ("cases", "clusters") else len(values)
+                for name, values in arrays.items()
             }
-            own["N"] = self._levels.within.data.size * sampling
-            data |= {name + self._group: value for name, value in own.items()}
+            of_group = arrays | lengths | {"N": self._levels.within.data.size if uses_data else 0}
+            data |= {name + self._group_suffix: value for name, value in of_group.items()}
         return data
 
     def context(self) -> dict[str, Any]:
-        p, c, name = self.layout.sizes["p"], self.layout.sizes["c"], f"moments{self.suffix}"
+        outcomes, predictors = self.layout.sizes["p"], self.layout.sizes["c"]
+        name = f"moments{self.suffix}"
+        stan_type = f"tuple(matrix[{outcomes}, {predictors}], matrix[{outcomes}, {outcomes}])"
         statements = [*self._matrices(), *self.joint_priors(), *self._psi_root()]
         statements.append((f"{name} = {self.function}({self._passed({})});", ""))
         return {
             "title": self.suffix.replace("_g", "Group ").replace("_l", ", level ").strip(", ").capitalize(),
             "data": list(self._data()),
-            "declared": [
-                (
-                    f"tuple(matrix[{p}, {c}], matrix[{p}, {p}]) {name};",
-                    "the slopes of y on x, and its covariance",
-                )
-            ],
+            "declared": [(f"{stan_type} {name};", "the slopes of y on x, and its covariance")],
             "statements": statements,
-            "after": [self._call()] if self._is_last else [],
+            "after": [self._likelihood_call()] if self._is_last else [],
         }
 
     def _data(self) -> Iterator[Line]:
-        names, s = self.block.structure.observed, self._group
+        """Yield the level's lines of the data block."""
+        names = self.block.structure.observed
         if self._needs_means:
             yield f"vector[{len(names)}] sample_mean{self.suffix};", ", ".join(names)
         if not self._is_last:
             return
-        yield f"int<lower=0> N{s};", "cases; with none, the prior is sampled"
+        suffix = self._group_suffix
+        yield f"int<lower=0> N{suffix};", "cases; with none, the prior is sampled"
         yield "", "See two_levels for these."
-        lower, upper = (block.structure for block in self._levels.blocks)
-        shapes = {
-            "cases": f"{1 + len(lower.observed)}, {{}}",
-            "clusters": f"{1 + len(upper.observed)}, {{}}",
-            "patterns": f"{{}}, {3 + len(lower.observed) - len(lower.covariates)}",
-            "profiles": f"{{}}, {3 + len(upper.observed) - len(upper.covariates)}",
+        within, between = (block.structure for block in self._levels.blocks)
+        shapes = {  # in which {} stands for the length that varies
+            "cases": f"{1 + len(within.observed)}, {{}}",
+            "clusters": f"{1 + len(between.observed)}, {{}}",
+            "patterns": f"{{}}, {3 + len(within.observed) - len(within.covariates)}",
+            "profiles": f"{{}}, {3 + len(between.observed) - len(between.covariates)}",
             "types": "{}, 4",
         }
-        for stan_type, name in two_level.data_arguments():
-            shape = shapes.get(name, "{}").format(f"n_{name}{s}")
+        for stan_type, name in data_arguments():
+            shape = shapes.get(name, "{}").format(f"n_{name}{suffix}")
             sized = f"array[{shape}] int" if stan_type.startswith("array") else f"{stan_type}[{shape}]"
-            yield f"int n_{name}{s}; {sized} {name}{s};", ""
+            yield f"int n_{name}{suffix}; {sized} {name}{suffix};", ""
 
-    def _call(self) -> Line:
-        s = self._group
-        moments = [f"moments{s}_l{level}.{part}" for level in (1, 2) for part in (1, 2)]
+    def _likelihood_call(self) -> Line:
+        """Return the statement that passes both levels' moments, and the data, to two_levels."""
+        suffix = self._group_suffix
         passed = [
-            *moments,
-            *map(array, two_level.splits(self._levels).values()),
-            *(argument.name + s for argument in two_level.data_arguments()),
+            *(f"moments{suffix}_l{level}.{member}" for level in (1, 2) for member in (1, 2)),
+            *map(array, split_positions(self._levels).values()),
+            *(argument.name + suffix for argument in data_arguments()),
         ]
-        return f"if (N{s}) target += two_levels(\n{', '.join(passed)});", ""
+        return f"if (N{suffix}) target += two_levels(\n{', '.join(passed)});", ""

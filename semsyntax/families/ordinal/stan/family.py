@@ -14,7 +14,7 @@ from semsyntax.plan.parts import Plan
 
 
 class OrdinalStan(StanFamily):
-    """Conditions the latent responses on the continuous variables, and integrates them by the plan's method."""
+    """Conditions the latent responses on the continuous variables, and then integrates them out."""
 
     templates = shared.TEMPLATES
 
@@ -27,7 +27,7 @@ class OrdinalStan(StanFamily):
 
     def writers(self, plan: Plan, symbols: Symbols) -> Sequence[Statements]:
         return [
-            SubsetWriter(plan, block, symbols, group_suffix(plan, block), subset)
+            SubsetWriter(plan, block, symbols, group_suffix(plan, block), number)
             for block in plan.blocks
-            for subset in range(len(subsets_of(block)) if block.sample else 1)
+            for number in range(len(subsets_of(block)) if block.sample else 1)
         ]

@@ -15,7 +15,15 @@ from semsyntax.backends.stan.shared import (
     shared_data,
 )
 from semsyntax.families.ordinal.methods import method_for
-from semsyntax.families.ordinal.stan import data as ordinal
+from semsyntax.families.ordinal.stan.data import (
+    FUNCTIONS,
+    block_matrices,
+    conditioning_arguments,
+    function_for,
+    latent_z_count,
+    method_arguments,
+    subset_data,
+)
 from semsyntax.families.ordinal.subsets import subsets_of
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
@@ -27,56 +35,55 @@ TEMPLATES = "families/ordinal"
 @cache
 def _ragged_arrays() -> list[Argument]:
     """Return the data of which the program has one run for each subset of cases."""
-    of_methods = (
-        argument for function in ordinal.FUNCTIONS for argument in ordinal.method_arguments(function)
-    )
-    arrays = [*ordinal.conditioning_arguments("given", "targets", "W", "weights"), *of_methods]
+    of_methods = (argument for function in FUNCTIONS for argument in method_arguments(function))
+    arrays = [*conditioning_arguments("given", "targets", "W", "weights"), *of_methods]
     return [argument for argument in dict.fromkeys(arrays) if argument.name != "scores"]
 
 
 @cache
 def source() -> str:
+    """Return the text of the shared program."""
     integers = [array.name for array in _ragged_arrays() if array.is_integer]
     reals = [array.name for array in _ragged_arrays() if not array.is_integer]
     ragged = [*_MATRICES, *(array.name for array in _ragged_arrays()), "scores"]
     slices = {name: f"{name}[{name}_end[g] + 1:{name}_end[g + 1]]" for name in (*reals, "scores")}
-    helpers = [helper for function in ordinal.FUNCTIONS for helper in called_by(function)]
+    helpers = [helper for function in FUNCTIONS for helper in called_by(function)]
+    passed = {name: f"run({name}, {name}_end, g)" for name in integers} | slices
+    passed |= {"scores": "own_scores", "part_of_scores": slices["scores"]}
     return render_shared(
         TEMPLATES,
-        ["given_continuous", *helpers, *ordinal.FUNCTIONS],
+        ["given_continuous", *helpers, *FUNCTIONS],
         [*integers, *(f"{name}_at" for name in _MATRICES), *(f"{name}_end" for name in ragged)],
         reals,
         methods={
-            function: [argument.name for argument in ordinal.method_arguments(function)]
-            for function in ordinal.FUNCTIONS
+            function: [argument.name for argument in method_arguments(function)] for function in FUNCTIONS
         },
-        passed={name: f"run({name}, {name}_end, g)" for name in integers}
-        | slices
-        | {"scores": "own_scores", "part_of_scores": slices["scores"]},
+        passed=passed,
     )
 
 
 def bind(plan: Plan, coordinates: Coordinates) -> Binding:
-    parts = [
-        (block, part, method_for(plan, block))
-        for block in plan.blocks
-        for part in subsets_of(block)
-        if not plan.prior_only
-    ]
-    by_part = [ordinal.part_data(*found, plan.nodes, shared=True) for found in parts]
-    scores = run_ends(ordinal.latent_z_count(*found) for found in parts)
-    arrays: Arrays = {"scores_end": scores}
+    """Write a plan as the data of the shared program, which takes each subset of cases as a group."""
+    blocks, methods, data_by_subset, z_counts = [], [], [], []  # each with an entry for every subset
+    for block in () if plan.prior_only else plan.blocks:
+        method = method_for(plan, block)
+        for subset in subsets_of(block):
+            blocks.append(block)
+            methods.append(method)
+            data_by_subset.append(subset_data(block, subset, method, plan.nodes, shared=True))
+            z_counts.append(latent_z_count(block, subset, method))
+
+    z_ends = run_ends(z_counts)
+    arrays: Arrays = {"scores_end": z_ends}
     for array in _ragged_arrays():
-        runs = [subset_data.get(array.name, np.arange(0)) for subset_data in by_part]
+        runs = [by_name.get(array.name, np.arange(0)) for by_name in data_by_subset]
         # A vector has a spare element, so that an empty slice is in range.
         arrays |= ragged_values(array.name, runs, spare=0 if array.is_integer else 1)
-    entries = {
-        name: [ordinal.matrices(block)[name].by_column() for block, _, _ in parts] for name in _MATRICES
-    }
+    entries = {name: [block_matrices(block)[name].by_column() for block in blocks] for name in _MATRICES}
     data = shared_data(plan, coordinates, entries, arrays) | {
-        "G": len(parts),
-        "method": [ordinal.FUNCTIONS.index(ordinal.function_for(method)) + 1 for _, _, method in parts],
-        "variables": [len(block.names) for block, _, _ in parts],
-        "fixed": [len(block.structure.covariates) for block, _, _ in parts],
+        "G": len(blocks),
+        "method": [FUNCTIONS.index(function_for(method)) + 1 for method in methods],
+        "variables": [len(block.names) for block in blocks],
+        "fixed": [len(block.structure.covariates) for block in blocks],
     }
-    return shared_binding(source(), data, coordinates, scores=scores[-1])
+    return shared_binding(source(), data, coordinates, scores=z_ends[-1])
