@@ -8,44 +8,56 @@ import numpy as np
 
 from semsyntax.backends.request import Draws, Request
 from semsyntax.errors import listing
+from semsyntax.support.arrays import Mask
 
-_LEAST_SHARE = 0.01  # of the draws, for discarding the rest to be affordable
-
-_RUNS = 4
+_LEAST_SHARE = 0.01  # the share of draws that must meet the constraints for rejection to be affordable
+_MAX_RUNS = 4
 
 
 def sample_with_rejection(sample: Callable[[Request], Draws], request: Request) -> Draws:
-    """Samples without the walls and keeps the draws within them.
+    """Sample without the rejection constraints, and keep the draws that meet them.
 
-    A wall such as a*b > 0 cuts the posterior into parts, between which no sampler that obeys it can move.
+    A constraint such as a*b > 0 cuts the posterior into parts, between which no sampler that obeys it can
+    move. The run is repeated at greater length if too few draws are left, or if only the rejection made the
+    diagnostics fail.
     """
-    settings, region, result = request.settings, request.reported.region, None
-    length = wanted = settings.draws
-    for _ in range(_RUNS):
+    settings = request.settings
+    region = request.reported.region
+    length = settings.draws
+    kept = None
+    for _ in range(_MAX_RUNS):
         draws = sample(replace(request, settings=settings.lengthened(length)))
-        within = region.meets_rejection_constraints(draws.stated)
-        if within.mean() < _LEAST_SHARE:
+        is_met = region.meets_rejection_constraints(draws.stated)
+        if is_met.mean() < _LEAST_SHARE:
             break
-        if within.sum(axis=1).min() < wanted:
-            length = math.ceil(1.5 * wanted / within.mean())
+        if is_met.sum(axis=1).min() < settings.draws:
+            length = math.ceil(1.5 * settings.draws / is_met.mean())
             continue
-        spread = [
-            np.flatnonzero(own)[np.linspace(0, own.sum() - 1, wanted).round().astype(int)] for own in within
-        ]
-        at = np.arange(settings.chains)[:, None], np.array(spread)
-        result = Draws(
-            draws.stated[at],
-            request.diagnose(draws.stated[at], draws.diagnostics.divergences),
-            f"{draws.method}; {1 - within.mean():.0%} of the draws broke a constraint and were discarded",
-            {name: stat[at] for name, stat in draws.sample_stats.items()},
-        )
-        if not result.diagnostics.problems or draws.diagnostics.problems or not settings.can_converge:
+        kept = _kept_draws(request, draws, is_met)
+        if not kept.diagnostics.problems or draws.diagnostics.problems or not settings.can_converge:
             break
         length *= 3
-    if result is None:
+    if kept is None:
+        texts = [repr(constraint.text) for constraint in region.rejection_constraints]
         raise region.rejection_constraints[0].error(
-            f"{listing([repr(wall.text) for wall in region.rejection_constraints])} holds in under {_LEAST_SHARE:.0%} of the "
+            f"{listing(texts)} holds in under {_LEAST_SHARE:.0%} of the "
             "draws without it, and cannot be solved for one parameter. State the sign of each other factor "
             "too, as in a > 0, or write it with one label alone on the left."
         )
-    return result
+    return kept
+
+
+def _kept_draws(request: Request, draws: Draws, is_met: Mask) -> Draws:
+    """Keep as many draws as were asked for, evenly spread over those that `is_met` marks in each chain."""
+    by_chain = []
+    for is_met_in_chain in is_met:
+        accepted = np.flatnonzero(is_met_in_chain)
+        evenly_spread = np.linspace(0, len(accepted) - 1, request.settings.draws).round().astype(int)
+        by_chain.append(accepted[evenly_spread])
+    kept = np.arange(request.settings.chains)[:, None], np.array(by_chain)
+    return Draws(
+        draws.stated[kept],
+        request.diagnose(draws.stated[kept], draws.diagnostics.divergences),
+        f"{draws.method}; {1 - is_met.mean():.0%} of the draws broke a constraint and were discarded",
+        {name: statistic[kept] for name, statistic in draws.sample_stats.items()},
+    )

@@ -24,7 +24,7 @@ from semsyntax.plan.stretching import stretched
 from semsyntax.support.diagnostics import diagnose
 from semsyntax.support.progress import watch
 
-_ROUGH_DRAWS = 200
+_ROUGH_DRAWS = 200  # from the normal approximation, by which the anchors are chosen
 
 
 @dataclass(frozen=True)
@@ -51,14 +51,16 @@ class Sampler:
             density = Density(reported, for_climbing=True)
             if not reported.prior_only:
                 check_identified(density)
-            density, modes = _modes(density, not settings.specialize, rng)
-            plan, (mode, _) = density.plan, modes[0]
-            with_shares = [(density.prior(other.free)[0].stated, share) for other, share in modes]
-            at_mode = density.prior(mode.free)[0]
+            density, modes = _choose_anchors_and_find_modes(density, not settings.specialize, rng)
+            plan = density.plan
+            mode, _ = modes[0]
+            stated_modes = [(density.prior(other.free)[0].stated, share) for other, share in modes]
+            at_mode, _ = density.prior(mode.free)
             if plan.family.strategy.stretches_loadings and not (settings.specialize or plan.prior_only):
-                better = stretched(plan, at_mode.stated, at_mode.values, mode.covariance)
-                if better is not plan:
-                    plan, density = better, Density(better, for_climbing=True)
+                stretched_plan = stretched(plan, at_mode.stated, at_mode.values, mode.covariance)
+                if stretched_plan is not plan:
+                    plan = stretched_plan
+                    density = Density(plan, for_climbing=True)
                     mode = find_mode(density, mode.free, rng)
             return Request(
                 plan,
@@ -68,7 +70,7 @@ class Sampler:
                 mode=mode.free,
                 starts=scatter(density, mode, settings.chains, rng),
                 covariance=mode.covariance,
-                modes=with_shares,
+                modes=stated_modes,
                 values_at_mode=at_mode.values,
                 rng=rng,
                 timer=self.timer,
@@ -90,7 +92,10 @@ class Sampler:
         return request.reported, draws
 
     def _draw_from_prior(self, plan: Plan) -> Draws | None:
-        """Draw directly from a prior on standardized values, whose ratios have tails too heavy to sample."""
+        """Draw directly from a prior on standardized values, whose ratios have tails too heavy to sample.
+
+        Return None where that does not apply, and a sampler must run.
+        """
         settings = self.settings
         if not (plan.prior_only and plan.has_standardized_priors) or settings.specialize:
             return None
@@ -104,21 +109,25 @@ class Sampler:
         return Draws(stated, diagnose(values), "not needed, since these are independent draws from the prior")
 
 
-def _modes(
+def _choose_anchors_and_find_modes(
     density: Density, may_rescale: bool, rng: np.random.Generator
 ) -> tuple[Density, list[tuple[Mode, float]]]:
     """Return the density under the anchors that suit a sampler, and its modes with their shares."""
     may_rescale = may_rescale and any(density.plan.design.movable)
-    if may_rescale and (anchors := variance_anchors(density.plan)) != density.plan.anchors:
-        density = Density(with_anchors(density.plan, anchors), for_climbing=True)
+    if may_rescale:
+        anchors = variance_anchors(density.plan)
+        if anchors != density.plan.anchors:
+            density = Density(with_anchors(density.plan, anchors), for_climbing=True)
     guess = first_guess(density)
     if density.plan.prior_only:
         return density, [(find_mode(density, guess, rng), 1.0)]
     mode = first_mode(density, guess, rng)
     if may_rescale:
         with np.errstate(all="ignore"):
-            rough = density.prior(rough_draws(mode, _ROUGH_DRAWS, rng)[0])[0]
-        if (anchors := clearest_anchors(density.plan, rough.stated, rough.values)) != density.plan.anchors:
+            free, _ = rough_draws(mode, _ROUGH_DRAWS, rng)
+            draws, _ = density.prior(free)
+        anchors = clearest_anchors(density.plan, draws.stated, draws.values)
+        if anchors != density.plan.anchors:
             density = Density(with_anchors(density.plan, anchors), for_climbing=True)
             guess = first_guess(density)
             mode = first_mode(density, guess, rng)

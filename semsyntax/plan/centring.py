@@ -1,12 +1,12 @@
-"""Centred intercepts.
+"""Centres the intercepts, so that they depend little on the slopes.
 
 With a covariate whose mean is far from zero, an intercept depends on products of slopes along a
 thin curved ridge that no sampler follows. So each variable gets an origin near its mean, and a free
 intercept is sampled as `intercept + Σ slope × origin of predictor`. The change has a unit Jacobian
 and the prior stays on the intercept, so the posterior is the same.
 
-The level-1 part of a variable on two levels has an origin as a latent variable does. Its level-2 part carries
-that: the origin is added to its shift, and taken off its own origin.
+A split variable's part on level 1 has an origin as a latent variable does. Its part on level 2 carries that
+origin, which is added to the upper part's shift and taken off the upper part's origin.
 
 Every shift is lowered to a formula here, which NumPy evaluates, the emitted programs print, and the shared
 programs run from their data.
@@ -20,15 +20,20 @@ from semsyntax.plan.parts import Block, Cell, Origin, Parameter, Shift
 
 
 def centred_intercepts(
-    block: Block, parameters: Sequence[Parameter], entangled: Collection[int]
+    block: Block, parameters: Sequence[Parameter], excluded: Collection[int]
 ) -> dict[int, int]:
-    """By variable, the intercept parameters that this block can shift: those it leads, with no bounds."""
-    return {
-        variable: k
-        for variable, cell in block.intercepts.items()
-        if (k := cell.slot) is not None and k < len(parameters) and k not in entangled
-        if parameters[k].cell is cell and parameters[k].prior.bounds == UNBOUNDED
-    }
+    """Map each variable to its intercept's parameter, where this block can shift that.
+
+    A block can shift an intercept that has no bounds, has its leading cell here, and is not `excluded`.
+    """
+    centred = {}
+    for variable, cell in block.intercepts.items():
+        k = cell.slot
+        if k is None or k >= len(parameters) or k in excluded:
+            continue
+        if parameters[k].cell is cell and parameters[k].prior.bounds == UNBOUNDED:
+            centred[variable] = k
+    return centred
 
 
 class Centring:
@@ -52,20 +57,22 @@ class Centring:
         own has its shift as its origin; those in `moving` get an origin even if nothing shifts them.
         """
         block = self._block
-        at_zero = set(block.unmeasured)
+        without_origin = set(block.unmeasured)
 
         def shift_of(variable: int) -> Shift:
-            paths = tuple(path for path in block.into[variable] if path.source not in at_zero)
+            paths = tuple(path for path in block.into[variable] if path.source not in without_origin)
             return Shift(variable, paths, self.amount(variable, paths), block.centred.get(variable))
 
-        origins = []
+        origin_shifts = []
         for variable in block.unmeasured:
             shift = shift_of(variable)
-            is_covariate = any(path.row.exo for path in shift.paths)  # whose intercept offsets its paths
+            # A covariate's intercept offsets its paths, so it needs no origin.
+            is_covariate = any(path.row.exo for path in shift.paths)
             if shift.intercept is None and (shift.paths or variable in moving) and not is_covariate:
-                origins.append(shift)
-                at_zero.remove(variable)
-        return (*origins, *(shift for shift in map(shift_of, block.centred) if shift.amount != 0))
+                origin_shifts.append(shift)
+                without_origin.remove(variable)
+        intercept_shifts = [shift for shift in map(shift_of, block.centred) if shift.amount != 0]
+        return (*origin_shifts, *intercept_shifts)
 
     def amount(self, variable: int, paths: Iterable[Cell], with_carried: bool = True) -> Formula:
         """Return what these paths add to a variable at their sources' origins, plus any origin it carries.
@@ -78,6 +85,7 @@ class Centring:
         return Apply("+", tuple(terms), (1.0,) * len(terms)) if terms else 0.0
 
     def _effect(self, path: Cell) -> Formula:
+        """Return a path's slope times the origin of its source."""
         origin: Formula = Leaf(Origin(self._block.key, path.source))
         if path.source in self._carried:
             origin = subtract(origin, Leaf(self._carried[path.source]))
@@ -89,7 +97,7 @@ def carried_origins(block: Block, below: Block, shifts_below: Iterable[Shift]) -
     """Map each split variable to the origin of its part on the level below, if that part has one."""
     with_origin = {shift.variable for shift in shifts_below if shift.intercept is None}
     return {
-        variable: Origin(below.key, part)
-        for variable, part in zip(block.split, below.split, strict=True)
-        if part in with_origin
+        variable: Origin(below.key, variable_below)
+        for variable, variable_below in zip(block.split, below.split, strict=True)
+        if variable_below in with_origin
     }

@@ -6,10 +6,10 @@ stated    what each prior is about: an SD, a correlation, a loading, an intercep
 values    lavaan's scale: variances and covariances in place of SDs and correlations, and then the
           derived values
 
-Each array has the parameters along its last axis.
+Each array has shape (..., parameters), or (..., plan.size) for values. A log Jacobian has shape (...).
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,129 +21,154 @@ from semsyntax.support.arrays import Array
 
 @dataclass(frozen=True)
 class Point:
+    """All that follows from a point in sampled coordinates, or from an array of such points."""
+
     stated: Array
     values: Array
-    origins: dict[Origin, Array]  # see plan/centring.py
-    log_jacobian: Array  # of sampled -> stated
+    origins: dict[Origin, Array]  # each variable's origin; see plan/centring.py
+    log_jacobian: Array  # for the map from sampled to stated
 
 
 class _Leaves(dict[int | Origin, Array]):
-    """Views of the stated quantities, and the derived values and steps of the priors once they are needed."""
+    """The leaves of a plan's formulas: views of the stated quantities, and the rest computed on demand."""
 
     def __init__(self, plan: Plan, stated: Array) -> None:
-        self._stated, self._later = stated, (*plan.derived, *plan.joint_prior.steps)
+        self._stated = stated
+        self._computed = (*plan.derived, *plan.joint_prior.steps)
 
     def __missing__(self, key: int) -> Array:
         count = self._stated.shape[-1]
-        self[key] = self._stated[..., key] if key < count else evaluate(self._later[key - count].value, self)
+        if key < count:
+            self[key] = self._stated[..., key]
+        else:
+            self[key] = evaluate(self._computed[key - count].value, self)
         return self[key]
 
 
 class Coordinates:
-    """`softplus_scales` changes how parameters with one bound are freed: as knee × softplus(x), in place of exp(x).
+    """The maps between a plan's free, sampled and stated coordinates and its values.
 
-    The logarithm of an SD that may be near zero has a long tail on one side and a wall on the other.
-    Softplus is linear above the knee, so with the knee near the posterior SD neither appears.
+    A parameter with one bound lies at a distance of exp(x) from it, where x is free. If it has a scale s in
+    `softplus_scales`, the distance is s × softplus(x) instead, and x itself counts as what is sampled.
+
+    The logarithm of an SD that may be near zero has a long tail on one side and a steep drop on the other.
+    The softplus is linear at distances above s, so with s near the posterior SD neither appears.
     """
 
     def __init__(self, plan: Plan, softplus_scales: Mapping[int, float] | None = None) -> None:
         self._plan = plan
         bounds = np.array([parameter.prior.bounds for parameter in plan.parameters]).reshape(-1, 2)
-        for gap in plan.region.reparameterizations:
-            bounds[gap.parameter] = gap.bounds
+        for change in plan.region.reparameterizations:
+            bounds[change.parameter] = change.bounds
         bounds[list(plan.partial)] = -np.inf, np.inf
-        finite = np.isfinite(bounds)
-        self.bounded = finite.any(axis=1)
-        self.edge = np.where(finite[:, 0], bounds[:, 0], bounds[:, 1])
-        self.direction = np.where(finite[:, 0], 1.0, -1.0)
+        is_finite = np.isfinite(bounds)
+        # By parameter: whether it has a bound, that bound (the lower of two), and 1 if it lies above or -1.
+        self.bounded = is_finite.any(axis=1)
+        self.edge = np.where(is_finite[:, 0], bounds[:, 0], bounds[:, 1])
+        self.direction = np.where(is_finite[:, 0], 1.0, -1.0)
 
-        self.soft = list(softplus_scales or ())
+        # The parameters under a softplus, their bounds, and their scales, negative under an upper bound.
+        softplus_scales = softplus_scales or {}
+        self.soft = list(softplus_scales)
         self.soft_edges = self.edge[self.soft]
-        self.softplus_scales = self.direction[self.soft] * list(
-            (softplus_scales or {}).values()
-        )  # negative under an upper bound
-        bounds[self.soft], finite[self.soft] = (-np.inf, np.inf), False
+        self.softplus_scales = self.direction[self.soft] * list(softplus_scales.values())
+        bounds[self.soft] = -np.inf, np.inf
+        is_finite[self.soft] = False
+
+        # The bounds of the sampled coordinates, which of those have one or two, and the distance between two.
         self.lower, self.upper = bounds.T
-        self.one_sided = np.flatnonzero(finite.sum(axis=1) == 1)
-        self.two_sided = np.flatnonzero(finite.all(axis=1))
+        self.one_sided = np.flatnonzero(is_finite.sum(axis=1) == 1)
+        self.two_sided = np.flatnonzero(is_finite.all(axis=1))
         self.width = (self.upper - self.lower)[self.two_sided]
-        self._transformed = [(k, p.value) for k, p in enumerate(plan.parameters) if p.value != Leaf(k)]
+        # The parameters whose values are not their stated quantities, with the formulas of those values.
+        self._transformed = [
+            (k, parameter.value) for k, parameter in enumerate(plan.parameters) if parameter.value != Leaf(k)
+        ]
 
     def constrain(self, free: Array) -> tuple[Array, Array]:
-        """free -> sampled by Stan's transforms, with the log Jacobian."""
-        sampled, own = free.copy(), self.one_sided
-        sampled[..., own] = self.edge[own] + self.direction[own] * np.exp(free[..., own])
-        between = free[..., self.two_sided]
-        log_share = -np.logaddexp(0, -between)
-        sampled[..., self.two_sided] = self.lower[self.two_sided] + self.width * np.exp(log_share)
-        return sampled, free[..., own].sum(axis=-1) + (np.log(self.width) + 2 * log_share - between).sum(
-            axis=-1
-        )
+        """Map free coordinates to sampled ones by Stan's transforms, and return the log Jacobian too."""
+        one_sided, two_sided = self.one_sided, self.two_sided
+        sampled = free.copy()
+        log_distance = free[..., one_sided]
+        sampled[..., one_sided] = self.edge[one_sided] + self.direction[one_sided] * np.exp(log_distance)
+        logit = free[..., two_sided]
+        log_share = -np.logaddexp(0, -logit)
+        sampled[..., two_sided] = self.lower[two_sided] + self.width * np.exp(log_share)
+        log_jacobian = log_distance.sum(axis=-1) + (np.log(self.width) + 2 * log_share - logit).sum(axis=-1)
+        return sampled, log_jacobian
 
     def unconstrain(self, sampled: Array) -> Array:
-        free, own = sampled.copy(), self.one_sided
-        free[..., own] = np.log(self.direction[own] * (sampled[..., own] - self.edge[own]))
-        share = (sampled[..., self.two_sided] - self.lower[self.two_sided]) / self.width
-        free[..., self.two_sided] = np.log(share) - np.log1p(-share)
+        """Map sampled coordinates to free ones, which undoes `constrain`."""
+        one_sided, two_sided = self.one_sided, self.two_sided
+        free = sampled.copy()
+        distance = self.direction[one_sided] * (sampled[..., one_sided] - self.edge[one_sided])
+        free[..., one_sided] = np.log(distance)
+        share = (sampled[..., two_sided] - self.lower[two_sided]) / self.width
+        free[..., two_sided] = np.log(share) - np.log1p(-share)
         return free
 
     def from_logarithms(self, free: Array) -> tuple[Array, Array]:
-        """Free coordinates without softplus_scales to these ones, and the derivative of each."""
-        converted, slope = free.copy(), np.ones(free.shape)
-        ratio = np.exp(free[..., self.soft]) / np.abs(self.softplus_scales)
-        converted[..., self.soft] = ratio + np.log(-np.expm1(-ratio))
-        slope[..., self.soft] = ratio / -np.expm1(-ratio)
-        return converted, slope
+        """Convert free coordinates that use no softplus to these ones, and return each derivative too."""
+        converted = free.copy()
+        derivatives = np.ones(free.shape)
+        softplus = np.exp(free[..., self.soft]) / np.abs(self.softplus_scales)
+        converted[..., self.soft] = softplus + np.log(-np.expm1(-softplus))
+        derivatives[..., self.soft] = softplus / -np.expm1(-softplus)
+        return converted, derivatives
 
     def inside(self, sampled: Array, units: Array) -> Array:
-        """Moves what lies outside its bounds a little way in."""
+        """Move any coordinate that is not within its bounds half a unit inside, or less in a narrow range."""
         margin = np.minimum((self.upper - self.lower) / 4, units / 2)
         moved = np.where(sampled >= self.upper, self.upper - margin, sampled)
         return np.where(sampled <= self.lower, self.lower + margin, moved)
 
     def uncentred(self, sampled: Array) -> tuple[Array, Array]:
-        """sampled -> stated but for the intercepts' shifts, with the log Jacobian."""
+        """Map sampled coordinates to stated ones, but for the intercepts' shifts, with the log Jacobian."""
         stated = sampled.copy()
-        stated[..., self.soft] = self.soft_edges + self.softplus_scales * np.logaddexp(
-            0, sampled[..., self.soft]
-        )
-        log_jacobian = (np.log(np.abs(self.softplus_scales)) - np.logaddexp(0, -sampled[..., self.soft])).sum(
-            axis=-1
-        )
+        soft = sampled[..., self.soft]
+        stated[..., self.soft] = self.soft_edges + self.softplus_scales * np.logaddexp(0, soft)
+        log_jacobian = (np.log(np.abs(self.softplus_scales)) - np.logaddexp(0, -soft)).sum(axis=-1)
         for covariances in self._plan.covariance_sets:
             if covariances.partial:
-                own = covariances.parameters
-                stated[..., own], part = _correlations(sampled[..., own], covariances)
-                log_jacobian += part
-        known = _Leaves(self._plan, stated)
-        for gap in self._plan.region.reparameterizations:
-            if gap.width is not None:
-                log_jacobian += np.log(evaluate(gap.width, known))
-            stated[..., gap.parameter] = evaluate(gap.stated, known)
+                z = sampled[..., covariances.parameters]
+                stated[..., covariances.parameters], log_jacobian_of_set = _correlations(z, covariances)
+                log_jacobian += log_jacobian_of_set
+        # The leaves are views, so each reparameterization sees what those before it have stated.
+        leaves = _Leaves(self._plan, stated)
+        for change in self._plan.region.reparameterizations:
+            if change.width is not None:
+                log_jacobian += np.log(evaluate(change.width, leaves))
+            stated[..., change.parameter] = evaluate(change.stated, leaves)
         return stated, log_jacobian
 
     def expand(self, sampled: Array) -> Point:
+        """Map sampled coordinates to the stated quantities, the values and the variables' origins."""
         stated, log_jacobian = self.uncentred(sampled)
-        values, known = self.values(stated), _Leaves(self._plan, stated)
+        values = self.values(stated)
+        leaves = _Leaves(self._plan, stated)
         for block in self._plan.blocks:
             if block.shifts:
                 means = np.zeros(len(block.observed)) if self._plan.prior_only else block.data.mean
-                known.update(zip(block.observed_origins, means, strict=True))
+                leaves.update(zip(block.observed_origins, means, strict=True))
             for shift in block.shifts:
-                amount = np.asarray(evaluate(shift.amount, known))
+                amount = np.asarray(evaluate(shift.amount, leaves))
                 if shift.intercept is None:
-                    known[Origin(block.key, shift.variable)] = amount
+                    leaves[Origin(block.key, shift.variable)] = amount
                 else:
                     values[..., shift.intercept] -= amount
                     stated[..., shift.intercept] -= amount
-        origins = {key: origin for key, origin in known.items() if isinstance(key, Origin)}
+        origins = {key: origin for key, origin in leaves.items() if isinstance(key, Origin)}
         return Point(stated, values, origins, log_jacobian)
 
     def centred(self, stated: Array) -> Array:
-        """stated -> sampled, for a plan with plain coordinates, in which only the shifts lie between them."""
+        """Map stated quantities to sampled ones by adding the intercepts' shifts.
+
+        The plan must have plain coordinates, in which only the shifts lie between the two.
+        """
         return 2 * stated - self.expand(stated).stated
 
     def values(self, stated: Array) -> Array:
+        """Map stated quantities to the values on lavaan's scale, the derived ones included."""
         count = stated.shape[-1]
         leaves = np.empty((self._plan.size, *stated.shape[:-1]))
         leaves[:count] = np.moveaxis(stated, -1, 0)
@@ -156,34 +181,44 @@ class Coordinates:
 
 
 def cell_value(cell: Cell, values: Array) -> Array:
+    """Return a cell's value at each point, shape (...), or a scalar if the cell is fixed."""
     return np.asarray(cell.value) if cell.slot is None else values[..., cell.slot]
 
 
-def _correlations(z: Array, covariances: CovarianceSet) -> tuple[Array, Array]:
-    """Any reals to a positive definite correlation matrix with a given pattern of zeros, one to one.
+def stacked_by_point(columns: Iterable[Array | float], values: Array) -> Array:
+    """Stack quantities, of which some may be scalars, to shape (..., columns) for the points of `values`."""
+    return np.stack(np.broadcast_arrays(values[..., 0], *columns)[1:], axis=-1)
 
-    Builds the Cholesky factor row by row. tanh(z) are canonical partial correlations; an entry
-    without a parameter takes the value that makes its correlation zero, and the row is then rescaled
-    to length one. That keeps the zeros, so no pattern, chordal or not, ever leads to a rejection.
+
+def _correlations(z: Array, covariances: CovarianceSet) -> tuple[Array, Array]:
+    """Map any reals, one to one, to the correlations of a positive definite matrix with the set's zeros.
+
+    `z` and the correlations have shape (..., cells). The log Jacobian is returned too.
+
+    The Cholesky factor is built row by row. tanh(z) are canonical partial correlations (Lewandowski,
+    Kurowicka and Joe, 2009). An entry without a parameter takes the value that makes its correlation zero,
+    and the row is then rescaled to length one. That keeps the zeros, so no pattern, chordal or not, ever
+    leads to a rejection.
     """
     size = len(covariances.members)
-    slot = {pair: index for index, pair in enumerate(covariances.pairs)}
+    position = {pair: index for index, pair in enumerate(covariances.pairs)}
     root = np.zeros((*z.shape[:-1], size, size))
     root[..., 0, 0] = 1
     log_jacobian = np.zeros(z.shape[:-1])
     for i in range(1, size):
-        left, count = np.ones(z.shape[:-1]), 0
+        remaining = np.ones(z.shape[:-1])  # the length that the row's free entries have not yet used
+        free_entries = 0
         for j in range(i):
-            if (i, j) in slot:
-                log_jacobian += np.log(left * root[..., j, j])
-                root[..., i, j] = left * np.tanh(z[..., slot[i, j]])
-                left = left / np.cosh(z[..., slot[i, j]])
-                count += 1
-            elif count:
+            if (i, j) in position:
+                log_jacobian += np.log(remaining * root[..., j, j])
+                root[..., i, j] = remaining * np.tanh(z[..., position[i, j]])
+                remaining = remaining / np.cosh(z[..., position[i, j]])
+                free_entries += 1
+            elif free_entries:
                 root[..., i, j] = -np.vecdot(root[..., i, :j], root[..., j, :j]) / root[..., j, j]
-        root[..., i, i] = left
+        root[..., i, i] = remaining
         length = np.linalg.norm(root[..., i, :], axis=-1)
         root[..., i, :] /= np.expand_dims(length, -1)
-        log_jacobian += 2 * np.log(left) - (count + 2) * np.log(length)
-    rows, columns = zip(*slot, strict=True)
+        log_jacobian += 2 * np.log(remaining) - (free_entries + 2) * np.log(length)
+    rows, columns = zip(*position, strict=True)
     return (root @ root.mT)[..., rows, columns], log_jacobian

@@ -9,62 +9,77 @@ from semsyntax.plan.parts import Block, Cell, CovarianceSet, Parameter
 
 
 def covariance_sets(
-    block: Block, parameters: Sequence[Parameter], bounded: Collection[int]
+    block: Block, parameters: Sequence[Parameter], with_dependent_bounds: Collection[int]
 ) -> tuple[CovarianceSet, ...]:
-    """`bounded` has the parameters whose bounds depend on others."""
-    found = []
-    for names in block.structure.psi_blocks + block.structure.theta_blocks:
-        members = block.indices(names)
-        inside = set(members)
-        cells = [cell for cell in block.covariances if cell.target in inside and cell.source != cell.target]
-        cells.sort(key=lambda cell: (cell.target, cell.source))
-        own = _own_parameters(cells, parameters)
-        shapes = {parameters[k].prior.arguments[0] for k in own if parameters[k].prior.distribution == "lkj"}
-        if len(shapes) > 1:
-            row = cells[-1].row
-            raise row.error(
-                f"The covariances joined to '{row.term}' form one block, so they need one lkj prior."
-            )
-        all_correlations = len(own) == len(cells)
-        unbounded = all(parameters[k].prior.bounds == (-1, 1) and k not in bounded for k in own)
-        found.append(
-            CovarianceSet(
-                tuple(members),
-                tuple(cells),
-                own,
-                partial=len(members) > 2 and all_correlations and unbounded,
-                can_be_indefinite=len(members) > 2 or not all_correlations,
-                lkj=shapes.pop() if shapes else 1.0,
-            )
-        )
-    return tuple(found)
+    """Return a block's sets of covarying residuals, those in Ψ first and then those in Θ.
+
+    `with_dependent_bounds` has the parameters whose bounds depend on other parameters.
+    """
+    return tuple(
+        _covariance_set(block, block.indices(names), parameters, with_dependent_bounds)
+        for names in block.structure.psi_blocks + block.structure.theta_blocks
+    )
 
 
 def with_joint_priors(
     parameters: Sequence[Parameter], sets: Sequence[CovarianceSet]
 ) -> tuple[Parameter, ...]:
-    """Restates uniform priors as the lkj prior that they amount to, where they do."""
-    result = list(parameters)
-    in_sets = {k for found in sets for k in found.parameters}
+    """Restate uniform priors on correlations as the LKJ prior that they amount to, where they do."""
+    in_sets = {k for covariances in sets for k in covariances.parameters}
     for k, parameter in enumerate(parameters):
         if parameter.prior.distribution == "lkj" and parameter.prior.arguments != (1,) and k not in in_sets:
             raise parameter.cell.row.error(
                 f"An lkj prior does not apply to '{parameter.cell.row.term}'; use beta()."
             )
-    for found in sets:
-        own = found.parameters
-        flat = [
-            k for k in own if parameters[k].prior == UNIFORM_CORRELATION and parameters[k].source != "user"
+    restated = list(parameters)
+    for covariances in sets:
+        uniform = [
+            k
+            for k in covariances.parameters
+            if parameters[k].prior == UNIFORM_CORRELATION and parameters[k].source != "user"
         ]
-        if found.lkj != 1 or (found.is_complete and len(flat) == len(own)):
-            for k in flat:
-                source = parameters[k].source if found.lkj == 1 else "user"
-                result[k] = replace(
-                    parameters[k], prior=Prior("lkj", (found.lkj,), CORRELATION), source=source
-                )
-    return tuple(result)
+        if covariances.lkj != 1 or (covariances.is_complete and len(uniform) == len(covariances.parameters)):
+            prior = Prior("lkj", (covariances.lkj,), CORRELATION)
+            for k in uniform:
+                source = parameters[k].source if covariances.lkj == 1 else "user"
+                restated[k] = replace(parameters[k], prior=prior, source=source)
+    return tuple(restated)
 
 
-def _own_parameters(cells: Sequence[Cell], parameters: Sequence[Parameter]) -> list[int]:
-    slots = ((cell, cell.slot) for cell in cells if cell.slot is not None and cell.slot < len(parameters))
-    return [slot for cell, slot in slots if parameters[slot].cell is cell]
+def _covariance_set(
+    block: Block,
+    members: Sequence[int],
+    parameters: Sequence[Parameter],
+    with_dependent_bounds: Collection[int],
+) -> CovarianceSet:
+    """Collect the covariances among some variables, and decide how they are sampled."""
+    member_set = set(members)
+    cells = [cell for cell in block.covariances if cell.target in member_set and cell.source != cell.target]
+    cells.sort(key=lambda cell: (cell.target, cell.source))
+    correlations = _parameters_led_by(cells, parameters)
+    priors = [parameters[k].prior for k in correlations]
+    lkj_shapes = {prior.arguments[0] for prior in priors if prior.distribution == "lkj"}
+    if len(lkj_shapes) > 1:
+        row = cells[-1].row
+        raise row.error(f"The covariances joined to '{row.term}' form one block, so they need one lkj prior.")
+    all_are_correlations = len(correlations) == len(cells)
+    have_full_range = all(
+        parameters[k].prior.bounds == (-1, 1) and k not in with_dependent_bounds for k in correlations
+    )
+    return CovarianceSet(
+        tuple(members),
+        tuple(cells),
+        correlations,
+        partial=len(members) > 2 and all_are_correlations and have_full_range,
+        can_be_indefinite=len(members) > 2 or not all_are_correlations,
+        lkj=lkj_shapes.pop() if lkj_shapes else 1.0,
+    )
+
+
+def _parameters_led_by(cells: Sequence[Cell], parameters: Sequence[Parameter]) -> list[int]:
+    """Return the parameters whose leading cell is one of these."""
+    return [
+        cell.slot
+        for cell in cells
+        if cell.slot is not None and cell.slot < len(parameters) and parameters[cell.slot].cell is cell
+    ]

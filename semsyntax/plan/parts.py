@@ -29,39 +29,42 @@ from semsyntax.support.blocks import BlockKey
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """A row's position. Variables are numbered as in `Structure.variables`.
+    """A table row's position in the model's matrices.
 
-    A path runs from `source` to `target`. A covariance lies in the lower triangle. An intercept or
-    a variance has the same variable on both sides.
+    Variables are numbered as in `Structure.variables`. A path runs from `source` to `target`. A covariance
+    lies in the lower triangle. An intercept or a variance has the same variable on both sides.
     """
 
     row: Row
     target: int
     source: int
-    slot: int | None  # the number of its value
-    value: float  # if there is no slot
+    slot: int | None  # the position of its value among the plan's values; None if it is fixed
+    value: float  # the fixed value, which counts only if there is no slot
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One free value. The first of its cells gives its class and the meaning of its prior."""
+    """One free value, with its prior and the cells that share it."""
 
     cells: tuple[Cell, ...]
     prior: Prior
-    source: str  # of the prior: default, blavaan, user, wiggle or small variance
-    value: Formula  # on lavaan's scale
+    source: str  # where the prior comes from: default, blavaan, user, wiggle or small variance
+    value: Formula  # the value on lavaan's scale, as a formula of the stated quantities
     multiplier: Formula = 1.0  # the prior is on the value times this, which standardizes its factors
 
     @property
     def cell(self) -> Cell:
+        """The leading cell, which gives the parameter its class and the meaning of its prior."""
         return self.cells[0]
 
     @property
     def kind(self) -> str:
+        """The class of parameter, such as loading or variance."""
         return self.cell.row.kind
 
     @property
     def prior_text(self) -> str:
+        """The prior as summaries print it."""
         near = self.cell.row.near
         if self.multiplier != 1:
             return f"{self.prior}[std.lv]"
@@ -81,38 +84,48 @@ class Derived:
 class JointPrior:
     """The part of the default priors that is made of formulas; see plan/scaling/prior.py."""
 
-    steps: tuple[Derived, ...]  # what only the priors use, numbered after the values. NaN waits for data
+    steps: tuple[Derived, ...]  # intermediate results, numbered after the values; NaN where data are needed
     terms: tuple[Formula, ...]  # log densities, to be added
 
 
 @dataclass(frozen=True)
 class Reparameterization:
-    """A parameter whose bounds depend on others. What is sampled is its distance, or share, from a bound."""
+    """A change of variable that gives one parameter's stated quantity as a formula of what is sampled.
+
+    Where a parameter's bounds depend on others, what is sampled is its distance from a bound, or its share of
+    the way between two (plan/region.py). Other changes have nothing to do with bounds, and only make the
+    posterior easier to sample: see plan/stretching.py and `PlanFamily.reparameterizations`, which
+    families/ordinal/coordinates.py supplies. The prior stays on the stated quantity in every case.
+
+    `width` is the Jacobian, |d stated / d sampled|. Between two bounds that is the distance between them.
+    """
 
     parameter: int
-    stated: Formula  # in which the parameter's own leaf is what is sampled
-    width: Formula | None  # the distance between the bounds, if there are two
-    bounds: tuple[float, float]  # of what is sampled
+    stated: Formula  # in this formula, the parameter's leaf stands for what is sampled
+    width: Formula | None  # the Jacobian; None where it is 1
+    bounds: tuple[float, float]  # the range of what is sampled
     standardizes: bool = False  # what is sampled stands for the value times its multiplier
 
 
 @dataclass(frozen=True)
 class Region:
-    """Where inequalities that are not just a prior's truncation let the parameters lie."""
+    """Where the parameters may lie under the inequalities that do more than truncate one prior."""
 
+    # The inequalities that the samplers obey.
     inequalities: tuple[Inequality, ...] = ()
-    reparameterizations: tuple[
-        Reparameterization, ...
-    ] = ()  # the same, for a sampler that must not meet an edge; each after those it uses
-    rejection_constraints: tuple[
-        Inequality, ...
-    ] = ()  # the rest, which samplers ignore: draws that break one are discarded
+    # Changes of variable, each after those that it uses. Some restate `inequalities` for a sampler that must
+    # not meet an edge; the others only ease sampling.
+    reparameterizations: tuple[Reparameterization, ...] = ()
+    # The inequalities that the samplers ignore. Draws that violate one are discarded.
+    rejection_constraints: tuple[Inequality, ...] = ()
 
     def meets_rejection_constraints(self, stated: Array) -> Mask:
-        within, by_parameter = np.ones(stated.shape[:-1], dtype=bool), np.moveaxis(stated, -1, 0)
-        for wall in self.rejection_constraints:
-            within &= evaluate(wall.formula, by_parameter) > 0
-        return within
+        """Say which points meet every rejection constraint: from shape (..., parameters), shape (...)."""
+        is_met = np.ones(stated.shape[:-1], dtype=bool)
+        by_parameter = np.moveaxis(stated, -1, 0)
+        for constraint in self.rejection_constraints:
+            is_met &= evaluate(constraint.formula, by_parameter) > 0
+        return is_met
 
 
 @dataclass(frozen=True)
@@ -121,12 +134,12 @@ class CovarianceSet:
 
     members: tuple[int, ...]
     cells: tuple[Cell, ...]  # the covariances, row by row
-    parameters: list[int]  # those whose priors are on the correlations in these cells
+    parameters: list[int]  # the parameters whose priors are on the correlations in these cells
     # True: sampled as partial correlations, which always give a positive definite matrix.
     # False: sampled as they are, and rejected where the matrix is not positive definite.
     partial: bool
     can_be_indefinite: bool
-    lkj: float
+    lkj: float  # the shape of the LKJ prior on the correlation matrix; 1 is uniform
 
     @property
     def pairs(self) -> list[tuple[int, int]]:
@@ -159,24 +172,27 @@ class Shift:
     """What the origins of a variable's predictors add to its mean; see plan/centring.py."""
 
     variable: int
-    paths: tuple[Cell, ...]
-    amount: Formula  # of parameters, observed variables' origins and the origins that earlier shifts gave
+    paths: tuple[Cell, ...]  # the paths into the variable whose sources have an origin
+    amount: Formula  # its leaves are parameters, observed variables' origins and earlier shifts' origins
     intercept: int | None  # the parameter sampled with this shift added; if None, the shift is an origin
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    label: str  # of its group; empty if there is only one
+    """The variables of one group and level, with their cells, covariance sets and data."""
+
+    label: str  # the group's label; empty if there is only one group
     structure: Structure
     roles: Roles
-    reported: tuple[Cell, ...]  # one for each table row, in the table's order
-    cells: tuple[Cell, ...]  # what the likelihood uses: the same, unless there are composites
+    reported: tuple[Cell, ...]  # a cell for each table row, in the table's order
+    cells: tuple[Cell, ...]  # the cells that the likelihood uses: `reported`, unless there are composites
     sample: Sample | None  # its columns are `structure.observed`
     units: tuple[float, ...]  # a typical size for each variable; empty without data
     covariance_sets: tuple[CovarianceSet, ...] = ()
     centred: dict[int, int] = field(default_factory=dict)  # by variable, the intercepts that can be shifted
     shifts: tuple[Shift, ...] = ()
-    carried: dict[int, Origin] = field(default_factory=dict)  # see plan/centring.py
+    # By split variable, the origin of its part on the level below; see plan/centring.py.
+    carried: dict[int, Origin] = field(default_factory=dict)
 
     @property
     def key(self) -> BlockKey:
@@ -185,23 +201,28 @@ class Block:
 
     @property
     def group(self) -> int:
+        """The number of the block's group, counted from 1."""
         return self.reported[0].row.group
 
     @property
     def data(self) -> Sample:
+        """The block's sample, for callers that need a plan with data."""
         assert self.sample is not None, "only code is emitted without data"
         return self.sample
 
     @cached_property
     def names(self) -> tuple[str, ...]:
+        """The variables' names. Elsewhere a variable is its position among these."""
         return self.structure.variables
 
     @cached_property
     def observed(self) -> list[int]:
+        """The observed variables, in the order of the sample's columns."""
         return self.indices(self.structure.observed)
 
     @cached_property
     def latent(self) -> list[int]:
+        """The latent variables."""
         return self.indices(self.structure.latent)
 
     @cached_property
@@ -211,8 +232,8 @@ class Block:
 
     @cached_property
     def unmeasured(self) -> list[int]:
-        """Those whose means the data do not show: the latent ones, and on level 1 the split ones."""
-        return sorted(self.latent + self.split * (self.structure.level == 1))
+        """The variables whose means the data do not show: the latent ones, and on level 1 the split ones."""
+        return sorted(self.latent + self.split if self.structure.level == 1 else self.latent)
 
     @cached_property
     def exogenous(self) -> list[int]:
@@ -222,11 +243,12 @@ class Block:
 
     @cached_property
     def paths(self) -> list[Cell]:
+        """The loadings, weights and regressions that are not fixed at zero."""
         return [cell for cell in self.cells if cell.row.is_path and not cell.row.is_zero]
 
     @cached_property
     def into(self) -> list[list[Cell]]:
-        """By variable, the paths that lead to it."""
+        """The paths that lead to each variable."""
         into: list[list[Cell]] = [[] for _ in self.names]
         for path in self.paths:
             into[path.target].append(path)
@@ -234,19 +256,22 @@ class Block:
 
     @cached_property
     def covariances(self) -> list[Cell]:
-        """Variances too."""
+        """The residual variances and covariances that are not fixed at zero."""
         return [cell for cell in self.cells if cell.row.op == "~~" and not cell.row.is_zero]
 
     @cached_property
     def variances(self) -> dict[int, Cell]:
+        """Each variable's residual variance, as the likelihood uses it."""
         return {cell.target: cell for cell in self.cells if cell.row.kind == "variance"}
 
     @cached_property
     def reported_variances(self) -> dict[int, Cell]:
+        """Each variable's residual variance, as the parameter table has it."""
         return {cell.target: cell for cell in self.reported if cell.row.kind == "variance"}
 
     @cached_property
     def intercepts(self) -> dict[int, Cell]:
+        """Each variable's intercept."""
         return {cell.target: cell for cell in self.cells if cell.row.op == "~1"}
 
     @cached_property
@@ -265,9 +290,11 @@ class Block:
 
     @cached_property
     def covarying(self) -> set[int]:
-        return {member for found in self.covariance_sets for member in found.members}
+        """The variables whose residuals covary with another's."""
+        return {member for covariances in self.covariance_sets for member in covariances.members}
 
     def indices(self, names: Sequence[str]) -> list[int]:
+        """Return the positions of the variables with these names."""
         return [self.names.index(name) for name in names]
 
 
@@ -282,11 +309,11 @@ class Plan:
     constrained: frozenset[int]  # the parameters that a written constraint involves
     blocks: tuple[Block, ...]
     joint_prior: JointPrior
-    design: PriorDesign  # from which the same model can be planned with other anchors
+    design: PriorDesign  # all that is needed to plan the same model with other anchors
     anchors: tuple[Anchor, ...]
     prior_only: bool = False
     method: str = ""  # how the family is to compute its likelihood; empty to leave it the choice
-    nodes: tuple[int, ...] = ()  # under quadrature: for the first factor of any block, the second, and so on
+    nodes: tuple[int, ...] = ()  # counts of quadrature nodes: for any block's first factor, second, and so on
 
     @cached_property
     def blocks_by_group(self) -> list[list[Block]]:
@@ -295,19 +322,21 @@ class Plan:
 
     @property
     def size(self) -> int:
-        """How many values there are."""
+        """The number of values: the parameters and the derived values."""
         return len(self.parameters) + len(self.derived)
 
     def of_kind(self, *kinds: str) -> list[int]:
+        """Return the indices of the parameters of these classes."""
         return [index for index, parameter in enumerate(self.parameters) if parameter.kind in kinds]
 
     def parameter(self, cell: Cell) -> Parameter | None:
-        return (
-            self.parameters[cell.slot] if cell.slot is not None and cell.slot < len(self.parameters) else None
-        )
+        """Return the parameter in a cell, or None if the cell's value is fixed or derived."""
+        if cell.slot is None or cell.slot >= len(self.parameters):
+            return None
+        return self.parameters[cell.slot]
 
     def formula(self, cell: Cell) -> Formula:
-        """The cell's value on lavaan's scale."""
+        """Return a cell's value on lavaan's scale, as a formula."""
         return cell_formula(self.parameters, cell)
 
     @property
@@ -316,37 +345,39 @@ class Plan:
         return bool(self.joint_prior.terms) or any(parameter.multiplier != 1 for parameter in self.parameters)
 
     def prior_leaves(self, stated: Array, values: Array) -> list[Array]:
-        """Return what the leaves of the priors' formulas stand for, at points along the leading axes."""
-        found = [*np.moveaxis(stated, -1, 0), *np.moveaxis(values, -1, 0)[len(self.parameters) :]]
+        """Return the stated quantities, derived values and steps that the priors' formulas refer to.
+
+        `stated` has shape (..., parameters) and `values` (..., size). Entry k is `Leaf(k)` at those points.
+        """
+        derived_values = np.moveaxis(values, -1, 0)[len(self.parameters) :]
+        leaf_values = [*np.moveaxis(stated, -1, 0), *derived_values]
         for step in self.joint_prior.steps:
-            found.append(evaluate(step.value, found))
-        return found
+            leaf_values.append(evaluate(step.value, leaf_values))
+        return leaf_values
 
     def with_plain_coordinates(self) -> Plan:
-        """The same posterior with no partial correlations and no gaps, and so with edges."""
-        blocks = [
-            replace(
-                block, covariance_sets=tuple(replace(found, partial=False) for found in block.covariance_sets)
-            )
-            for block in self.blocks
-        ]
-        return replace(
-            self,
-            blocks=tuple(blocks),
-            region=Region(rejection_constraints=self.region.inequalities + self.region.rejection_constraints),
-        )
+        """Return the same posterior without partial correlations or reparameterizations, so with edges."""
+        blocks = []
+        for block in self.blocks:
+            plain_sets = tuple(replace(covariances, partial=False) for covariances in block.covariance_sets)
+            blocks.append(replace(block, covariance_sets=plain_sets))
+        region = Region(rejection_constraints=self.region.inequalities + self.region.rejection_constraints)
+        return replace(self, blocks=tuple(blocks), region=region)
 
     def block_of(self, cell: Cell) -> Block:
+        """Return the block that holds a cell."""
         return self.blocks[cell.row.block - 1]
 
     @cached_property
     def covariance_sets(self) -> list[CovarianceSet]:
-        return [found for block in self.blocks for found in block.covariance_sets]
+        """The covariance sets of all blocks."""
+        return [covariances for block in self.blocks for covariances in block.covariance_sets]
 
     @cached_property
     def partial(self) -> set[int]:
         """The parameters that are sampled as Fisher's z of a partial correlation."""
-        return {k for found in self.covariance_sets if found.partial for k in found.parameters}
+        partial_sets = (covariances for covariances in self.covariance_sets if covariances.partial)
+        return {k for covariances in partial_sets for k in covariances.parameters}
 
 
 def cell_formula(parameters: Sequence[Parameter], cell: Cell) -> Formula:

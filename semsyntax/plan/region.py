@@ -22,114 +22,155 @@ from semsyntax.frontend.algebra.formula import (
 )
 from semsyntax.frontend.algebra.solve import Isolated, isolate
 from semsyntax.frontend.analysis.constraints import Inequality
-from semsyntax.frontend.priors.prior import Prior
+from semsyntax.frontend.priors.prior import CORRELATION, Prior
 from semsyntax.plan.parts import Region, Reparameterization
 
-_MAX_PAIRS = 200  # of a lower and an upper bound on one parameter; each is a new inequality
+_MAX_PAIRS = 200  # the most pairs of a lower and an upper bound on one parameter; each is a new inequality
 
 
 def find_region(
     inequalities: Iterable[Inequality], priors: Sequence[Prior], correlations: Collection[int]
 ) -> tuple[Region, list[Prior]]:
-    """The region, and the priors truncated by every bound that is a number."""
+    """Return the region that the inequalities allow, and the priors truncated by each bound that is a number.
+
+    An inequality that blocks the elimination becomes a rejection constraint, and the elimination starts again
+    without it. `correlations` has the parameters whose priors are on correlations.
+    """
     priors = list(priors)
     # As in lavaan, a fixed value or a tie may lie on its bound.
-    joint = list(_absorb((i for i in inequalities if i.formula != 0), priors))
+    off_their_bounds = (inequality for inequality in inequalities if inequality.formula != 0)
+    obeyed = _absorb_into_priors(off_their_bounds, priors)
     rejection_constraints: list[Inequality] = []
     while True:
         truncated = list(priors)
-        found = _eliminate([i for i in joint if i not in rejection_constraints], truncated, correlations)
-        if not isinstance(found, Inequality):
-            return Region(
-                tuple(i for i in joint if i not in rejection_constraints), found, tuple(rejection_constraints)
-            ), truncated
-        written = [i for i in joint if i.text == found.text and i not in rejection_constraints]
-        rejection_constraints += [found] if found in written else written
+        outcome = _eliminate(obeyed, truncated, correlations)
+        if not isinstance(outcome, Inequality):
+            return Region(tuple(obeyed), outcome, tuple(rejection_constraints)), truncated
+        # An inequality that the elimination implied has the text of the written one that it came from.
+        with_same_text = [inequality for inequality in obeyed if inequality.text == outcome.text]
+        rejection_constraints += [outcome] if outcome in with_same_text else with_same_text
+        obeyed = [inequality for inequality in obeyed if inequality not in rejection_constraints]
 
 
 def _eliminate(
     pending: list[Inequality], priors: list[Prior], correlations: Collection[int]
 ) -> tuple[Reparameterization, ...] | Inequality:
-    """The gaps, or an inequality that stands in the way."""
-    gaps = []
+    """Return reparameterizations that meet the inequalities, or else an inequality that stands in the way.
 
-    def signed(leaf: Leaf) -> Leaf:
+    `priors` is truncated in place by any numeric bounds that the elimination implies.
+    """
+
+    def with_known_sign(leaf: Leaf) -> Leaf:
         lower, upper = priors[leaf.key].bounds
-        return Leaf(leaf.key, (lower >= 0) - (upper <= 0))
+        return Leaf(leaf.key, sign=int(lower >= 0) - int(upper <= 0))
 
+    def cost(option: tuple[Leaf, Isolated]) -> tuple[bool, int]:
+        # Correlations come last, since a bounded one could no longer be sampled as a partial one.
+        unknown, bounds = option
+        return unknown.key in correlations, len(_implied_inequalities(bounds))
+
+    changes = []
     while pending:
-        pending = [replace(i, formula=substitute(i.formula, signed)) for i in pending]
-        options = list(_options(pending, priors))
+        pending = [
+            replace(inequality, formula=substitute(inequality.formula, with_known_sign))
+            for inequality in pending
+        ]
+        options = list(_solvable_parameters(pending, priors))
         if not options:
-            hopeless = (i for i in pending if not any(isolate(i.formula, u) for u in leaves(i.formula)))
-            return next(hopeless, pending[-1])
-        # A bounded correlation could no longer be sampled as a partial one.
-        unknown, found = min(options, key=lambda o: (o[0].key in correlations, len(_implied(o[1]))))
+            return next((inequality for inequality in pending if not _is_solvable(inequality)), pending[-1])
+        unknown, bounds = min(options, key=cost)
+        changes.append(_within_bounds(unknown, bounds))
         source = next(inequality for inequality in pending if unknown in leaves(inequality.formula))
-        gaps.append(_gap(unknown, found))
-        rest = [inequality for inequality in pending if unknown not in leaves(inequality.formula)]
-        pending = list(_absorb([*rest, *(replace(source, formula=f) for f in _implied(found))], priors))
-    return tuple(reversed(gaps))
+        unaffected = [inequality for inequality in pending if unknown not in leaves(inequality.formula)]
+        implied = [replace(source, formula=formula) for formula in _implied_inequalities(bounds)]
+        pending = _absorb_into_priors([*unaffected, *implied], priors)
+    return tuple(reversed(changes))
 
 
-def _absorb(inequalities: Iterable[Inequality], priors: list[Prior]) -> Iterator[Inequality]:
-    """Truncates priors by the inequalities that have one parameter, and yields the others."""
-    for inequality in {i.formula: i for i in inequalities if not is_positive(i.formula)}.values():
+def _is_solvable(inequality: Inequality) -> bool:
+    """Say whether an inequality, taken alone, can be solved for any of its parameters."""
+    return any(isolate(inequality.formula, unknown) for unknown in leaves(inequality.formula))
+
+
+def _absorb_into_priors(inequalities: Iterable[Inequality], priors: list[Prior]) -> list[Inequality]:
+    """Truncate `priors` in place by the inequalities that bound one parameter, and return the others.
+
+    Inequalities that always hold are dropped, and so are duplicates. One that cannot hold is an error.
+    """
+    by_formula = {
+        inequality.formula: inequality for inequality in inequalities if not is_positive(inequality.formula)
+    }
+    remaining = []
+    for inequality in by_formula.values():
         unknowns = leaves(inequality.formula)
-        found = isolate(inequality.formula, unknowns[0]) if len(unknowns) == 1 else None
-        if unknowns and not found:
-            yield inequality
+        bounds = isolate(inequality.formula, unknowns[0]) if len(unknowns) == 1 else None
+        if unknowns and not bounds:
+            remaining.append(inequality)
             continue
-        holds = False
-        if found:
+        can_hold = False
+        if bounds:
             k = unknowns[0].key
-            lower, upper = (
-                [end for end in ends if isinstance(end, float)] for ends in (found.lower, found.upper)
-            )
-            priors[k] = priors[k].within(max(lower, default=-math.inf), min(upper, default=math.inf))
-            holds = all(map(is_positive, found.conditions)) and priors[k].bounds[0] < priors[k].bounds[1]
-        if not holds:
+            lower = max((bound for bound in bounds.lower if isinstance(bound, float)), default=-math.inf)
+            upper = min((bound for bound in bounds.upper if isinstance(bound, float)), default=math.inf)
+            priors[k] = priors[k].within(lower, upper)
+            can_hold = all(map(is_positive, bounds.conditions)) and priors[k].bounds[0] < priors[k].bounds[1]
+        if not can_hold:
             raise inequality.error(
                 f"'{inequality.text}' cannot hold with the fixed values, priors and other constraints."
             )
+    return remaining
 
 
-def _options(pending: Sequence[Inequality], priors: Sequence[Prior]) -> Iterator[tuple[Leaf, Isolated]]:
-    """The parameters that every inequality that has them can be solved for."""
-    holding: dict[Leaf, list[Formula]] = {}
+def _solvable_parameters(
+    pending: Sequence[Inequality], priors: Sequence[Prior]
+) -> Iterator[tuple[Leaf, Isolated]]:
+    """Yield each parameter for which all its inequalities can be solved, with the bounds that result."""
+    formulas_with: dict[Leaf, list[Formula]] = {}
     for inequality in pending:
         for unknown in leaves(inequality.formula):
-            holding.setdefault(unknown, []).append(inequality.formula)
-    for unknown, formulas in holding.items():
-        parts = [found for formula in formulas if (found := isolate(formula, unknown))]
-        if len(parts) < len(formulas):
+            formulas_with.setdefault(unknown, []).append(inequality.formula)
+    for unknown, formulas in formulas_with.items():
+        bounds = _all_bounds(unknown, formulas, priors[unknown.key])
+        if not bounds or not (bounds.lower or bounds.upper):
             continue
-        lower, upper = priors[unknown.key].bounds
-        found = Isolated(
-            [end for part in parts for end in part.lower] + [lower] * math.isfinite(lower),
-            [end for part in parts for end in part.upper] + [upper] * math.isfinite(upper),
-            [condition for part in parts for condition in part.conditions],
-        )
-        if (found.lower or found.upper) and len(found.lower) * len(found.upper) <= _MAX_PAIRS:
-            yield unknown, found
-            if not _implied(found) and priors[unknown.key].quantity != "cor":
-                return  # none can be better
+        if len(bounds.lower) * len(bounds.upper) <= _MAX_PAIRS:
+            yield unknown, bounds
+            if not _implied_inequalities(bounds) and priors[unknown.key].quantity != CORRELATION:
+                return  # no other parameter can be a better choice
 
 
-def _implied(found: Isolated) -> list[Formula]:
-    """What the other parameters must satisfy to leave this one any room."""
-    room = (subtract(upper, lower) for lower, upper in product(found.lower, found.upper))
-    return [formula for formula in (*room, *found.conditions) if not is_positive(formula)]
+def _all_bounds(unknown: Leaf, formulas: Sequence[Formula], prior: Prior) -> Isolated | None:
+    """Return the bounds that some inequalities and its prior put on a parameter; None if one is unsolved."""
+    solutions = [isolate(formula, unknown) for formula in formulas]
+    bounds = Isolated()
+    for solution in solutions:
+        if solution is None:
+            return None
+        bounds.lower += solution.lower
+        bounds.upper += solution.upper
+        bounds.conditions += solution.conditions
+    lower, upper = prior.bounds
+    if math.isfinite(lower):
+        bounds.lower.append(lower)
+    if math.isfinite(upper):
+        bounds.upper.append(upper)
+    return bounds
 
 
-def _gap(unknown: Leaf, found: Isolated) -> Reparameterization:
-    if not found.upper:
-        return Reparameterization(
-            unknown.key, add(reduce(partial(apply, "max"), found.lower), unknown), None, (0, math.inf)
-        )
-    upper = reduce(partial(apply, "min"), found.upper)
-    if not found.lower:
-        return Reparameterization(unknown.key, subtract(upper, unknown), None, (0, math.inf))
-    lower = reduce(partial(apply, "max"), found.lower)
+def _implied_inequalities(bounds: Isolated) -> list[Formula]:
+    """Return the formulas of other parameters that must be positive for these bounds to leave any room."""
+    widths = (subtract(upper, lower) for lower, upper in product(bounds.lower, bounds.upper))
+    return [formula for formula in (*widths, *bounds.conditions) if not is_positive(formula)]
+
+
+def _within_bounds(unknown: Leaf, bounds: Isolated) -> Reparameterization:
+    """Sample a parameter as its distance from one bound, or as its share of the way between two."""
+    if not bounds.upper:
+        lower = reduce(partial(apply, "max"), bounds.lower)
+        return Reparameterization(unknown.key, add(lower, unknown), width=None, bounds=(0, math.inf))
+    upper = reduce(partial(apply, "min"), bounds.upper)
+    if not bounds.lower:
+        return Reparameterization(unknown.key, subtract(upper, unknown), width=None, bounds=(0, math.inf))
+    lower = reduce(partial(apply, "max"), bounds.lower)
     width = subtract(upper, lower)
-    return Reparameterization(unknown.key, add(lower, multiply(width, unknown)), width, (0, 1))
+    return Reparameterization(unknown.key, add(lower, multiply(width, unknown)), width=width, bounds=(0, 1))

@@ -20,16 +20,17 @@ from semsyntax.support.arrays import Array, Mask
 
 # What a reflection leaves as it is. "loadings" is the likelihood with the priors and constraints on loadings.
 type Symmetry = Literal["posterior", "loadings", "likelihood"]
+# A set of latent variables. As a reflection it is a vector modulo two, so `^` applies two in turn.
 type Factors = frozenset[Variable]
 
 
 @dataclass(frozen=True)
 class Reflection:
-    """Latent variables that change their signs together. No later reflection changes the `deciding` ones."""
+    """Latent variables that change their signs together."""
 
     factors: Factors
-    deciding: list[Variable]
-    flipped: Mask  # by parameter
+    deciding: list[Variable]  # the factors that show whether to reflect; no later reflection changes them
+    flipped: Mask  # whether each parameter changes its sign, shape (parameters,)
 
 
 def reflections(plan: Plan, symmetry: Symmetry) -> list[Reflection]:
@@ -39,26 +40,24 @@ def reflections(plan: Plan, symmetry: Symmetry) -> list[Reflection]:
     """
     patterns = Patterns(plan)
     latent = [
-        (number, name) for number, block in enumerate(plan.blocks, 1) for name in block.structure.latent[::-1]
+        (block_number, name)
+        for block_number, block in enumerate(plan.blocks, 1)
+        for name in reversed(block.structure.latent)
     ]
     basis = [frozenset([factor]) for factor in latent]
-
-    def take(changed: Factors) -> Factors | None:
-        """Remove a reflection that flips what `changed` describes, and make all the rest leave that alone."""
-        chosen = next((own for own in basis if len(own & changed) % 2), None)
-        if chosen is not None:
-            basis[:] = [own ^ chosen if len(own & changed) % 2 else own for own in basis if own is not chosen]
-        return chosen
-
-    for changed in _held(plan, symmetry):
-        take(changed)
-    found = []
+    for fixed_sign in _fixed_signs(plan, symmetry):
+        _take_pivot(basis, fixed_sign)
+    independent = []
     for factor in _indicators_first(patterns):
-        if (chosen := take(frozenset([factor]))) is not None and (flipped := flipped_by(plan, chosen)).any():
-            later = frozenset().union(*basis)
-            deciding = [own for own in latent if own in chosen - later and own in patterns.cells]
-            found.append(Reflection(chosen, deciding, flipped))
-    return found
+        pivot = _take_pivot(basis, frozenset([factor]))
+        if pivot is None:
+            continue
+        flipped = flipped_by(plan, pivot)
+        if flipped.any():
+            settled = pivot.difference(*basis)
+            deciding = [variable for variable in latent if variable in settled and variable in patterns.cells]
+            independent.append(Reflection(pivot, deciding, flipped))
+    return independent
 
 
 def inexact_reflections(plan: Plan, factors: Sequence[Factors], measured: Factors) -> list[Factors]:
@@ -68,54 +67,60 @@ def inexact_reflections(plan: Plan, factors: Sequence[Factors], measured: Factor
     `measured` by free loadings, such as change scores, turn along where fixed paths ask for it.
     """
     followers = [frozenset([variable]) for variable in sorted(_latent(plan) - measured)]
-    waiting, found = [*followers, *factors], list[Factors]()
-    for changed in _held(plan, "posterior"):
-        if (chosen := next((own for own in waiting if len(own & changed) % 2), None)) is not None:
-            waiting.remove(chosen)
-            for group in (waiting, found):
-                group[:] = [own ^ chosen if len(own & changed) % 2 else own for own in group]
-            found += [chosen] if chosen & measured else []
-    return found
+    basis = [*followers, *factors]
+    inexact: list[Factors] = []
+    for fixed_sign in _fixed_signs(plan, "posterior"):
+        pivot = _first_to_flip(basis, fixed_sign)
+        if pivot is None:
+            continue
+        basis.remove(pivot)
+        basis = _eliminated(basis, pivot, fixed_sign)
+        inexact = _eliminated(inexact, pivot, fixed_sign)
+        if pivot & measured:
+            inexact.append(pivot)
+    return inexact
 
 
 def turned_around(
     plan: Plan, stated: Array, symmetry: Symmetry = "likelihood", by_majority: bool = True
 ) -> Mask:
-    """Mark the parameters with a constraint or a lopsided prior whose signs come from a turned factor.
+    """Mark the parameters with a constraint or an asymmetric prior whose signs come from a turned factor.
 
-    Such a factor faces against most of its indicators, or with `by_majority=False` against its first.
+    Such a factor faces against most of its indicators, or with `by_majority=False` against its first. The
+    result has the shape of `stated`, (..., parameters).
     """
-    is_lopsided = np.array([_is_lopsided(plan, k) for k in range(len(plan.parameters))])
+    prefers_a_sign = np.array([_prefers_a_sign(plan, k) for k in range(len(plan.parameters))])
     aligned = Signs(plan, stated, symmetry, by_majority).align(stated)
-    return (aligned * stated < 0) & is_lopsided
+    return (aligned * stated < 0) & prefers_a_sign
 
 
 def met_backwards(plan: Plan, stated: Array) -> tuple[list[int], list[int]]:
     """List the parameters whose constraints or priors these draws meet only with a factor turned around.
 
     The first list judges a factor by most of its indicators, and the second by its first. A factor with a
-    bound or a lopsided prior on a loading has no other way to face.
+    bound or an asymmetric prior on a loading has no other way to face.
     """
     latent = _latent(plan)
     suspects = [
         k
-        for k, own in enumerate(plan.parameters)
-        if own.kind != "loading" and _changed_by(own.cell) & latent and _is_lopsided(plan, k)
+        for k, parameter in enumerate(plan.parameters)
+        if parameter.kind != "loading" and _changed_by(parameter.cell) & latent and _prefers_a_sign(plan, k)
     ]
     if not suspects or plan.prior_only:
         return [], []
     draws = stated.reshape(-1, stated.shape[-1])
-    by_most, by_first = (
-        [k for k in suspects if share[k] > CLEAR]
-        for share in (turned_around(plan, draws, "loadings", rule).mean(axis=0) for rule in (True, False))
-    )
-    return by_most, by_first
+
+    def clearly_turned(by_majority: bool) -> list[int]:
+        share = turned_around(plan, draws, "loadings", by_majority).mean(axis=0)
+        return [k for k in suspects if share[k] > CLEAR]
+
+    return clearly_turned(by_majority=True), clearly_turned(by_majority=False)
 
 
 def flipped_by(plan: Plan, factors: Factors) -> Mask:
-    """By parameter: whether reflecting these factors changes the sign of its first row."""
+    """Mark the parameters whose leading cell changes its sign when these factors are reflected."""
     return np.array(
-        [len(_changed_by(parameter.cell) & factors) % 2 for parameter in plan.parameters], dtype=bool
+        [_flips(factors, _changed_by(parameter.cell)) for parameter in plan.parameters], dtype=bool
     )
 
 
@@ -130,34 +135,45 @@ class Signs:
         self, plan: Plan, draws: Array, symmetry: Symmetry = "posterior", by_majority: bool = False
     ) -> None:
         self.reflections = [] if plan.prior_only else reflections(plan, symmetry)
-        self._coordinates, self._patterns = Coordinates(plan), Patterns(plan)
-        self.judges: list[tuple[Variable, Pattern]] = []  # by reflection; each axis faces the way to go
-        self._turns: list[float] = []
+        self._coordinates = Coordinates(plan)
+        self._patterns = Patterns(plan)
+        # For each reflection, the factor whose loadings show most clearly whether a draw needs it.
+        self.judges: list[tuple[Variable, Pattern]] = []
+        # For each reflection, 1 if its judge should face along the pattern's axis, and -1 if against it.
+        self._wanted_signs: list[float] = []
         draws = draws.reshape(-1, draws.shape[-1])
         for batch in self._batches():
-            values = self._coordinates.values(self.align(draws))
-            factors = {
-                copy for own in batch for factor in own.deciding for copy in self._patterns.copies_of(factor)
-            }
-            loadings = {factor: self._patterns.loadings(factor, values) for factor in factors}
-            patterns = self._patterns.find(loadings)
-            for reflection in batch:
-                agreements = {own: patterns[own].agreement(loadings[own]) for own in reflection.deciding}
-                judge = max(agreements, key=lambda own: np.abs(agreements[own]).mean())
-                # Where a constraint makes two first loadings differ in sign, most indicators have their way.
-                weights = {own: patterns[own].majority / 2 + (not by_majority) for own in agreements}
-                votes = sum(weights[f] * own @ np.sign(agreements[judge]) for f, own in agreements.items())
-                self.judges.append((judge, patterns[judge]))
-                self._turns.append(1.0 if votes >= 0 else -1.0)
+            self._choose_judges(batch, draws, by_majority)
 
     def align(self, stated: Array) -> Array:
-        return self._aligned(stated)[0]
+        """Reflect each point, of shape (..., parameters), so that its factors face the chosen way."""
+        return self._aligned_and_turned(stated)[0]
 
     def turned(self, stated: Array) -> Mask:
-        """Say, along a last axis of reflections, which ones `align` applies."""
-        return self._aligned(stated)[1]
+        """Say which reflections `align` applies to each point, shape (..., reflections)."""
+        return self._aligned_and_turned(stated)[1]
 
-    def _aligned(self, stated: Array) -> tuple[Array, Mask]:
+    def _choose_judges(self, batch: Sequence[Reflection], draws: Array, by_majority: bool) -> None:
+        """Choose a judge and a direction for each reflection, once those before the batch are applied."""
+        values = self._coordinates.values(self.align(draws))
+        deciding = [factor for reflection in batch for factor in reflection.deciding]
+        copies = {copy for factor in deciding for copy in self._patterns.copies_of(factor)}
+        loadings = {factor: self._patterns.loadings(factor, values) for factor in copies}
+        patterns = self._patterns.find(loadings)
+        for reflection in batch:
+            agreements = {
+                factor: patterns[factor].agreement(loadings[factor]) for factor in reflection.deciding
+            }
+            judge = max(agreements, key=lambda factor: np.abs(agreements[factor]).mean())
+            votes = sum(
+                _weight_of_vote(patterns[factor], by_majority) * agreement @ np.sign(agreements[judge])
+                for factor, agreement in agreements.items()
+            )
+            self.judges.append((judge, patterns[judge]))
+            self._wanted_signs.append(1.0 if votes >= 0 else -1.0)
+
+    def _aligned_and_turned(self, stated: Array) -> tuple[Array, Mask]:
+        """Apply, where a point needs it, each reflection that has a judge so far."""
         turned = np.zeros((*stated.shape[:-1], len(self.judges)), dtype=bool)
         for number, reflection in enumerate(self.reflections[: len(self.judges)]):
             turned[..., number] = self._facing(number, stated) < 0
@@ -169,36 +185,70 @@ class Signs:
         """Return a number that is positive where the factors of this reflection face the chosen way."""
         factor, pattern = self.judges[number]
         # A loading is its own stated quantity, unless it follows from others.
-        is_stated = all(
-            c.slot is None or (c.slot < stated.shape[-1] and not c.row.near) for c in pattern.cells
+        loadings_are_stated = all(
+            cell.slot is None or (cell.slot < stated.shape[-1] and not cell.row.near)
+            for cell in pattern.cells
         )
-        values = stated if is_stated else self._coordinates.values(stated)
-        return self._turns[number] * pattern.agreement(self._patterns.loadings(factor, values))
+        values = stated if loadings_are_stated else self._coordinates.values(stated)
+        return self._wanted_signs[number] * pattern.agreement(self._patterns.loadings(factor, values))
 
-    def _batches(self) -> Iterator[Sequence[Reflection]]:
+    def _batches(self) -> list[list[Reflection]]:
         """Group the reflections by the order of their factors, since each needs its indicators aligned."""
-        order = _orders(self._patterns)
-        return (
-            list(own)
-            for _, own in groupby(self.reflections, lambda own: min(map(order.__getitem__, own.deciding)))
-        )
+        orders = _factor_orders(self._patterns)
+
+        def lowest_order(reflection: Reflection) -> int:
+            return min(orders[factor] for factor in reflection.deciding)
+
+        return [list(batch) for _, batch in groupby(self.reflections, lowest_order)]
 
 
-def _orders(patterns: Patterns) -> dict[Variable, int]:
-    """By factor: 1 if its indicators are observed, 2 for a second-order factor, and so on."""
-    order = dict.fromkeys(patterns.cells, 1)
+def _weight_of_vote(pattern: Pattern, by_majority: bool) -> float:
+    """Return the weight of a factor's vote to face along its axis. A negative one votes against."""
+    if by_majority:
+        return pattern.majority / 2
+    # Where a constraint makes two first loadings differ in sign, most indicators have their way.
+    return pattern.majority / 2 + 1
+
+
+def _flips(reflection: Factors, sign: Factors) -> bool:
+    """Say whether a reflection changes a sign that is the product of the signs of some factors."""
+    return len(reflection & sign) % 2 == 1
+
+
+def _first_to_flip(basis: Sequence[Factors], sign: Factors) -> Factors | None:
+    """Return the first of these reflections that changes a sign, if any does."""
+    return next((reflection for reflection in basis if _flips(reflection, sign)), None)
+
+
+def _eliminated(basis: Sequence[Factors], pivot: Factors, sign: Factors) -> list[Factors]:
+    """Combine each reflection that changes a sign with the pivot, which does too, so that none then does."""
+    return [reflection ^ pivot if _flips(reflection, sign) else reflection for reflection in basis]
+
+
+def _take_pivot(basis: list[Factors], sign: Factors) -> Factors | None:
+    """Remove and return a reflection that changes a sign, and make the rest of `basis` leave that alone."""
+    pivot = _first_to_flip(basis, sign)
+    if pivot is not None:
+        basis[:] = _eliminated([reflection for reflection in basis if reflection is not pivot], pivot, sign)
+    return pivot
+
+
+def _factor_orders(patterns: Patterns) -> dict[Variable, int]:
+    """Return each factor's order: 1 if its indicators are observed, 2 if it is of second order, and so on."""
+    orders = dict.fromkeys(patterns.cells, 1)
     for factor in reversed(patterns.cells):  # each block's causal order, backwards
         cells = patterns.cells[factor]
         if cells[0].row.op == "=~" and cells[0].row.lhs == factor[1]:
-            order[factor] = 1 + max(order.get(ends(cell.row)[0], 0) for cell in cells)
-        else:  # its paths tell its direction, once the other factors have theirs
-            order[factor] = len(order) + len(order) - list(order).index(factor)
-    return order
+            orders[factor] = 1 + max(orders.get(ends(cell.row)[0], 0) for cell in cells)
+        else:  # it has no loadings, and its paths tell its direction once the other factors have theirs
+            orders[factor] = 2 * len(orders) - list(orders).index(factor)
+    return orders
 
 
 def _indicators_first(patterns: Patterns) -> list[Variable]:
-    order = _orders(patterns)
-    return sorted(order, key=order.__getitem__)
+    """List the factors, each after those that are its indicators."""
+    orders = _factor_orders(patterns)
+    return sorted(orders, key=lambda factor: orders[factor])
 
 
 def _changed_by(cell: Cell) -> Factors:
@@ -207,33 +257,45 @@ def _changed_by(cell: Cell) -> Factors:
     return frozenset([target]) if cell.row.op == "~1" else frozenset([target]) ^ {source}
 
 
-def _held(plan: Plan, symmetry: Symmetry) -> list[Factors]:
-    """List sets of factors of which a symmetry must reflect an even number."""
+def _fixed_signs(plan: Plan, symmetry: Symmetry) -> list[Factors]:
+    """List the distinct sets of latent variables of which a symmetry must reflect an even number."""
     latent = _latent(plan)
-    return list(dict.fromkeys(own for changed in _must_not_flip(plan, symmetry) if (own := changed & latent)))
+    latent_sets = (variables & latent for variables in _must_not_flip(plan, symmetry))
+    return list(dict.fromkeys(factors for factors in latent_sets if factors))
 
 
 def _latent(plan: Plan) -> Factors:
+    """Return the latent variables of all blocks."""
     return frozenset(
-        (number, name) for number, block in enumerate(plan.blocks, 1) for name in block.structure.latent
+        (block_number, name)
+        for block_number, block in enumerate(plan.blocks, 1)
+        for name in block.structure.latent
     )
 
 
-def _is_lopsided(plan: Plan, k: int) -> bool:
+def _prefers_a_sign(plan: Plan, k: int) -> bool:
+    """Say whether a reflection can flip a parameter that has an asymmetric prior or is in a constraint."""
     has_sign = plan.parameters[k].kind not in {"variance", "threshold"}
     return has_sign and (not plan.parameters[k].prior.symmetric or k in plan.constrained)
 
 
 def _must_not_flip(plan: Plan, symmetry: Symmetry) -> Iterator[Factors]:
+    """Yield each sign that a symmetry must keep, as the variables whose reflection changes it.
+
+    A fixed or derived value keeps its sign. So does a parameter in an equality, and one that prefers a sign
+    if the symmetry counts its prior. Tied or nearly tied values keep the product of their signs.
+    """
     cells = {cell.row.name: cell for block in plan.blocks for cell in block.reported}
     for cell in cells.values():
         if cell.row.near:
             yield _changed_by(cell) ^ _changed_by(cells[cell.row.near])
         if plan.parameter(cell) is None and not cell.row.is_zero:
             yield _changed_by(cell)
-    in_equalities = {leaf.key for own in plan.design.equations.solved.values() for leaf in leaves(own)}
+    equalities = plan.design.equations.solved.values()
+    in_equalities = {leaf.key for formula in equalities for leaf in leaves(formula)}
     for k, parameter in enumerate(plan.parameters):
-        yield from (_changed_by(parameter.cell) ^ _changed_by(cell) for cell in parameter.cells[1:])
-        counts = symmetry == "posterior" or (symmetry == "loadings" and parameter.kind == "loading")
-        if parameter.cell.row.key in in_equalities or (counts and _is_lopsided(plan, k)):
+        for tied_cell in parameter.cells[1:]:
+            yield _changed_by(parameter.cell) ^ _changed_by(tied_cell)
+        prior_counts = symmetry == "posterior" or (symmetry == "loadings" and parameter.kind == "loading")
+        if parameter.cell.row.key in in_equalities or (prior_counts and _prefers_a_sign(plan, k)):
             yield _changed_by(parameter.cell)

@@ -1,6 +1,6 @@
-"""Loadings sampled as their product with their factor's SD.
+"""Samples a loading as its product with its factor's SD, and a path as its standardized value.
 
-Under a marker, the data fix that product much better than either part, so the two lie along a hyperbola
+Under a marker, the data fix that product much better than either term, so the two lie along a hyperbola
 whose tail makes Hamiltonian paths diverge. The prior stays on the loading, so the posterior is the same.
 """
 
@@ -10,97 +10,100 @@ from functools import cache
 
 import numpy as np
 
-from semsyntax.frontend.algebra.formula import (
-    Formula,
-    Leaf,
-    combine,
-    divide,
-    evaluate,
-    leaves,
-    multiply,
-    power,
-)
+from semsyntax.frontend.algebra.formula import Formula, Leaf, add, divide, evaluate, leaves, multiply, power
 from semsyntax.frontend.priors.prior import UNBOUNDED
 from semsyntax.plan.parts import Plan, Reparameterization
 from semsyntax.support.arrays import Array
 
-_STEP = 1e-4
+_STEP = 1e-4  # the relative step of a finite difference
 
 
 def stretched(plan: Plan, stated: Array, values: Array, covariance: Array) -> Plan:
-    """Where the normal approximation at the mode says that the product is the better determined.
+    """Return the plan with its paths reparameterized where that helps, or the same object if none is.
 
-    `covariance` is in free coordinates. The mode has the same coordinates in the new plan.
+    `stated` and `values` are at the mode. `covariance` is that of the normal approximation there, in free
+    coordinates, shape (parameters, parameters). The mode has the same coordinates in the new plan.
     """
-    gaps = []
+    changes = []
     for k in plan.of_kind("loading"):
-        parameter = plan.parameters[k]
-        if parameter.multiplier != 1:
-            continue
-        is_plain = (
-            parameter.prior.bounds == UNBOUNDED
-            and parameter.prior.arguments
-            and not parameter.cell.row.small_sd
-        )
-        if k in plan.constrained or not is_plain:
-            continue
-        variances = [
-            plan.formula(plan.block_of(c).variances[c.source]) for c in parameter.cells if c.row.is_path
-        ]
-        scale = power(combine((1.0, variance) for variance in variances), 0.5)
-        used = [leaf.key for leaf in leaves(scale)]
-        if not used or any(not _is_logarithmic(plan, j) for j in used):
-            continue
-        # Below the SD at which the loading would outgrow its prior, the product would make a funnel.
-        size = np.hypot(stated[k], 3 * np.sqrt(covariance[k, k])) / parameter.prior.arguments[-1]
-        floor = size * float(evaluate(scale, stated))
-        scale = power(combine((1.0, variance) for variance in [*variances, float(floor**2)]), 0.5)
-        at_mode = float(evaluate(scale, stated))
-        gradient = np.array([1.0, *(stated[k] * _elasticity(scale, stated, j) for j in used)])
-        if gradient @ covariance[np.ix_([k, *used], [k, *used])] @ gradient < covariance[k, k]:
-            ratio = divide(at_mode, scale)
-            gaps.append(Reparameterization(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED))
-    gaps += _standardizing(plan, plan.prior_leaves(stated, values))
+        if _can_stretch(plan, k) and (change := _product_with_sd(plan, k, stated, covariance)):
+            changes.append(change)
+    changes += _standardized_paths(plan, plan.prior_leaves(stated, values))
+    if not changes:
+        return plan
+    region = replace(plan.region, reparameterizations=(*plan.region.reparameterizations, *changes))
+    return replace(plan, region=region)
+
+
+def _can_stretch(plan: Plan, k: int) -> bool:
+    """Say whether a loading is in no constraint, and has an ordinary unbounded prior on its raw value."""
+    parameter = plan.parameters[k]
     return (
-        replace(
-            plan, region=replace(plan.region, reparameterizations=(*plan.region.reparameterizations, *gaps))
-        )
-        if gaps
-        else plan
+        parameter.multiplier == 1
+        and parameter.prior.bounds == UNBOUNDED
+        and bool(parameter.prior.arguments)
+        and not parameter.cell.row.small_sd
+        and k not in plan.constrained
     )
 
 
-def _standardizing(plan: Plan, at_mode: list[Array]) -> Iterator[Reparameterization]:
+def _product_with_sd(plan: Plan, k: int, stated: Array, covariance: Array) -> Reparameterization | None:
+    """Sample a loading times its factor's SD, if the normal approximation shows that to vary less."""
+    loading = plan.parameters[k]
+    variances = [
+        plan.formula(plan.block_of(cell).variances[cell.source]) for cell in loading.cells if cell.row.is_path
+    ]
+    sd = power(add(*variances), 0.5)
+    sd_parameters = [leaf.key for leaf in leaves(sd)]
+    if not sd_parameters or not all(_is_on_log_scale(plan, j) for j in sd_parameters):
+        return None
+    # Below the SD at which the loading would outgrow its prior, the product would make a funnel.
+    share_of_prior_scale = np.hypot(stated[k], 3 * np.sqrt(covariance[k, k])) / loading.prior.arguments[-1]
+    floor = share_of_prior_scale * float(evaluate(sd, stated))
+    floored_sd = power(add(*variances, float(floor**2)), 0.5)
+    sd_at_mode = float(evaluate(floored_sd, stated))
+
+    # The delta method gives the variance of the product, rescaled to equal the loading at the mode.
+    involved = [k, *sd_parameters]
+    gradient = np.array([1.0, *(stated[k] * _elasticity(floored_sd, stated, j) for j in sd_parameters)])
+    if gradient @ covariance[np.ix_(involved, involved)] @ gradient < covariance[k, k]:
+        jacobian = divide(sd_at_mode, floored_sd)
+        return Reparameterization(k, multiply(Leaf(k), jacobian), jacobian, UNBOUNDED)
+    return None
+
+
+def _standardized_paths(plan: Plan, leaves_at_mode: list[Array]) -> Iterator[Reparameterization]:
     """Sample each path as its prior has it, unless the size of some factor depends on the path itself."""
-    later = [*plan.derived, *plan.joint_prior.steps]
+    count = len(plan.parameters)
+    computed = [*plan.derived, *plan.joint_prior.steps]
 
     @cache
     def parameters_in(formula: Formula) -> frozenset[int]:
-        count = len(plan.parameters)
         keys = [leaf.key for leaf in leaves(formula)]
-        return frozenset(k for k in keys if k < count).union(
-            *(parameters_in(later[k - count].value) for k in keys if k >= count)
-        )
+        indirect = (parameters_in(computed[key - count].value) for key in keys if key >= count)
+        return frozenset(key for key in keys if key < count).union(*indirect)
 
     shifted = {shift.intercept for block in plan.blocks for shift in block.shifts}
-    in_sizes = frozenset[int]().union(*(parameters_in(own.multiplier) for own in plan.parameters))
+    excluded = plan.constrained.union(*(parameters_in(parameter.multiplier) for parameter in plan.parameters))
     for k in plan.of_kind("loading", "regression"):
         multiplier = plan.parameters[k].multiplier
-        is_plain = plan.parameters[k].prior.bounds == UNBOUNDED and k not in plan.constrained | in_sizes
+        is_plain = plan.parameters[k].prior.bounds == UNBOUNDED and k not in excluded
         if is_plain and not isinstance(multiplier, float) and shifted.isdisjoint(parameters_in(multiplier)):
-            ratio = divide(float(evaluate(multiplier, at_mode)), multiplier)
-            yield Reparameterization(k, multiply(Leaf(k), ratio), ratio, UNBOUNDED, standardizes=True)
+            jacobian = divide(float(evaluate(multiplier, leaves_at_mode)), multiplier)
+            yield Reparameterization(k, multiply(Leaf(k), jacobian), jacobian, UNBOUNDED, standardizes=True)
 
 
-def _is_logarithmic(plan: Plan, k: int) -> bool:
+def _is_on_log_scale(plan: Plan, slot: int) -> bool:
+    """Say whether a slot holds a parameter whose free coordinate is the logarithm of its stated quantity."""
     return (
-        k < len(plan.parameters)
-        and k not in plan.constrained
-        and plan.parameters[k].prior.bounds == (0, np.inf)
+        slot < len(plan.parameters)
+        and slot not in plan.constrained
+        and plan.parameters[slot].prior.bounds == (0, np.inf)
     )
 
 
 def _elasticity(formula: Formula, stated: Array, k: int) -> float:
+    """Return d log(formula) / d log(stated[k]), by a forward difference."""
     moved = stated.copy()
     moved[k] *= 1 + _STEP
     return float(evaluate(formula, moved) / evaluate(formula, stated) - 1) / _STEP

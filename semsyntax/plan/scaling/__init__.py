@@ -1,1 +1,1 @@
-"""Default priors that do not depend on how factors are scaled. docs/architecture.md gives the mathematics."""
+"""Default priors that do not depend on how factors are scaled; docs/architecture.md has the mathematics."""

@@ -4,54 +4,76 @@ A factor's other parameters are ratios to its anchor, so an anchor that may be n
 one that may be on either side of zero cuts the posterior in two.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from semsyntax.frontend.table.rows import Row
 from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.design import Anchor
 from semsyntax.plan.scaling.rescaling import exponent_tables, standardize
-from semsyntax.plan.scaling.scales import ends
+from semsyntax.plan.scaling.scales import Scale, ends
 from semsyntax.support.arrays import Array
 
 _FAR_FROM_ZERO = 6.0  # in posterior SDs
-_WORTH_A_CHANGE = 1.3  # times as far
-_ALWAYS_WORTH_IT = 3.0  # as for a loading that many groups share, against one group's variance
+# How many times as far from zero a candidate must be to replace an anchor that is not far from zero.
+_WORTH_A_CHANGE = 1.3
+# The same for one that is: as for a loading that many groups share, against one group's variance.
+_ALWAYS_WORTH_IT = 3.0
 
 
 def variance_anchors(plan: Plan) -> tuple[Anchor, ...]:
-    """Take for each scale that can move the variance of a factor with the fewest predictors."""
-    design, anchors = plan.design, list(plan.anchors)
+    """Return the plan's anchors, with a factor's variance in place of the marker in each movable scale."""
+    design = plan.design
+    anchors = list(plan.anchors)
     for number, (scale, sphere) in enumerate(zip(design.scales, design.spheres, strict=True)):
-        rows = [design.members[key][0] for key in sphere.keys]
-        variances = [row for row in rows if row.kind == "variance"]
-        predicted = {ends(row)[0] for row in rows if row.is_path}
-        if design.movable[number] and variances and scale.anchor[0].kind != "variance":
-            first = min(
-                variances, key=lambda row: (ends(row)[0] in predicted, ends(row)[0] not in scale.measured)
-            )
-            anchors[number] = Anchor(first.key, 1.0)
+        if design.movable[number] and scale.anchor[0].kind != "variance":
+            variance = _best_variance(scale, [design.members[key][0] for key in sphere.keys])
+            if variance:
+                anchors[number] = Anchor(variance.key, 1.0)
     return tuple(anchors)
 
 
 def clearest_anchors(plan: Plan, stated: Array, values: Array) -> tuple[Anchor, ...]:
-    """Replace each anchor by a variance or loading that is much farther from zero in these rough draws."""
-    design, anchors = plan.design, list(plan.anchors)
-    with np.errstate(all="ignore"):
-        low, middle, high = np.nanquantile(standardize(plan, stated, values), [0.16, 0.5, 0.84], axis=0)
-        distance = dict(
-            zip(design.members, np.nan_to_num(2 * np.abs(middle) / (high - low), nan=np.inf), strict=True)
-        )
-    sizes = exponent_tables(design)[0]
-    for number, anchor in enumerate(anchors):
+    """Replace each anchor by a variance or loading that is much farther from zero in these rough draws.
+
+    `stated` has shape (draws, parameters), and `values` (draws, plan.size).
+    """
+    design = plan.design
+    distance = _distances_from_zero(plan, stated, values)
+    size_exponents, _ = exponent_tables(design)
+    anchors = list(plan.anchors)
+    for number, anchor in enumerate(plan.anchors):
         if not design.movable[number]:
             continue
         candidates = [
             key
-            for (key, rows), exponent in zip(design.members.items(), sizes[:, number], strict=True)
+            for (key, rows), exponent in zip(design.members.items(), size_exponents[:, number], strict=True)
             if (rows[0].kind, exponent) in {("variance", 1), ("loading", -1)} and not rows[0].small_sd
         ]
-        best = max(candidates, key=distance.__getitem__, default=anchor.key)
-        gain = _WORTH_A_CHANGE if distance[anchor.key] < _FAR_FROM_ZERO else _ALWAYS_WORTH_IT
-        if distance[best] / gain > distance[anchor.key]:
+        best = max(candidates, key=lambda key: distance[key], default=anchor.key)
+        needed_gain = _WORTH_A_CHANGE if distance[anchor.key] < _FAR_FROM_ZERO else _ALWAYS_WORTH_IT
+        if distance[best] / needed_gain > distance[anchor.key]:
             anchors[number] = Anchor(best, 1.0)
-    at = [list(design.members).index(anchor.key) for anchor in anchors]
-    return tuple(anchors) if abs(np.linalg.det(sizes[at])) > 0.5 else plan.anchors
+    # The exponents are integers, and the anchors set every scale only if their matrix is nonsingular.
+    positions = [list(design.members).index(anchor.key) for anchor in anchors]
+    return tuple(anchors) if abs(np.linalg.det(size_exponents[positions])) > 0.5 else plan.anchors
+
+
+def _best_variance(scale: Scale, rows: Sequence[Row]) -> Row | None:
+    """Choose a variance among a sphere's rows: best of a factor with no predictors, then a measured one."""
+    predicted = {ends(row)[0] for row in rows if row.is_path}
+
+    def drawbacks(variance: Row) -> tuple[bool, bool]:
+        factor, _ = ends(variance)
+        return factor in predicted, factor not in scale.measured
+
+    return min((row for row in rows if row.kind == "variance"), key=drawbacks, default=None)
+
+
+def _distances_from_zero(plan: Plan, stated: Array, values: Array) -> dict[str, float]:
+    """Return, by key, about how many posterior SDs its standardized value lies from zero."""
+    with np.errstate(all="ignore"):
+        low, median, high = np.nanquantile(standardize(plan, stated, values), [0.16, 0.5, 0.84], axis=0)
+        distances = np.nan_to_num(2 * np.abs(median) / (high - low), nan=np.inf)
+    return dict(zip(plan.design.members, distances, strict=True))

@@ -13,11 +13,11 @@ from semsyntax.frontend.analysis.equations import Equations
 from semsyntax.frontend.priors.choice import PriorChoice
 from semsyntax.frontend.priors.defaults import Scales, default_prior
 from semsyntax.frontend.priors.prior import Prior
-from semsyntax.frontend.priors.units import variable_units
+from semsyntax.frontend.priors.units import Units, variable_units
 from semsyntax.frontend.table.rows import KINDS, Row
 from semsyntax.plan.family import PlanFamily
 from semsyntax.plan.scaling.prior import Members, ScalePriors, Sphere
-from semsyntax.plan.scaling.scales import Scale, ends, exponents, find_scales, with_values
+from semsyntax.plan.scaling.scales import Scale, Variable, ends, exponents, find_scales, with_values
 from semsyntax.plan.scaling.tracing import Steps, Tracer
 from semsyntax.support.blocks import BlockKey
 
@@ -39,12 +39,12 @@ class PriorDesign:
     """The model with each scale's anchor freed, and its priors. Fixing one anchor a scale gives a plan."""
 
     equations: Equations
-    members: Members  # of every parameter, in order of class
+    members: Members  # the rows of every parameter, with the parameters in order of class
     priors: Mapping[str, tuple[Prior, str]]  # by key: the prior and its source
     scales: tuple[Scale, ...]
     spheres: tuple[Sphere, ...]  # one for each scale
     multipliers: Mapping[str, Formula]  # by key: the prior is on the value times this
-    steps: Mapping[str, Formula]  # what those formulas name
+    steps: Mapping[str, Formula]  # by name, the intermediate results that spheres and multipliers refer to
 
     @property
     def anchors(self) -> tuple[Anchor, ...]:
@@ -58,12 +58,33 @@ class PriorDesign:
 
     @cached_property
     def movable(self) -> list[bool]:
-        """By scale: whether another anchor leaves every prior and constraint as it is."""
-        formulas = [*self.equations.solved.values(), *(own.formula for own in self.equations.inequalities)]
-        constrained = {
-            *self.equations.solved,
-            *(leaf.key for formula in formulas for leaf in leaves(formula)),
+        """Whether each scale can take another anchor and leave every prior and constraint as it is."""
+        held_rows = self._held_rows()
+        # The moments of a predicted composite are written with the anchors' values.
+        blocks_with_composites = {
+            block_number
+            for block_number, block in enumerate(self.equations.blocks, 1)
+            if set(block.roles.composites) - set(block.roles.exogenous_factors)
         }
+
+        def can_move(scale: Scale) -> bool:
+            if scale.in_residual_units or any(block in blocks_with_composites for block, _ in scale.factors):
+                return False
+            rows = (row for factor in scale.factors for row in held_rows[factor])
+            return not any(any(exponents(row, scale.factors)) or row.kind == "covariance" for row in rows)
+
+        movable = [can_move(scale) for scale in self.scales]
+        for _ in self.scales:  # a factor that stays needs its marker to stay, which may be a factor too
+            by_scale = list(zip(self.scales, movable, strict=True))
+            staying_markers = {ends(scale.anchor[0])[0] for scale, moves in by_scale if not moves}
+            movable = [moves and staying_markers.isdisjoint(scale.factors) for scale, moves in by_scale]
+        return movable
+
+    def _held_rows(self) -> defaultdict[Variable, list[Row]]:
+        """Return each variable's rows that have a constraint or a prior which rescaling could change."""
+        equations = self.equations
+        formulas = [*equations.solved.values(), *(bound.formula for bound in equations.inequalities)]
+        constrained = {*equations.solved, *(leaf.key for formula in formulas for leaf in leaves(formula))}
 
         def is_held(row: Row) -> bool:
             if row.key in constrained:
@@ -72,89 +93,100 @@ class PriorDesign:
                 return not self.priors[row.key][0].symmetric
             return row.key not in self.standardized
 
-        held = defaultdict(list)  # by variable
-        for block in self.equations.blocks:
+        held_rows = defaultdict(list)
+        for block in equations.blocks:
             for row in block.rows:
                 if row.key and is_held(row):
-                    for end in ends(row):
-                        held[end].append(row)
-        with_composites = {  # the moments of a predicted one are written with the anchors' values
-            number
-            for number, block in enumerate(self.equations.blocks, 1)
-            if set(block.roles.composites) - set(block.roles.exogenous_factors)
-        }
-        movable = [
-            not scale.in_residual_units
-            and not any(
-                factor[0] in with_composites
-                or any(any(exponents(row, scale.factors)) or row.kind == "covariance" for row in held[factor])
-                for factor in scale.factors
-            )
-            for scale in self.scales
-        ]
-        for _ in self.scales:  # a factor that stays needs its marker to stay
-            markers = {
-                ends(own.anchor[0])[0] for own, moves in zip(self.scales, movable, strict=True) if not moves
-            }
-            movable = [
-                moves and markers.isdisjoint(own.factors)
-                for own, moves in zip(self.scales, movable, strict=True)
-            ]
-        return movable
+                    for variable in ends(row):
+                        held_rows[variable].append(row)
+        return held_rows
 
 
 def design_priors(
     family: PlanFamily, equations: Equations, samples: Sequence[Sample], choice: PriorChoice
 ) -> PriorDesign:
-    """`samples` has each block's data; it is empty without data."""
+    """Find the scales, free their anchors, and choose a prior for every parameter.
+
+    `samples` has each block's data, and is empty without data.
+    """
     members = _parameter_rows(equations)
-    by_default = set() if equations.rules_of_format_1 else _by_default(equations, members, choice)
+    by_default = set() if equations.rules_of_format_1 else _with_default_priors(equations, members, choice)
     scales = [*find_scales(equations, by_default), *family.extra_scales(equations, by_default)]
+    anchor_keys = {scale.anchor[0].name for scale in scales}
     if scales:
         freed = {row.name: (scale.anchor[0].name, None) for scale in scales for row in scale.anchor}
         equations = with_values(equations, freed)
         members = _parameter_rows(equations)
         by_default |= {key for key, _ in freed.values()}
-    standardized = _standardized(equations, members, by_default, scales)
+    standardized = {key: members[key] for key in _keys_to_standardize(equations, members, by_default, scales)}
 
-    written = [block.rows for block in equations.blocks]
-    known = samples or [Sample.of_none(block.roles.observed) for block in equations.blocks]
-    units = variable_units(written, known, [factor for scale in scales for factor in scale.measured])
-    spheres, multipliers, steps = list[Sphere](), dict[str, Formula](), Steps(has_data=bool(samples))
-    if standardized:
-        tracers = [Tracer(*own, steps) for own in zip(equations.blocks, known, units, strict=True)]
-        writer = ScalePriors(scales, {key: members[key] for key in standardized}, tracers, units, steps)
-        spheres, following = writer.spheres, _following(equations)
-        on_spheres = {key for sphere in spheres for key in sphere.keys}
-        for key in (key for key in standardized if key not in on_spheres):
-            if (multiplier := writer.multiplier([*members[key], *following[key]])) != 0:
-                multipliers[key] = multiplier
+    block_samples = samples or [Sample.of_none(block.roles.observed) for block in equations.blocks]
+    measured = [factor for scale in scales for factor in scale.measured]
+    units = variable_units([block.rows for block in equations.blocks], block_samples, measured)
+    steps = Steps(has_data=bool(samples))
+    spheres, multipliers = _spheres_and_multipliers(
+        equations, scales, standardized, block_samples, units, steps
+    )
 
-    by_block: dict[BlockKey, Scales] = {}
-    for block, rows, sample, unit in zip(equations.blocks, written, samples, units, strict=False):
-        block_key = BlockKey(rows[0].group, rows[0].level)
-        below = by_block.get(block_key.below)
-        by_block[block_key] = Scales(rows, sample, unit, block.structure.split, below, multipliers.keys())
-    widths = list(by_block.values())
-    leads = [rows[0] for rows in members.values()]
-    freed_keys = {scale.anchor[0].name for scale in scales}  # no prior of a class is meant for these
+    widths = _prior_widths(equations, samples, units, multipliers.keys())
     chosen = [
         (default_prior(rows, widths), "default")
-        if key in freed_keys
+        if key in anchor_keys  # the user's prior for a class is not meant for a freed anchor
         else choice.choose(rows, equations.blocks[rows[0].block - 1].roles.latent, widths)
         for key, rows in members.items()
     ]
-    responses = [item for scale in scales if scale.in_residual_units for item in scale.factors]
-    chosen = family.default_priors(
-        leads, chosen, [row for rows in written for row in rows], multipliers.keys(), responses
-    )
+    leads = [rows[0] for rows in members.values()]
+    all_rows = [row for block in equations.blocks for row in block.rows]
+    in_residual_units = [item for scale in scales if scale.in_residual_units for item in scale.factors]
+    chosen = family.default_priors(leads, chosen, all_rows, multipliers.keys(), in_residual_units)
     priors = dict(zip(members, chosen, strict=True))
-    for key in (key for sphere in spheres for key in sphere.keys):
-        priors[key] = Prior("spherical", (), priors[key][0].quantity), "default"
+    for sphere in spheres:
+        for key in sphere.keys:
+            priors[key] = Prior("spherical", (), priors[key][0].quantity), "default"
     return PriorDesign(equations, members, priors, tuple(scales), tuple(spheres), multipliers, steps.formulas)
 
 
-def _by_default(equations: Equations, members: Members, choice: PriorChoice) -> set[str]:
+def _spheres_and_multipliers(
+    equations: Equations,
+    scales: Sequence[Scale],
+    standardized: Members,
+    samples: Sequence[Sample],
+    units: Sequence[Units],
+    steps: Steps,
+) -> tuple[list[Sphere], dict[str, Formula]]:
+    """Return each scale's sphere, and by key the multipliers of the standardized parameters on no sphere."""
+    if not standardized:
+        return [], {}
+    tracers = [
+        Tracer(block, sample, block_units, steps)
+        for block, sample, block_units in zip(equations.blocks, samples, units, strict=True)
+    ]
+    writer = ScalePriors(scales, standardized, tracers, units, steps)
+    on_spheres = {key for sphere in writer.spheres for key in sphere.keys}
+    rows_near = _rows_near(equations)
+    multipliers = {}
+    for key, rows in standardized.items():
+        if key not in on_spheres:
+            multiplier = writer.multiplier([*rows, *rows_near[key]])
+            if multiplier != 0:
+                multipliers[key] = multiplier
+    return writer.spheres, multipliers
+
+
+def _prior_widths(
+    equations: Equations, samples: Sequence[Sample], units: Sequence[Units], standardized: Collection[str]
+) -> list[Scales]:
+    """Return, by block, the locations and widths that the data suggest for priors; nothing without data."""
+    by_block: dict[BlockKey, Scales] = {}
+    for block, sample, block_units in zip(equations.blocks, samples, units, strict=False):
+        key = BlockKey(block.rows[0].group, block.rows[0].level)
+        below = by_block.get(key.below)
+        by_block[key] = Scales(block.rows, sample, block_units, block.structure.split, below, standardized)
+    return list(by_block.values())
+
+
+def _with_default_priors(equations: Equations, members: Members, choice: PriorChoice) -> set[str]:
+    """Return the keys whose priors are made from the data's units, and not from numbers of the user's."""
     return {
         key
         for key, rows in members.items()
@@ -162,17 +194,21 @@ def _by_default(equations: Equations, members: Members, choice: PriorChoice) -> 
     }
 
 
-def _standardized(
+def _keys_to_standardize(
     equations: Equations, members: Members, by_default: Collection[str], scales: Sequence[Scale]
 ) -> list[str]:
-    """Choose all that has a scale's units, and the loadings of other factors where their SDs mean as much."""
+    """Return the keys whose default priors are to be stated on standardized values.
+
+    They are all that have the units of a scale, and the loadings of other factors where it is the factor's
+    SD, and not its mean, that shows the loading.
+    """
     on_scales = {factor for scale in scales for factor in scale.factors}
-    rows = [row for block in equations.blocks for row in block.reported]
-    intercepts = {ends(row)[0]: row for row in rows if row.op == "~1"}
+    reported = [row for block in equations.blocks for row in block.reported]
+    intercepts = {ends(row)[0]: row for row in reported if row.op == "~1"}
     # An equality such as `variance == loading^2` would make a prior depend on its own parameter.
     circular = {
         leaf.key
-        for row in rows
+        for row in reported
         if row.key in equations.solved and row.op != "=~"
         for leaf in leaves(equations.solved[row.key])
     }
@@ -180,35 +216,38 @@ def _standardized(
     def is_plain_loading(row: Row) -> bool:
         if row.op != "=~" or row.small_sd or row.key in circular:
             return False
-        indicator, factor = (intercepts[end] for end in ends(row))
-        return factor.is_zero or indicator.value is None  # otherwise the means show the loading
+        of_indicator, of_factor = (intercepts[variable] for variable in ends(row))
+        return of_factor.is_zero or of_indicator.value is None  # otherwise the means show the loading
 
     return [
         key
-        for key, own in members.items()
+        for key, rows in members.items()
         if key in by_default
-        and own[0].kind not in {"covariance", "threshold"}
-        and (not on_scales.isdisjoint(ends(own[0])) or all(map(is_plain_loading, own)))
+        and rows[0].kind not in {"covariance", "threshold"}
+        and (not on_scales.isdisjoint(ends(rows[0])) or all(map(is_plain_loading, rows)))
     ]
 
 
-def _following(equations: Equations) -> dict[str, list[Row]]:
-    """By key, the rows that stay near it under approximate invariance."""
+def _rows_near(equations: Equations) -> defaultdict[str, list[Row]]:
+    """Return, by key, the rows that stay near that parameter under approximate invariance."""
     rows = {row.name: row for block in equations.blocks for row in block.reported}
-    following = defaultdict(list)
+    rows_near = defaultdict(list)
     for row in rows.values():
         if row.near:
-            following[rows[row.near].key].append(row)
-    return following
+            rows_near[rows[row.near].key].append(row)
+    return rows_near
 
 
 def _parameter_rows(equations: Equations) -> dict[str, list[Row]]:
-    """By key, the rows of each free parameter, with the parameters in order of class."""
-    groups: dict[str, list[Row]] = {}
+    """Return each free parameter's rows by key, with the leading row first and the keys in order of class.
+
+    A prior on a row that can take none is an error.
+    """
+    rows_by_key: dict[str, list[Row]] = {}
     rows = {row.name: row for block in equations.blocks for row in block.rows}
     for row in rows.values():
         if row.key and row.key not in equations.solved and row.key not in equations.composed:
-            groups.setdefault(row.key, []).append(row)
+            rows_by_key.setdefault(row.key, []).append(row)
         elif row.prior and row.value is None:
             raise row.error(f"'{row.term}' follows from other parameters, so it takes no prior.")
         # One prior() for all groups may well meet a value that is fixed in some of them.
@@ -218,7 +257,10 @@ def _parameter_rows(equations: Equations) -> dict[str, list[Row]]:
             )
         if row.near and row.prior not in {"", rows[row.near].prior}:
             raise row.error(f"Under wiggle, '{row.term}' takes its prior from '{rows[row.near].term}'.")
-    if len(groups) > MAX_PARAMETERS:
-        raise SemError(f"The model has {len(groups):,} free parameters; the limit is {MAX_PARAMETERS:,}.")
-    led = [sorted(group, key=lambda row: _LEAD_ORDER.index(row.kind)) for group in groups.values()]
-    return {own[0].key: own for own in sorted(led, key=lambda group: KINDS.index(group[0].kind))}
+    if len(rows_by_key) > MAX_PARAMETERS:
+        raise SemError(
+            f"The model has {len(rows_by_key):,} free parameters; the limit is {MAX_PARAMETERS:,}."
+        )
+    parameters = [sorted(tied, key=lambda row: _LEAD_ORDER.index(row.kind)) for tied in rows_by_key.values()]
+    parameters.sort(key=lambda tied: KINDS.index(tied[0].kind))
+    return {tied[0].key: tied for tied in parameters}

@@ -1,4 +1,4 @@
-"""A design's formulas in one plan's own numbering, with its anchors at their values."""
+"""Rewrites a design's formulas in the slots of one plan, with that plan's anchors at their values."""
 
 import math
 from collections.abc import Sequence
@@ -9,57 +9,70 @@ from semsyntax.frontend.priors.defaults import rounded
 from semsyntax.frontend.priors.prior import Prior
 from semsyntax.plan.parts import Derived, JointPrior
 from semsyntax.plan.scaling.design import Anchor, PriorDesign
-from semsyntax.plan.scaling.prior import anchor_log_density
+from semsyntax.plan.scaling.prior import Sphere, anchor_log_density
 from semsyntax.plan.values import Values
 
 
 class JointPriorWriter:
-    """`anchors` has one for each scale, or none."""
+    """Writes a plan's joint prior and its parameters' multipliers.
+
+    `anchors` has an anchor for each scale, or is empty.
+    """
 
     def __init__(self, design: PriorDesign, anchors: Sequence[Anchor], values: Values) -> None:
-        self._design, self._values, self._fixed = design, values, dict(anchors)
+        self._design = design
+        self._values = values
+        self._anchor_values = dict(anchors)
         self._steps: list[Derived] = []
         self._leaf = cache(self._convert_leaf)
         self.multipliers = {
-            key: self._converted(own) for key, own in design.multipliers.items() if key not in self._fixed
+            key: self._converted(multiplier)
+            for key, multiplier in design.multipliers.items()
+            if key not in self._anchor_values
         }
-        self.own_priors: dict[str, Prior] = {}  # by key, where a sphere comes down to one ordinary prior
-        terms = [self._term(number, anchor) for number, anchor in enumerate(anchors)]
-        self.joint_prior = JointPrior(
-            tuple(self._steps), tuple(term for term in terms if not isinstance(term, float))
-        )
+        self.ordinary_priors: dict[str, Prior] = {}  # by key, where a sphere comes down to one ordinary prior
+        terms = [self._log_density(design.spheres[number], anchor) for number, anchor in enumerate(anchors)]
+        varying_terms = tuple(term for term in terms if not isinstance(term, float))
+        self.joint_prior = JointPrior(tuple(self._steps), varying_terms)
 
-    def _term(self, number: int, anchor: Anchor) -> Formula:
-        """Return the log density of one scale's sphere and anchor."""
-        design, sphere = self._design, self._design.spheres[number]
+    def _log_density(self, sphere: Sphere, anchor: Anchor) -> Formula:
+        """Return the log density of one scale's sphere and anchor, or 0 if an ordinary prior replaces it."""
+        design = self._design
         if anchor.key not in design.multipliers:  # it is a coordinate of this or another sphere
+            # Fixing a coordinate at c multiplies the density by |c|, and by 2 if it has a sign.
             is_variance = design.members[anchor.key][0].kind == "variance"
-            at_anchor = math.log(anchor.value) / 2 if is_variance else math.log(2 * abs(anchor.value))
-            return add(self._converted(sphere.log_density), at_anchor)
-        prior, multiplier = design.priors[anchor.key][0], self._converted(design.multipliers[anchor.key])
+            of_fixing = math.log(anchor.value) / 2 if is_variance else math.log(2 * abs(anchor.value))
+            return add(self._converted(sphere.log_density), of_fixing)
+        prior, _ = design.priors[anchor.key]
+        multiplier = self._converted(design.multipliers[anchor.key])
         if len(sphere.keys) == 1 and multiplier == Leaf(self._values.slots[sphere.keys[0]]):
             # The factor's SD is the marker's standardized loading, but for the marker's value.
             arguments = (*prior.arguments[:-1], rounded(prior.arguments[-1] / abs(anchor.value)))
-            self.own_priors[sphere.keys[0]] = Prior(prior.distribution, arguments, "sd")
+            self.ordinary_priors[sphere.keys[0]] = Prior(prior.distribution, arguments, "sd")
             return 0.0
-        scale: Formula = prior.arguments[-1]
-        if math.isnan(prior.arguments[-1]):
-            scale = self._step(f"prior scale {anchor.key}", math.nan, 1)
-        of_anchor = anchor_log_density(prior, multiply(abs(anchor.value), multiplier), scale)
+        prior_scale: Formula = prior.arguments[-1]
+        if math.isnan(prior.arguments[-1]):  # there are no data to give it
+            prior_scale = self._new_step(f"prior scale {anchor.key}", math.nan, sign=1)
+        of_anchor = anchor_log_density(prior, multiply(abs(anchor.value), multiplier), prior_scale)
         return add(self._converted(sphere.log_density), of_anchor)
 
     def _converted(self, formula: Formula) -> Formula:
+        """Rewrite a formula of the design's keys and steps as one of the plan's slots and steps."""
         return substitute(formula, lambda leaf: self._leaf(leaf))
 
     def _convert_leaf(self, leaf: Leaf) -> Formula:
-        if leaf.key in self._fixed:
-            return self._fixed[leaf.key]
+        """Convert an anchor, a row's value, or a step. A step that is left with no work is written out."""
+        if leaf.key in self._anchor_values:
+            return self._anchor_values[leaf.key]
         if leaf.key not in self._design.steps:
             return self._values.of_key(leaf.key)
         formula = self._converted(self._design.steps[leaf.key])
         is_number = isinstance(formula, float) and not math.isnan(formula)
-        return formula if is_number or isinstance(formula, Leaf) else self._step(leaf.key, formula, leaf.sign)
+        if is_number or isinstance(formula, Leaf):
+            return formula
+        return self._new_step(leaf.key, formula, leaf.sign)
 
-    def _step(self, name: str, formula: Formula, sign: int) -> Leaf:
+    def _new_step(self, name: str, formula: Formula, sign: int) -> Leaf:
+        """Add a step to the joint prior, and return the leaf that stands for it."""
         self._steps.append(Derived(name, formula, None))
         return Leaf(len(self._values.slots) + len(self._steps) - 1, sign)

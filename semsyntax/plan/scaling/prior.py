@@ -27,11 +27,11 @@ type Members = Mapping[str, Sequence[Row]]  # by key, the rows that share a para
 
 
 @dataclass(frozen=True)
-class Coupled:
+class CoupledParameters:
     """Parameters x that are coordinates of a sphere together, as M^½ (x + offset)."""
 
     keys: tuple[str, ...]
-    metric: tuple[tuple[Formula, ...], ...]  # M
+    metric: tuple[tuple[Formula, ...], ...]  # the matrix M, shape (keys, keys)
     offset: Formula = 0.0
 
 
@@ -39,17 +39,22 @@ class Coupled:
 class Sphere:
     """The uniform prior on one scale's residual SDs, incoming paths, and perhaps means."""
 
-    parts: tuple[Coupled, ...]
+    coordinates: tuple[CoupledParameters, ...]  # the diagonal blocks of the sphere's metric
     log_density: Formula
     size: Formula  # the root mean square of the measured factors
 
     @property
     def keys(self) -> list[str]:
-        return [key for part in self.parts for key in part.keys]
+        """The keys of all the parameters on the sphere."""
+        return [key for coupled in self.coordinates for key in coupled.keys]
 
 
 class ScalePriors:
-    """Writes the formulas. `members` has the rows of every parameter that takes a default prior."""
+    """Writes each scale's sphere, and the multipliers that standardize other parameters, as formulas.
+
+    `members` has the rows of every parameter whose default prior is on its standardized value. `tracers` and
+    `units` have an entry for each block.
+    """
 
     def __init__(
         self,
@@ -59,14 +64,17 @@ class ScalePriors:
         units: Sequence[Units],
         steps: Steps,
     ) -> None:
-        self._members, self._tracers, self._units, self._steps = members, tracers, units, steps
+        self._members = members
+        self._tracers = tracers
+        self._units = units
+        self._steps = steps
         self._scale_of = {factor: scale for scale in scales for factor in scale.factors}
-        self._inward: dict[Variable, list[str]] = defaultdict(list)  # by the first row's target
+        self._keys_by_target: dict[Variable, list[str]] = defaultdict(list)  # by the leading row's target
         for key, rows in members.items():
-            self._inward[ends(rows[0])[0]].append(key)
-        # In causal order, so that tracing never has far to go back.
-        for block, name in sorted(self._scale_of, key=self._depth):
-            tracers[block - 1].covariance(name, name)
+            self._keys_by_target[ends(rows[0])[0]].append(key)
+        # Cache the variances in causal order, so that tracing never has far to go back.
+        for factor in sorted(self._scale_of, key=self._depth):
+            self._variance(factor)
         self.spheres = [self._sphere(scale) for scale in scales]
 
     def multiplier(self, rows: Sequence[Row]) -> Formula:
@@ -74,119 +82,156 @@ class ScalePriors:
         target, _ = ends(rows[0])
         if rows[0].kind == "intercept":
             return divide(1.0, self._size(self._scale_of[target].measured))
-        rows = self._earliest(rows)
-        of_source = self._size(ends(row)[1] for row in rows)
+        rows = self._first_wave(rows)
+        source_size = self._size(ends(row)[1] for row in rows)
         if target not in self._scale_of:
-            return of_source
-        return divide(of_source, self._size(ends(row)[0] for row in rows))  # in a loop, or into a response
+            return source_size
+        # The path is in a feedback loop, or leads into a scale that is in residual units.
+        return divide(source_size, self._size(ends(row)[0] for row in rows))
 
     def _sphere(self, scale: Scale) -> Sphere:
-        parts, squares, slopes = [], list[Formula](), dict[str, Sequence[Row]]()
-        count_of_sds = 0
-        for key in (key for factor in scale.factors for key in self._inward[factor]):
-            rows = self._members[key]
-            weight = sum(self._weight(ends(row)[0]) for row in rows)
-            if rows[0].kind == "variance":
-                parts.append(Coupled((key,), ((weight,),)))
-                squares.append(multiply(weight, value_of(rows[0])))
-                count_of_sds += 1
-            elif rows[0].kind == "intercept" and scale.means_matter:
-                rows = self._earliest(rows)
-                mean = combine((1 / len(rows), self._tracers[row.block - 1].mean(row.lhs)) for row in rows)
-                parts.append(Coupled((key,), ((weight,),), subtract(mean, value_of(rows[0]))))
-                squares.append(multiply(weight, power(mean, 2.0)))
-            elif scale.in_residual_units:  # whose other priors are relative to their residual SDs
-                continue
-            elif traced := [row for row in rows if row in self._tracers[row.block - 1].into[row.target]]:
-                slopes[key] = self._earliest(traced)
+        """Write a scale's sphere, whose n coordinates x have the density √det(M) (xᵀMx)^(−n/2) / area."""
+        keys = [key for factor in scale.factors for key in self._keys_by_target[factor]]
+        coordinates, squares = self._sds_and_means(scale, keys)
+        # A scale in residual units has no slopes on its sphere: their priors are relative to its SDs.
+        if not scale.in_residual_units:
+            slopes, explained = self._slopes(keys)
+            coordinates += slopes
+            squares += explained
 
-        equations: dict[Variable, list[Row]] = defaultdict(list)
-        for row in (row for rows in slopes.values() for row in rows):
-            equations[ends(row)[0]].append(row)
-        for (block, name), paths in equations.items():
-            paths.sort(key=self._tracers[block - 1].into[name].index)  # so that the variance's steps serve
-            squares.append(multiply(self._weight((block, name)), self._tracers[block - 1].explained(paths)))
-        parts += self._coupled_slopes(list(slopes), equations)
-
-        count = sum(len(part.keys) for part in parts)
+        count = sum(len(coupled.keys) for coupled in coordinates)
+        count_of_sds = sum(self._members[key][0].kind == "variance" for key in keys)
+        # The unit sphere's area is 2 π^(n/2) / Γ(n/2), and each SD keeps to one half of it.
         log_area = math.log(2) * (1 - count_of_sds) + count / 2 * math.log(math.pi) - math.lgamma(count / 2)
         name = scale.factors[0][1] + scale.anchor[0].suffix
         radius_squared = self._steps.named(f"squared radius {name}", add(*squares), positive=True)
         log_density = combine(
             [
                 (-count / 2, apply("log", radius_squared)),
-                *((0.5, self._log_det(part)) for part in parts),
+                *((0.5, self._log_det(coupled.metric)) for coupled in coordinates),
                 (-1.0, log_area),
             ]
         )
-        return Sphere(tuple(parts), log_density, self._size(scale.measured))
+        return Sphere(tuple(coordinates), log_density, self._size(scale.measured))
 
-    def _coupled_slopes(self, keys: list[str], equations: Mapping[Variable, list[Row]]) -> Iterable[Coupled]:
-        """Slopes that meet in an equation have their predictors' covariance matrix as their metric."""
+    def _sds_and_means(
+        self, scale: Scale, keys: Sequence[str]
+    ) -> tuple[list[CoupledParameters], list[Formula]]:
+        """Return a sphere's residual SDs, and its intercepts if means matter, with their terms of xᵀMx."""
+        coordinates = []
+        squares = []
+        for key in keys:
+            rows = self._members[key]
+            weight = sum(self._weight(ends(row)[0]) for row in rows)
+            if rows[0].kind == "variance":
+                coordinates.append(CoupledParameters((key,), ((weight,),)))
+                squares.append(multiply(weight, value_of(rows[0])))
+            elif rows[0].kind == "intercept" and scale.means_matter:
+                rows = self._first_wave(rows)
+                mean = combine((1 / len(rows), self._tracers[row.block - 1].mean(row.lhs)) for row in rows)
+                offset = subtract(mean, value_of(rows[0]))
+                coordinates.append(CoupledParameters((key,), ((weight,),), offset))
+                squares.append(multiply(weight, power(mean, 2.0)))
+        return coordinates, squares
+
+    def _slopes(self, keys: Sequence[str]) -> tuple[list[CoupledParameters], list[Formula]]:
+        """Return a sphere's slopes, with their terms of xᵀMx: the variances that they explain."""
+        slope_keys = []
+        paths_into: dict[Variable, list[Row]] = defaultdict(list)
+        for key in keys:
+            rows = self._members[key]
+            traced = [row for row in rows if row in self._tracers[row.block - 1].into[row.target]]
+            if traced and rows[0].kind != "variance":
+                slope_keys.append(key)
+                for path in self._first_wave(traced):
+                    paths_into[ends(path)[0]].append(path)
+        squares = []
+        for (block, name), paths in paths_into.items():
+            tracer = self._tracers[block - 1]
+            paths.sort(key=tracer.into[name].index)  # so that the steps of the factor's variance are reused
+            squares.append(multiply(self._weight((block, name)), tracer.explained(paths)))
+        return self._coupled_slopes(slope_keys, paths_into), squares
+
+    def _coupled_slopes(
+        self, keys: list[str], paths_into: Mapping[Variable, list[Row]]
+    ) -> list[CoupledParameters]:
+        """Group the slopes that meet in an equation. Their metric is their predictors' covariance matrix."""
         entries: dict[tuple[str, str], Formula] = defaultdict(float)
-        for (block, name), paths in equations.items():
-            for one, two in product(paths, repeat=2):
-                covariance = self._tracers[block - 1].covariance(one.source, two.source)
-                entries[one.key, two.key] = add(
-                    entries[one.key, two.key], multiply(self._weight((block, name)), covariance)
-                )
+        for (block, name), paths in paths_into.items():
+            for first, second in product(paths, repeat=2):
+                covariance = self._tracers[block - 1].covariance(first.source, second.source)
+                weighted = multiply(self._weight((block, name)), covariance)
+                entries[first.key, second.key] = add(entries[first.key, second.key], weighted)
         joined = connected_sets(keys, entries)
         alone = set(keys).difference(*joined)
-        for own in (*joined, *((key,) for key in keys if key in alone)):
-            own = tuple(
-                sorted(own, key=lambda key: not isinstance(entries[key, key], float))
-            )  # numbers first
-            yield Coupled(own, tuple(tuple(entries[one, two] for two in own) for one in own))
+        coupled = []
+        for connected in (*joined, *((key,) for key in keys if key in alone)):
+            numbers_first = tuple(sorted(connected, key=lambda key: not isinstance(entries[key, key], float)))
+            metric = tuple(tuple(entries[row, column] for column in numbers_first) for row in numbers_first)
+            coupled.append(CoupledParameters(numbers_first, metric))
+        return coupled
 
-    def _log_det(self, part: Coupled) -> Formula:
-        """Return the log determinant of the metric, by Gaussian elimination unless it is all numbers."""
-        rows = [list(row[: at + 1]) for at, row in enumerate(part.metric)]
-        if all(isinstance(entry, float) for row in rows for entry in row):
-            return float(np.linalg.slogdet(np.array(part.metric, dtype=float)).logabsdet)
-        for pivot, own in enumerate(rows):
-            for i in range(pivot + 1, len(rows)):
-                ratio = self._steps.named("ratio", divide(rows[i][pivot], own[pivot]))
+    def _log_det(self, metric: Sequence[Sequence[Formula]]) -> Formula:
+        """Return the log determinant of a metric, by Gaussian elimination unless it is all numbers."""
+        triangle = [list(row[: i + 1]) for i, row in enumerate(metric)]
+        if all(isinstance(entry, float) for row in triangle for entry in row):
+            return float(np.linalg.slogdet(np.array(metric, dtype=float)).logabsdet)
+        for pivot in range(len(triangle)):
+            for i in range(pivot + 1, len(triangle)):
+                ratio = self._steps.named("ratio", divide(triangle[i][pivot], triangle[pivot][pivot]))
                 for j in range(pivot + 1, i + 1):
-                    left = subtract(rows[i][j], multiply(ratio, rows[j][pivot]))
-                    rows[i][j] = self._steps.named("partial cov", left)
-        return add(*(apply("log", own[-1]) for own in rows))
+                    remainder = subtract(triangle[i][j], multiply(ratio, triangle[j][pivot]))
+                    triangle[i][j] = self._steps.named("partial cov", remainder)
+        return add(*(apply("log", row[-1]) for row in triangle))
 
     def _size(self, variables: Iterable[Variable]) -> Formula:
         """Return the root mean square of these variables, about zero where their means matter.
 
         Only the first wave counts, since tracing the later ones would cost a third of a gradient.
         """
-        found = list(dict.fromkeys(variables))
-        varying = [own for own in found if self._tracers[own[0] - 1].covariance(own[1], own[1]) != 0] or found
-        least = min(map(self._depth, varying))
-        found = [own for own in varying if self._depth(own) == least]
+        distinct = list(dict.fromkeys(variables))
+        varying = [variable for variable in distinct if self._variance(variable) != 0] or distinct
+        least_depth = min(map(self._depth, varying))
+        first_wave = [variable for variable in varying if self._depth(variable) == least_depth]
         squares = []
-        for block, name in found:
-            tracer, scale = self._tracers[block - 1], self._scale_of.get((block, name))
-            squares.append(
-                tracer.residual_variance(name)
-                if scale and scale.in_residual_units
-                else tracer.covariance(name, name)
-            )
+        for block, name in first_wave:
+            tracer = self._tracers[block - 1]
+            scale = self._scale_of.get((block, name))
+            if scale and scale.in_residual_units:
+                squares.append(tracer.residual_variance(name))
+            else:
+                squares.append(tracer.covariance(name, name))
             if scale and scale.means_matter:
                 squares.append(power(tracer.mean(name), 2.0))
-        mean_square = combine((1 / len(found), square) for square in squares)
-        return self._steps.named(f"sd {found[0][1]}", power(mean_square, 0.5), positive=True)
+        mean_square = combine((1 / len(first_wave), square) for square in squares)
+        return self._steps.named(f"sd {first_wave[0][1]}", power(mean_square, 0.5), positive=True)
 
-    def _earliest(self, rows: Sequence[Row]) -> list[Row]:
+    def _first_wave(self, rows: Sequence[Row]) -> list[Row]:
         """Keep the first wave of a tied path, since the variances at later ones depend on the path itself."""
-        least = min(self._depth(ends(row)[0]) for row in rows)
-        return [row for row in rows if self._depth(ends(row)[0]) == least]
+        least_depth = min(self._depth(ends(row)[0]) for row in rows)
+        return [row for row in rows if self._depth(ends(row)[0]) == least_depth]
+
+    def _variance(self, variable: Variable) -> Formula:
+        """Return a variable's total variance."""
+        block, name = variable
+        return self._tracers[block - 1].covariance(name, name)
 
     def _depth(self, variable: Variable) -> int:
-        return self._tracers[variable[0] - 1].depth[variable[1]]
+        """Return the length of the longest chain of paths into a variable."""
+        block, name = variable
+        return self._tracers[block - 1].depth[name]
 
     def _weight(self, variable: Variable) -> float:
-        return float(f"{self._units[variable[0] - 1][variable[1]] ** -2:.3g}")
+        """Return one over the square of a variable's unit, rounded since it reaches the code."""
+        block, name = variable
+        return float(f"{self._units[block - 1][name] ** -2:.3g}")
 
 
 def anchor_log_density(prior: Prior, standardized: Formula, scale: Formula) -> Formula:
-    """Return the log density of the logarithm of a marker's standardized loading, taken as positive."""
+    """Return the log density of the logarithm of a marker's standardized loading, taken as positive.
+
+    `prior` is a normal or a Student t around zero, and `scale` is its scale.
+    """
     z = divide(standardized, scale)
     if prior.distribution == "normal":
         return combine([(1.0, apply("log", z)), (-0.5, power(z, 2.0)), (0.5, math.log(2 / math.pi))])
