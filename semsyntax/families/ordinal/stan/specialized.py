@@ -5,7 +5,7 @@ from typing import Any
 
 from semsyntax.backends.stan.statements import Statements, array, vector
 from semsyntax.backends.symbols import Line, Symbols
-from semsyntax.families.ordinal.methods import method_for
+from semsyntax.families.ordinal.methods import MAX_GRID_FACTORS, method_for
 from semsyntax.families.ordinal.stan.data import (
     block_matrices,
     conditioning_arguments,
@@ -58,7 +58,9 @@ class SubsetWriter(Statements):
         """Return the subset's data by their names in the program."""
         uses_data = not self._plan.prior_only
         subset = subsets_of(self.block)[self._number]
-        available = subset_data(self.block, subset, self._method, self._plan.nodes, shared=False)
+        # The prior alone needs no grid, but the program's data still declare one.
+        nodes = self._plan.nodes if uses_data else (2,) * MAX_GRID_FACTORS
+        available = subset_data(self.block, subset, self._method, nodes, shared=False)
         arrays = {argument.name: available[argument.name] for argument in self._arrays}
         data: dict[str, Any] = {"N": int(available["weights"].sum()) if uses_data else 0}
         data |= arrays | {f"n_{name}": len(values) for name, values in arrays.items()}
