@@ -18,24 +18,26 @@ from semsyntax.posterior.estimates import Posterior
 from semsyntax.specification import Specification
 from semsyntax.support.resources import PACKAGE_FOLDER
 
-WARNS = ContextVar("warns", default=True)  # unlike a warnings filter, this is safe among threads
+# Whether a fit that did not converge warns of it. Unlike a warnings filter, this is safe among threads.
+WARNS = ContextVar("warns", default=True)
 
 
 def fit_model(
-    given: Specification,
+    specification: Specification,
     backend: Backend,
     settings: Settings,
     seed: int,
     prior_only: bool,
     method: str | None,
 ) -> Fit:
+    """Sample a model's posterior, or its prior, and warn if the sampler did not converge."""
+    family = specification.family
     timer = Timer()
     with timer.stage("prepare"):
-        plan, dataset = given.for_fitting(prior_only, method)
+        plan, dataset = specification.for_fitting(prior_only, method)
     try:
-        plan, draws = given.family.sampler(
-            backend, given.family, settings, np.random.default_rng(seed), timer
-        ).sample(plan)
+        sampler = family.sampler(backend, family, settings, np.random.default_rng(seed), timer)
+        plan, draws = sampler.sample(plan)
     except OSError as error:
         raise SemError(
             f"The sampler could not run: {error}. Is the temporary folder full or read-only?"
@@ -43,17 +45,14 @@ def fit_model(
     if draws.diagnostics.problems and WARNS.get():
         package = str(PACKAGE_FOLDER)
         warnings.warn(verdict(draws.diagnostics), ConvergenceWarning, skip_file_prefixes=(package,))
-    posterior = Posterior(plan, given.table, dataset, draws.stated, draws.diagnostics)
-    same = not settings.program or backend.keeps_likelihood(given.family, plan, settings.program)
-    return Fit(
-        given,
-        posterior,
-        draws,
-        Run(backend.name, int(seed), timer.seconds, _versions(backend), settings.program, same),
-    )
+    posterior = Posterior(plan, specification.table, dataset, draws.stated, draws.diagnostics)
+    same_likelihood = not settings.program or backend.keeps_likelihood(family, plan, settings.program)
+    run = Run(backend.name, int(seed), timer.seconds, _versions(backend), settings.program, same_likelihood)
+    return Fit(specification, posterior, draws, run)
 
 
 @cache
 def _versions(backend: Backend) -> dict[str, str]:
+    """Return the versions of Python and of the packages that a fit records, by name."""
     packages = ("semsyntax", "numpy", "pandas", backend.package)
     return {"Python": platform.python_version()} | {name: version(name) for name in packages}

@@ -37,32 +37,41 @@ class Model:
     """A structural equation model in lavaan's syntax, always with a mean structure.
 
     Args:
-        syntax: the model.
-        data: a DataFrame or a file's path. Missing values are handled by full information. Without
-            data or sample_cov there is a table and code, but no posterior.
-        kind: "cfa", "sem" or "growth": the defaults of lavaan's function of that name.
-        std_lv: scale each factor by fixing its (residual) variance to 1, not its first loading.
-        orthogonal: fix the automatic covariances among factors to 0.
-        fixed_x: condition on the observed covariates, rather than model them. The default is True.
-        group: the column that holds the groups, which come in order of appearance.
-        groups: the groups' labels in the order wanted; enough by itself where there are no data.
-        group_equal: the sets of parameters that are equal across groups, such as ["loadings", "intercepts"].
-        group_partial: exceptions to group_equal, such as ["visual =~ x2", "x3 ~ 1"].
-        wiggle: sets from group_equal, or labels, whose equalities hold only approximately.
-        wiggle_sd: the prior SD of each difference from the first, in the parameter's units; 0.1 by default.
-        priors: None for the unit-free defaults, "blavaan" for blavaan's, or a dict by class of
-            parameter, such as {"loading": "normal(0, 1)"}. prior() in the syntax wins over all.
-        cross_loadings: free every absent cross-loading, under a prior with this standardized SD (True: 0.1).
-        residual_correlations: the same for every absent correlation between indicators' residuals.
-        sample_cov: in place of data, a DataFrame of unbiased covariances; a list of them for groups.
-        sample_mean: the means that go with sample_cov.
-        sample_nobs: the number of cases that goes with sample_cov.
-        ordered: ordinal variables: True, their names, or {name: number of categories}.
-        method: for ordinal variables: "table", "quadrature", "factors" or "responses", all exact, of
-            which the analyzer picks the first that applies; or "pairwise", which is approximate.
-        cluster: the cluster column of a two-level model.
-        missing_codes: values that stand for missing, such as -999 or [-9, "refused"]; or a dict by column.
-        real_values: values that look like codes for missing but are real, in the same forms.
+        syntax: The model, written as for lavaan.
+        data: A DataFrame, or the path of a data file. Missing values are handled by full information. A
+            model with neither `data` nor `sample_cov` has a parameter table and code, but no posterior.
+        kind: "cfa", "sem" or "growth". The model gets the defaults of lavaan's function of that name.
+        std_lv: If True, each factor is scaled by fixing its (residual) variance to 1, not its first loading.
+        orthogonal: If True, the covariances that are added automatically among factors are fixed to 0.
+        fixed_x: If True, which is the default, the model is conditional on the observed covariates. If
+            False, they are modelled too.
+        group: The column that holds the groups. They are taken in order of appearance.
+        groups: The groups' labels, in the order that you want. Without data, these alone define the groups.
+        group_equal: The sets of parameters that are equal across groups, such as ["loadings", "intercepts"].
+        group_partial: The exceptions to `group_equal`, such as ["visual =~ x2", "x3 ~ 1"].
+        wiggle: The sets from `group_equal`, or the labels, whose equalities hold only approximately.
+        wiggle_sd: The prior SD of each difference from the first of the approximately equal parameters, in
+            the parameter's units. The default is 0.1.
+        priors: None gives the default priors, which do not depend on the variables' units, and "blavaan"
+            gives blavaan's. A dict sets them by class of parameter, as in {"loading": "normal(0, 1)"}.
+            A prior() in the syntax takes precedence over all of these.
+        cross_loadings: If given, every cross-loading that the model lacks is freed, under a prior with this
+            SD on the standardized scale. True stands for 0.1.
+        residual_correlations: This does the same for every correlation between indicators' residuals that
+            the model lacks.
+        sample_cov: A DataFrame of unbiased covariances, to fit in place of `data`. For several groups, give
+            a list of them.
+        sample_mean: The means that go with `sample_cov`.
+        sample_nobs: The number of cases that goes with `sample_cov`.
+        ordered: The ordinal variables. Give True, their names, or a dict {name: number of categories}.
+        method: How the likelihood of ordinal variables is computed. "table", "quadrature", "factors" and
+            "responses" are all exact, and by default the first of them that applies is used. "pairwise" is
+            approximate.
+        cluster: The column that holds the clusters of a two-level model.
+        missing_codes: The values that stand for missing, such as -999 or [-9, "refused"]. A dict gives them
+            by column.
+        real_values: The values that look like codes for missing but are real, in the same forms as
+            `missing_codes`.
     """
 
     def __init__(
@@ -91,9 +100,9 @@ class Model:
         cluster: str | None = None,
         missing_codes: Any = None,
         real_values: Any = None,
-        **others: object,
+        **unknown: object,
     ) -> None:
-        _refuse(others, _keywords(Model))
+        _refuse_unknown(unknown, _keywords(Model))
         self.syntax = syntax
         self.kind = kind
         options = TableOptions(
@@ -107,7 +116,7 @@ class Model:
             cross_loadings=small_sd("cross_loadings", cross_loadings),
             residual_correlations=small_sd("residual_correlations", residual_correlations),
         )
-        given = DataOptions(
+        data_options = DataOptions(
             data,
             group,
             groups,
@@ -119,11 +128,12 @@ class Model:
             sample_nobs,
             real_values,
         )
-        self._specification = specify(syntax, given, options, PriorChoice.from_option(priors), method or "")
+        prior_choice = PriorChoice.from_option(priors)
+        self._specification = specify(syntax, data_options, options, prior_choice, method or "")
 
     @property
     def groups(self) -> list[str]:
-        """The groups' labels, in the order of the table's `group` numbers; empty for a single group."""
+        """The groups' labels, in the order of the table's `group` numbers. A single group has none."""
         return list(self._specification.table.groups)
 
     @property
@@ -133,21 +143,24 @@ class Model:
 
     @cached_property
     def structure(self) -> ModelStructure:
-        """What the analyzer found, and the shortcuts that follow. Prints in words."""
-        given = self._specification
-        structures = tuple(block.structure for block in given.equations.blocks)
-        description = given.family.describe(given.equations, given.method)
-        return ModelStructure(structures, given.table.groups, description.likelihood, description.by_group)
+        """The structure that was found in the model, and the shortcuts that it allows. It prints in words."""
+        specification = self._specification
+        structures = tuple(block.structure for block in specification.equations.blocks)
+        description = specification.family.describe(specification.equations, specification.method)
+        return ModelStructure(
+            structures, specification.table.groups, description.likelihood, description.by_group
+        )
 
     @property
     def priors(self) -> pd.DataFrame:
-        """Every free parameter, its prior, and where the prior comes from."""
+        """A table of every free parameter, its prior, and where that prior comes from."""
         return prior_table(self._plan)
 
     def code(self, backend: str = "stan", form: str | None = None) -> str:
-        """This model's own Stan or JAGS program. Needs no data and no toolchain.
+        """Return the Stan or JAGS program that is written for this model.
 
-        The JAGS one is overparameterized, unless `form` is "marginal".
+        This needs no data, and neither Stan nor JAGS has to be installed. The JAGS program is
+        overparameterized, unless `form` is "marginal".
         """
         return backend_named(backend, form).program(self._specification.family, self._plan, form)
 
@@ -167,27 +180,29 @@ class Model:
         max_iterations: int | None = None,
         form: str | None = None,
         program: str | os.PathLike[str] | None = None,
-        **others: object,
+        **unknown: object,
     ) -> Fit:
-        """Samples the posterior, and warns with ConvergenceWarning if that fails.
+        """Sample the posterior, and warn with a ConvergenceWarning if the sampler does not converge.
 
         Args:
-            backend: "stan" or "jags".
-            draws: how many draws each chain keeps. A chain may run longer and be thinned.
-            tune: warm-up iterations for each chain; None lets the back end choose.
-            chains: how many chains.
-            cores: how many chains run at once; None uses every core.
-            random_seed: the same seed gives the same draws, whatever `cores` is.
-            progress: show progress on stderr for work that takes more than two seconds.
-            prior_only: sample the prior.
-            method: for ordinal variables, in place of the model's.
-            specialize: run exactly the text of code(backend). Otherwise Stan runs its precompiled shared
-                program, and JAGS may sample small residuals in a form that mixes faster.
-            max_iterations: where each JAGS chain stops if it has not converged; 200,000 by default.
-            form: of the JAGS program, "overparameterized" or "marginal"; by default, the faster.
-            program: an edited copy of code("stan") to run, as text or as the path of a .stan file.
+            backend: The sampler, which is "stan" or "jags".
+            draws: The number of draws that each chain keeps. A chain may run longer and be thinned.
+            tune: The number of warm-up iterations of each chain. With None, the back end chooses.
+            chains: The number of chains.
+            cores: The number of chains that run at once. With None, every core is used.
+            random_seed: The same seed gives the same draws, whatever `cores` is.
+            progress: If True, work that takes more than two seconds shows its progress on stderr.
+            prior_only: If True, the prior is sampled in place of the posterior.
+            method: How the likelihood of ordinal variables is computed. It replaces the model's `method`.
+            specialize: If True, exactly the text of `code(backend)` is run. Otherwise Stan runs its
+                precompiled shared program, and JAGS may sample small residuals in a form that mixes faster.
+            max_iterations: The iteration at which each JAGS chain stops if it has not converged. The default
+                is 200,000.
+            form: The form of the JAGS program, which is "overparameterized" or "marginal". By default the
+                faster one is used.
+            program: An edited copy of `code("stan")` to run, as text or as the path of a .stan file.
         """
-        _refuse(others, _keywords(Model.fit))
+        _refuse_unknown(unknown, _keywords(Model.fit))
         engine = backend_named(backend, form)
         engine.check_installed()
         if prior_only not in (True, False):
@@ -206,62 +221,73 @@ class Model:
     def export(
         self, folder: FilePath, backend: str = "stan", overwrite: bool = False, form: str | None = None
     ) -> None:
-        """Writes the program, its data and starting values, to be run by plain CmdStan or JAGS.
+        """Write the program, its data and its starting values to a folder, for plain CmdStan or JAGS to run.
 
-        A file that is there with other contents, such as an edit, is replaced only under `overwrite`.
+        If the folder already has one of the files with other contents, such as your edits, that file is
+        replaced only if `overwrite` is True.
         """
-        engine, family = backend_named(backend, form), self._specification.family
+        engine = backend_named(backend, form)
+        family = self._specification.family
         if self._specification.dataset is None or self._is_approximate(None):
             raise SemError("export needs data, and an exact method. code() gives the program alone.")
-        settings = Settings(1000, None, 4, 1, progress=False, specialize=True, max_iterations=None, form=form)
-        request = family.sampler(engine, family, settings, np.random.default_rng(1), Timer()).prepare(
-            self._plan
+        settings = Settings(
+            draws=1000,
+            tune=None,
+            chains=4,
+            cores=1,
+            progress=False,
+            specialize=True,
+            max_iterations=None,
+            form=form,
         )
-        write_folder(folder, engine.files(family, request), overwrite)
+        sampler = family.sampler(engine, family, settings, np.random.default_rng(1), Timer())
+        write_folder(folder, engine.files(family, sampler.prepare(self._plan)), overwrite)
 
     def plot_paths(self) -> Figure:
-        """A path diagram with the labels and the fixed values."""
+        """Draw a path diagram that shows the labels and the fixed values."""
         from semsyntax.output.plots.paths import path_diagram
 
         return path_diagram(self._specification.table)
 
     def _repr_html_(self) -> str:
-        title, priors = self._described()
+        title = self._title()
+        priors = self._priors_or_error()
         body = html.escape(priors) if isinstance(priors, str) else priors.to_html(index=False, border=0)
         return (
             f"<p><strong>{html.escape(title)}</strong></p><pre>{html.escape(self.syntax.strip())}</pre>{body}"
         )
 
     def __repr__(self) -> str:
-        title, priors = self._described()
+        title = self._title()
+        priors = self._priors_or_error()
         return f"{title}\n{priors if isinstance(priors, str) else priors.to_string(index=False)}"
 
-    def _described(self) -> tuple[str, pd.DataFrame | str]:
-        roles, dataset = self._specification.table.roles, self._specification.dataset
-        observed, latent = (
-            {name for own in roles for name in getattr(own, kind)} for kind in ("observed", "latent")
-        )
+    def _title(self) -> str:
+        """Return a line that counts the variables, the cases and the groups."""
+        table, dataset = self._specification.table, self._specification.dataset
+        observed = {name for roles in table.roles for name in roles.observed}
+        latent = {name for roles in table.roles for name in roles.latent}
         cases = f"{sum(sample.size for sample in dataset.case_samples):,} cases" if dataset else "no data"
-        variables = f"{len(observed)} observed and {len(latent)} latent variables"
-        title = f"Model({self.kind}): {variables}, {cases}" + f", {len(self.groups)} groups" * (
-            len(self.groups) > 1
-        )
-        columns = [
-            "lhs",
-            "op",
-            "rhs",
-            *["block"] * (len(self._specification.table.roles) > 1),
-            "prior",
-            "source",
-        ]
+        title = f"Model({self.kind}): {len(observed)} observed and {len(latent)} latent variables, {cases}"
+        if len(self.groups) > 1:
+            title += f", {len(self.groups)} groups"
+        return title
+
+    def _priors_or_error(self) -> pd.DataFrame | str:
+        """Return the main columns of `priors`, or the reason why the model has no plan."""
+        columns = ["lhs", "op", "rhs", "block", "prior", "source"]
+        if len(self._specification.table.roles) == 1:
+            columns.remove("block")
         try:
-            return title, self.priors[columns]
+            return self.priors[columns]
         except SemError as error:
-            return title, str(error)
+            return str(error)
 
     def _is_approximate(self, method: str | None) -> bool:
+        """Say whether this method, or else the model's, only approximates the posterior."""
         family = self._specification.family
-        return bool(family.approximation(family.with_method(self._plan, method) if method else self._plan))
+        plan = family.with_method(self._plan, method) if method else self._plan
+        return bool(family.approximation(plan))
 
     @property
     def _plan(self) -> Plan:
@@ -269,53 +295,66 @@ class Model:
 
 
 def cfa(syntax: str, data: Data | None = None, **options: Any) -> Fit:
-    """Model(syntax, data, "cfa").fit() in one call, with the options of both."""
+    """Fit a confirmatory factor analysis, with the defaults of lavaan's cfa().
+
+    This is `Model(syntax, data, "cfa").fit()` in one call, and it takes the options of both.
+    """
     return _fit_at_once(syntax, data, "cfa", options)
 
 
 def sem(syntax: str, data: Data | None = None, **options: Any) -> Fit:
-    """Model(syntax, data, "sem").fit() in one call, with the options of both."""
+    """Fit a structural equation model, with the defaults of lavaan's sem().
+
+    This is `Model(syntax, data, "sem").fit()` in one call, and it takes the options of both.
+    """
     return _fit_at_once(syntax, data, "sem", options)
 
 
 def growth(syntax: str, data: Data | None = None, **options: Any) -> Fit:
-    """Model(syntax, data, "growth").fit() in one call, with the options of both."""
+    """Fit a latent growth curve model, with the defaults of lavaan's growth().
+
+    This is `Model(syntax, data, "growth").fit()` in one call, and it takes the options of both.
+    """
     return _fit_at_once(syntax, data, "growth", options)
 
 
 def _fit_at_once(syntax: str, data: Data | None, kind: str, options: Mapping[str, Any]) -> Fit:
-    of_model, of_fit = split_options(options)
-    return Model(syntax, data, kind, **of_model).fit(**of_fit)
+    model_options, fit_options = split_options(options)
+    return Model(syntax, data, kind, **model_options).fit(**fit_options)
 
 
 def split_options(options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Those of Model, and those of its fit()."""
-    left = dict(options)
-    of_model = {name: left.pop(name) for name in _keywords(Model) if name in left and name != "kind"}
-    of_fit = {name: left.pop(name) for name in _keywords(Model.fit) if name in left}
-    _refuse(left, {*_keywords(Model), *_keywords(Model.fit)} - {"kind"})
-    return of_model, of_fit
+    """Split options into those of `Model` and those of `Model.fit`, and refuse `kind` and any others.
+
+    An option that both take goes to `Model`.
+    """
+    rest = dict(options)
+    model_options = {name: rest.pop(name) for name in _keywords(Model) if name in rest and name != "kind"}
+    fit_options = {name: rest.pop(name) for name in _keywords(Model.fit) if name in rest}
+    _refuse_unknown(rest, {*_keywords(Model), *_keywords(Model.fit)} - {"kind"})
+    return model_options, fit_options
 
 
 def _program_text(program: object) -> str:
+    """Return the text of an edited program, which is given as text if it has a brace, or else as a path."""
     if isinstance(program, str) and "{" in program:
         return program
     try:
-        return read_text(as_path(program)) or "// empty"
+        return read_text(as_path(program)) or "// empty"  # no text at all would mean no edited program
     except SemError as error:
         raise SemError(f"Cannot read the program {program!r}: {error}") from None
 
 
 def _keywords(function: Any) -> list[str]:
-    return [
-        name
-        for name, found in inspect.signature(function).parameters.items()
-        if found.default is not found.empty
-    ]
+    """List the names of a function's arguments that have defaults."""
+    arguments = inspect.signature(function).parameters
+    return [name for name, argument in arguments.items() if argument.default is not argument.empty]
 
 
-def _refuse(options: Mapping[str, object], known: Iterable[str]) -> None:
-    for name in options:
+def _refuse_unknown(unknown: Mapping[str, object], known: Iterable[str]) -> None:
+    """Refuse the first of the unknown options, if there are any, and suggest a known one."""
+    if unknown:
+        name = next(iter(unknown))
         raise SemError(f"There is no option '{name}'.{suggestion(name, known)}")
 
 

@@ -34,13 +34,15 @@ from semsyntax.frontend.table.ordered import find_categories
 from semsyntax.frontend.table.roles import find_roles
 from semsyntax.frontend.table.rows import ParameterTable
 from semsyntax.plan.build import build_plan
-from semsyntax.plan.parts import Plan
+from semsyntax.plan.parts import Cell, Plan
 from semsyntax.support.arrays import Indices
 from semsyntax.support.blocks import BlockKey
 
 
 @dataclass(frozen=True)
 class DataOptions:
+    """The arguments of `Model` that hold the data or say how to read them, not yet checked."""
+
     data: Data | None
     group: Any
     groups: Any
@@ -52,33 +54,43 @@ class DataOptions:
     sample_nobs: Any = None
     real_values: Any = None
     is_saved: bool = False  # the data come from a saved fit, which no newer check may refuse
-    categories: Categories | None = None  # those that the saved fit had, if its file lists them
+    categories: Categories | None = None  # the saved fit's categories, if its file lists them
+
+    @property
+    def moments(self) -> tuple[Any, Any, Any]:
+        """The summary statistics: `sample_cov`, `sample_mean` and `sample_nobs`."""
+        return self.sample_cov, self.sample_mean, self.sample_nobs
+
+    @property
+    def has_moments(self) -> bool:
+        """Whether any summary statistic was given."""
+        return any(moment is not None for moment in self.moments)
 
 
 @dataclass(frozen=True, eq=False)
 class Specification:
+    """A model as the user specified it: its family, parameter table, data and choice of priors."""
+
     family: Family
     table: ParameterTable
     dataset: Dataset | None
     priors: PriorChoice
-    method: str
-    # From which `specify` makes all this again. The source has only the columns that are used.
-    text: str
+    method: str  # how the family is to compute its likelihood; empty to leave it the choice
+    # A saved fit keeps the next three, from which `specify` can make the specification again.
+    text: str  # the model's syntax
     options: TableOptions
-    source: DataOptions
-    counts: Indices | None = None
+    source: DataOptions  # its data have only the columns that the model uses
+    counts: Indices | None = None  # for a contingency table, the cases that each row stands for
 
     @cached_property
     def equations(self) -> Equations:
+        """The structural equations of every block."""
         return self.family.equations(self.table, self._samples, self.options.rules_of_format_1)
 
     @cached_property
     def plan(self) -> Plan:
-        for block, sample in zip(self.equations.blocks, self._samples, strict=False):
-            if sample.size <= len(sample.names) and self.dataset:
-                count = len({row.source for row in block.reported if row.is_path} & set(sample.names))
-                where = self.dataset.grouping.where(block.reported[0].group - 1)
-                check_size(sample.size, count + 1, where, f"A model with {count} observed predictors")
+        """The plan of the model. Building it refuses a model that the data cannot support."""
+        self._check_enough_cases()
         plan = build_plan(self.family, self.equations, self.table.groups, self._samples, self.priors)
         if not plan.parameters:
             raise SemError("The model has no free parameter.")
@@ -87,7 +99,7 @@ class Specification:
         return self.family.with_method(plan, self.method)
 
     def with_counts(self, counts: Indices) -> Specification:
-        """With each row of the data standing for so many cases."""
+        """Return the specification in which row i of the data stands for `counts[i]` cases."""
         assert self.dataset is not None
         size = int(counts.sum())
         samples = {BlockKey(1): replace(self.dataset.case_samples[0], size=size, counts=counts)}
@@ -95,135 +107,201 @@ class Specification:
         return replace(self, dataset=dataset, counts=counts)
 
     def for_fitting(self, prior_only: bool, method: str | None) -> tuple[Plan, Dataset]:
+        """Return the plan to sample and its data set, which is empty for a prior without data.
+
+        A `method` other than None replaces the specification's.
+        """
         plan = self.plan if method is None else self.family.with_method(self.plan, method)
         if self.dataset:
-            return replace(plan, prior_only=True) if prior_only else plan, self.dataset
+            if prior_only:
+                plan = replace(plan, prior_only=True)
+            return plan, self.dataset
         if not prior_only or not self.family.samples_prior_without_data:
             raise SemError("This model has no data to fit. Use Model(syntax, data).")
-        if any(block.exogenous for block in plan.blocks):
-            raise SemError(
-                "A model with fixed covariates needs data even for prior_only, or else fixed_x=False."
-            )
-        if any(np.isnan(parameter.prior.arguments).any() for parameter in plan.parameters):
-            raise SemError(
-                "The default priors follow the data's units. Give data, or a prior for every class."
-            )
+        _check_prior_needs_no_data(plan)
+        groups = self.table.groups
         samples = {key: Sample.of_none(roles.observed) for key, roles in self.table.roles_by_block.items()}
-        plan = build_plan(
-            self.family, self.equations, self.table.groups, tuple(samples.values()), self.priors
-        )
-        return replace(plan, prior_only=True), Dataset(
-            samples, Grouping(None, self.table.groups, self.table.groups)
-        )
+        plan = build_plan(self.family, self.equations, groups, tuple(samples.values()), self.priors)
+        return replace(plan, prior_only=True), Dataset(samples, Grouping(None, groups, groups))
 
     @property
     def _samples(self) -> tuple[Sample, ...]:
         return tuple(self.dataset.samples.values()) if self.dataset else ()
 
+    def _check_enough_cases(self) -> None:
+        """Refuse a block that has too few cases for its number of observed predictors."""
+        for block, sample in zip(self.equations.blocks, self._samples, strict=False):
+            if sample.size <= len(sample.names) and self.dataset:
+                count = len({row.source for row in block.reported if row.is_path} & set(sample.names))
+                where = self.dataset.grouping.where(block.reported[0].group - 1)
+                check_size(sample.size, count + 1, where, f"A model with {count} observed predictors")
+
 
 def specify(
-    text: str, given: DataOptions, options: TableOptions, priors: PriorChoice, method: str
+    text: str, data_options: DataOptions, options: TableOptions, priors: PriorChoice, method: str
 ) -> Specification:
-    syntax, wanted = read_model(text), read_labels(given.groups)
-    moments = given.sample_cov, given.sample_mean, given.sample_nobs
-    has_moments = any(moment is not None for moment in moments)
-    frame = (
-        None
-        if given.data is None
-        else read_frame(given.data, None if given.is_saved else given.missing_codes)
+    """Parse a model, build its parameter table, choose its family, and read and check its data."""
+    syntax = read_model(text)
+    frame, grouping = _read_frame_and_groups(syntax, data_options, options)
+    category_counts, categories = find_categories(
+        syntax, data_options.ordered, frame, options, data_options.categories
     )
-    if frame is not None and has_moments:
-        raise SemError("Give either data or sample_cov, sample_mean and sample_nobs, not both.")
-    if frame is not None:
-        _check_columns_exist(frame, given)
-        grouping = find_groups(frame, given.group, wanted)
-        # Format 1 took an item's categories from every row, also in groups that were not fitted.
-        if not options.rules_of_format_1:
-            frame = _without_other_groups(frame, syntax, grouping, given.cluster)
-    else:
-        grouping = moment_groups(given.sample_cov, wanted)
-    counts, categories = find_categories(syntax, given.ordered, frame, options, given.categories)
-    table = build_table(syntax, replace(options, groups=grouping.labels, categories=counts))
-    if frame is None and given.group is not None and not table.groups:
-        raise SemError("Without data, group= does not say how many groups there are. List them in groups=.")
-    if (frame is not None or has_moments) and len(table.groups) > max(len(grouping.labels), 1):
-        raise SemError("The model has 'group:' blocks. Name the column that holds the groups in group=.")
+    table = build_table(syntax, replace(options, groups=grouping.labels, categories=category_counts))
+    _check_groups_match(table, grouping, data_options)
     family = family_of(table)
-    family.check_source(Source(frame is not None, has_moments, given.cluster))
+    family.check_source(Source(frame is not None, data_options.has_moments, data_options.cluster))
 
-    observed = [roles.observed for roles in table.roles]
     dataset = None
+    source = _source_without_data(table, grouping, category_counts, data_options)
     if frame is not None:
-        dataset = family.read_cases(frame, grouping, table, categories, given.cluster)
-    elif has_moments:
-        dataset = read_moments(*moments, grouping, observed)
-    ordered = {n: int(c) for n, c in counts.items() if any(n in own for own in observed)}
-    source = DataOptions(None, given.group, grouping.labels or None, ordered or False, given.cluster, None)
-    if frame is not None and dataset is not None:
-        modelled = columns_of(frame, (name for own in observed for name in own))
-        kept = as_read(frame, modelled, categories, given.group, given.cluster)
+        dataset = family.read_cases(frame, grouping, table, categories, data_options.cluster)
+        modelled = columns_of(frame, _observed_variables(table))
+        used_columns = as_read(frame, modelled, categories, data_options.group, data_options.cluster)
         codes = MissingCodes(
-            as_lists(given.missing_codes, kept.columns, "missing_codes"),
-            as_lists(given.real_values, kept.columns, "real_values"),
-            fitted_values(frame, modelled, dataset),
-            columns_of(frame, (name for roles in table.roles for name in roles.covariates)),
+            declared=as_lists(data_options.missing_codes, used_columns.columns, "missing_codes"),
+            real=as_lists(data_options.real_values, used_columns.columns, "real_values"),
+            fitted=fitted_values(frame, modelled, dataset),
+            predictors=columns_of(frame, (name for roles in table.roles for name in roles.covariates)),
         )
         dataset = replace(dataset, missing_codes=codes)
-        source = replace(source, data=kept, missing_codes=codes.declared, real_values=codes.real)
-        if not given.is_saved:
-            codes.check_fitted()
-            refuse_error_labels(dataset)
-            for name in filter(None, [given.group, given.cluster]):
-                refuse_rounded_labels(name, column_named(frame, name, ""))
-            _refuse_nominal_regressions(frame, syntax, given.ordered, modelled, categories)
-            refuse_incomplete_products(dataset, modelled)
+        source = replace(source, data=used_columns, missing_codes=codes.declared, real_values=codes.real)
+        if not data_options.is_saved:
+            _refuse_suspect_data(frame, dataset, syntax, data_options, modelled, categories)
+    elif data_options.has_moments:
+        dataset = read_moments(*data_options.moments, grouping, [roles.observed for roles in table.roles])
     return Specification(family, table, dataset, priors, method, text, options, source)
 
 
-def _check_columns_exist(frame: pd.DataFrame, given: DataOptions) -> None:
+def _read_frame_and_groups(
+    syntax: Syntax, data_options: DataOptions, options: TableOptions
+) -> tuple[pd.DataFrame | None, Grouping]:
+    """Return the user's cases, or None if there are none, and the groups to fit."""
+    labels = read_labels(data_options.groups)
+    if data_options.data is None:
+        return None, moment_groups(data_options.sample_cov, labels)
+    frame = read_frame(data_options.data, None if data_options.is_saved else data_options.missing_codes)
+    if data_options.has_moments:
+        raise SemError("Give either data or sample_cov, sample_mean and sample_nobs, not both.")
+    _check_columns_exist(frame, data_options)
+    grouping = find_groups(frame, data_options.group, labels)
+    # Format 1 took an item's categories from every row, also in groups that were not fitted.
+    if not options.rules_of_format_1:
+        frame = _without_other_groups(frame, syntax, grouping, data_options.cluster)
+    return frame, grouping
+
+
+def _check_columns_exist(frame: pd.DataFrame, data_options: DataOptions) -> None:
+    """Refuse a dict of missing codes or of real values that names a column which the data lack."""
     for option in ("missing_codes", "real_values"):
-        by_column = getattr(given, option)
-        for name in by_column if isinstance(by_column, Mapping) else ():
-            column_named(frame, name, option)
+        by_column = getattr(data_options, option)
+        if isinstance(by_column, Mapping):
+            for name in by_column:
+                column_named(frame, name, option)
 
 
 def _without_other_groups(
     frame: pd.DataFrame, syntax: Syntax, grouping: Grouping, cluster: Any
 ) -> pd.DataFrame:
-    """Blanks the model's variables in the rows of no fitted group, so that those have no say in anything."""
+    """Blank the model's variables in the rows of no fitted group, so that those rows affect nothing."""
     observed = (name for section in syntax.sections for name in find_roles(section.terms).observed)
     names = [name for name in columns_of(frame, observed) if name not in (grouping.column, cluster)]
     return blank_outside(frame, names, grouping.numbers(frame) >= 0)
 
 
+def _check_groups_match(table: ParameterTable, grouping: Grouping, data_options: DataOptions) -> None:
+    """Refuse groups that are unknown in number, and 'group:' blocks that the data have no groups for."""
+    has_cases = data_options.data is not None
+    if not has_cases and data_options.group is not None and not table.groups:
+        raise SemError("Without data, group= does not say how many groups there are. List them in groups=.")
+    if (has_cases or data_options.has_moments) and len(table.groups) > max(len(grouping.labels), 1):
+        raise SemError("The model has 'group:' blocks. Name the column that holds the groups in group=.")
+
+
+def _observed_variables(table: ParameterTable) -> list[str]:
+    """List the observed variables block by block, so with repeats."""
+    return [name for roles in table.roles for name in roles.observed]
+
+
+def _source_without_data(
+    table: ParameterTable, grouping: Grouping, category_counts: Mapping[str, int], data_options: DataOptions
+) -> DataOptions:
+    """Return data options that spell out the groups and the ordered variables as they were found."""
+    observed = _observed_variables(table)
+    ordered = {name: int(count) for name, count in category_counts.items() if name in observed}
+    return DataOptions(
+        data=None,
+        group=data_options.group,
+        groups=grouping.labels or None,
+        ordered=ordered or False,
+        cluster=data_options.cluster,
+        missing_codes=None,
+    )
+
+
+def _refuse_suspect_data(
+    frame: pd.DataFrame,
+    dataset: Dataset,
+    syntax: Syntax,
+    data_options: DataOptions,
+    modelled: list[str],
+    categories: Categories,
+) -> None:
+    """Refuse cases that could be fitted but would mislead, such as those with undeclared missing codes."""
+    dataset.missing_codes.check_fitted()
+    refuse_error_labels(dataset)
+    for name in (data_options.group, data_options.cluster):
+        if name:
+            refuse_rounded_labels(name, column_named(frame, name, ""))
+    _refuse_nominal_regressions(frame, syntax, data_options.ordered, modelled, categories)
+    refuse_incomplete_products(dataset, modelled)
+
+
 def _refuse_nominal_regressions(
     frame: pd.DataFrame, syntax: Syntax, ordered: Any, modelled: list[str], categories: Categories
 ) -> None:
-    """Refuses nominal variables on either side of a regression, unless `ordered` says how to take them."""
+    """Refuse nominal variables on either side of a regression, unless `ordered` says how to take them."""
     terms = [term for section in syntax.sections for term in section.terms]
     predictors = columns_of(frame, [term.rhs for term in terms if term.op in ("~", "<~")])
     outcomes = [] if ordered is False else [term.lhs for term in terms if term.op == "~"]
-    in_order = {*categories, *(() if isinstance(ordered, bool) else strings("ordered", ordered))}
+    taken_as_ordered = set(categories)
+    if not isinstance(ordered, bool):
+        taken_as_ordered.update(strings("ordered", ordered))
     for name in modelled:
-        if name not in in_order and (name in predictors or name in outcomes):
+        if name not in taken_as_ordered and (name in predictors or name in outcomes):
             refuse_nominal(name, column_named(frame, name, ""), name in predictors)
 
 
+def _check_prior_needs_no_data(plan: Plan) -> None:
+    """Refuse a prior that cannot be sampled without data."""
+    if any(block.exogenous for block in plan.blocks):
+        raise SemError("A model with fixed covariates needs data even for prior_only, or else fixed_x=False.")
+    if any(np.isnan(parameter.prior.arguments).any() for parameter in plan.parameters):
+        raise SemError("The default priors follow the data's units. Give data, or a prior for every class.")
+
+
 def _check_means_are_unrestricted(plan: Plan) -> None:
-    """Otherwise taking the variables as centred would bias the other parameters."""
+    """Refuse a model that restricts the means, when no sample means were given.
+
+    The variables are then taken as centred, which under such a model would bias the other parameters.
+    """
     for block in plan.blocks:
         composites = {cell.target for cell in block.reported if cell.row.op == "<~"}
         for cell in block.reported:
             if cell.row.op != "~1" or cell.row.exo or cell.target in composites:
                 continue
-            found = plan.parameter(cell)
-            alone = (
-                found
-                and len(found.cells) == 1
-                and found.source != "wiggle"
-                and cell.slot not in plan.constrained
-            )
-            if not (cell.row.is_zero if cell.target in block.latent else alone):
+            is_saturated = cell.row.is_zero if cell.target in block.latent else _is_unconstrained(plan, cell)
+            if not is_saturated:
                 raise cell.row.error(
                     f"The model says something of the means ('{cell.row.term}'), so it needs sample_mean."
                 )
+
+
+def _is_unconstrained(plan: Plan, cell: Cell) -> bool:
+    """Say whether a cell is a free parameter by itself, in no constraint and no approximate equality."""
+    parameter = plan.parameter(cell)
+    return (
+        parameter is not None
+        and len(parameter.cells) == 1
+        and parameter.source != "wiggle"
+        and cell.slot not in plan.constrained
+    )

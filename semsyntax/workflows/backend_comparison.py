@@ -17,112 +17,109 @@ from semsyntax.model import Model
 from semsyntax.support.diagnostics import diagnose
 
 _TITLES = {name: backend.title for name, backend in BACKENDS.items()}
-_FALSE_ALARM = 0.001  # the chance that two right samplers are said to differ, over all parameters
+_FALSE_ALARM = 0.001  # the chance that two correct samplers are said to differ, over all parameters
 
 
 @dataclass(frozen=True, repr=False)
 class BackendComparison:
-    """Prints as a summary. `fits` has both, by back end."""
+    """The fits of one model on Stan and on JAGS, side by side.
+
+    It prints as a summary. `fits` has both fits, under the names "stan" and "jags".
+    """
 
     fits: dict[str, Fit]
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """By free parameter. `mean_z` and `sd_z` are JAGS minus Stan, in Monte Carlo errors."""
+        """Each free parameter's mean, SD and effective sample size on each back end.
+
+        The columns `mean_z` and `sd_z` are the differences, JAGS minus Stan, in Monte Carlo errors.
+        """
         rows = [parameter.cell.row for parameter in results_of(self.fits["stan"]).posterior.plan.parameters]
         table = pd.DataFrame(
-            [(r.lhs, r.op, r.rhs, r.block) for r in rows],
-            [r.name for r in rows],
-            ["lhs", "op", "rhs", "block"],
+            [(row.lhs, row.op, row.rhs, row.block) for row in rows],
+            index=[row.name for row in rows],
+            columns=["lhs", "op", "rhs", "block"],
         )
-        stan, jags = (_figures(self.fits[backend]) for backend in BACKENDS)
-        for figure in ("mean", "sd"):
-            table[f"stan_{figure}"], table[f"jags_{figure}"] = stan[figure], jags[figure]
-            error = np.hypot(stan[f"{figure}_error"], jags[f"{figure}_error"])
-            table[f"{figure}_z"] = (jags[figure] - stan[figure]) / error
-        for figure in ("ess", "ess_per_second"):
-            table[f"stan_{figure}"], table[f"jags_{figure}"] = stan[figure], jags[figure]
+        stan = _statistics(self.fits["stan"])
+        jags = _statistics(self.fits["jags"])
+        for statistic in ("mean", "sd", "ess", "ess_per_second"):
+            table[f"stan_{statistic}"] = stan[statistic]
+            table[f"jags_{statistic}"] = jags[statistic]
+            if statistic in ("mean", "sd"):
+                error = np.hypot(stan[f"{statistic}_error"], jags[f"{statistic}_error"])
+                table[f"{statistic}_z"] = (jags[statistic] - stan[statistic]) / error
         return table
 
     @property
     def timing(self) -> pd.DataFrame:
-        """Seconds by back end and stage."""
+        """The seconds that each back end took, by stage and in total."""
         frame = pd.DataFrame({backend: fit.timing for backend, fit in self.fits.items()}).T
         return frame.assign(total=frame.sum(axis=1))
 
     @property
     def agree(self) -> bool:
-        """Whether both converged, and no mean or SD differs by more than Monte Carlo error explains."""
-        return all(fit.converged for fit in self.fits.values()) and bool((self._distance < self._limit).all())
+        """Whether both fits converged, and no mean or SD differs by more than Monte Carlo error explains."""
+        converged = all(fit.converged for fit in self.fits.values())
+        return converged and bool((self._largest_z < self._z_limit).all())
 
     @property
     def verdict(self) -> str:
-        failed = [
-            f"{_TITLES[b]} did NOT converge ({'; '.join(f.diagnostics.problems)})"
-            for b, f in self.fits.items()
-            if not f.converged
+        """A sentence that says whether the back ends agree, or why that cannot be judged."""
+        failures = [
+            f"{_TITLES[backend]} did NOT converge ({'; '.join(fit.diagnostics.problems)})"
+            for backend, fit in self.fits.items()
+            if not fit.converged
         ]
-        if failed:
-            return f"No verdict: {' and '.join(failed)}."
+        if failures:
+            return f"No verdict: {' and '.join(failures)}."
         return (
             f"Stan and JAGS {'agree' if self.agree else 'DIFFER'}: the largest difference, "
-            f"in {self._distance.idxmax()}, is {self._distance.max():.1f} "
-            f"Monte Carlo errors (limit {self._limit:.1f})."
+            f"in {self._largest_z.idxmax()}, is {self._largest_z.max():.1f} "
+            f"Monte Carlo errors (limit {self._z_limit:.1f})."
         )
 
     def plot(self) -> Any:
-        """A Matplotlib figure: each difference in Monte Carlo errors, and each back end's ESS a second."""
-        from semsyntax.output.plots.figures import NotebookFigure  # slow to import
+        """Draw each difference in Monte Carlo errors, beside each back end's effective draws a second.
 
-        table, at = self.table, np.arange(len(self.table))
-        figure = NotebookFigure(figsize=(9, min(1.8 + 0.19 * len(table), 60)), layout="constrained")
-        left, right = figure.subplots(1, 2, sharey=True)
-        left.axvspan(-self._limit, self._limit, color="0.93")
-        left.plot(table.mean_z, at, "o", color="black", markersize=4, label="mean")
-        left.plot(table.sd_z, at, "x", color="0.45", markersize=4, label="SD")
-        left.set(xlabel="JAGS minus Stan, in Monte Carlo errors", ylim=(len(table) - 0.5, -0.5))
-        left.set_yticks(at, table.index, fontsize=8)
-        for backend, name in _TITLES.items():
-            right.plot(table[f"{backend}_ess_per_second"], at, "o", markersize=4, label=name)
-        right.set(xlabel="Effective draws a second", xscale="log")
-        for axes in (left, right):
-            axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
-        figure.suptitle(self.verdict, fontsize=10, wrap=True)
-        return figure
+        The result is a Matplotlib figure.
+        """
+        from semsyntax.output.plots.comparisons import backend_differences  # slow to import
+
+        return backend_differences(self.table, self._z_limit, _TITLES, self.verdict)
 
     def __repr__(self) -> str:
-        timing, shown = self._shown()
-        return f"{self.verdict}\n\nSeconds:\n{timing.to_string()}\n\n{shown.to_string()}"
+        timing, parameters = self._rounded_tables()
+        return f"{self.verdict}\n\nSeconds:\n{timing.to_string()}\n\n{parameters.to_string()}"
 
     def _repr_html_(self) -> str:
-        timing, shown = (table.to_html(border=0) for table in self._shown())
-        return f"<p><strong>{html.escape(self.verdict)}</strong></p><p>Seconds:</p>{timing}{shown}"
+        timing, parameters = (table.to_html(border=0) for table in self._rounded_tables())
+        return f"<p><strong>{html.escape(self.verdict)}</strong></p><p>Seconds:</p>{timing}{parameters}"
 
-    def _shown(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        digits = {
-            column: 0 if column.endswith("ess") else 1 if column.endswith(("_z", "second")) else 3
-            for column in self.table
-        }
-        least = {backend: self.table[f"{backend}_ess_per_second"].min() for backend in self.fits}
-        timing = self.timing.assign(**{"least ESS a second": least}).rename(_TITLES).round(2)
-        shown = (
-            self.table.round(digits)
-            .iloc[:, 4:]
-            .rename(columns=lambda name: name.replace("_per_second", "/s"))
-        )
-        return timing, shown
+    def _rounded_tables(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return `timing` and `table` as they are printed."""
+        least_speed = {backend: self.table[f"{backend}_ess_per_second"].min() for backend in self.fits}
+        timing = self.timing.assign(**{"least ESS a second": least_speed}).rename(_TITLES).round(2)
+        numbers = self.table.drop(columns=["lhs", "op", "rhs", "block"])
+        numbers = numbers.round({column: _decimals(column) for column in numbers})
+        return timing, numbers.rename(columns=lambda name: name.replace("_per_second", "/s"))
 
     @property
-    def _distance(self) -> pd.Series:
+    def _largest_z(self) -> pd.Series:
+        """The larger in size of each parameter's `mean_z` and `sd_z`."""
         return self.table[["mean_z", "sd_z"]].abs().max(axis=1, skipna=False)
 
     @property
-    def _limit(self) -> float:
+    def _z_limit(self) -> float:
+        """The critical z under Bonferroni's correction, for two two-sided tests of each parameter."""
         return NormalDist().inv_cdf(1 - _FALSE_ALARM / (4 * len(self.table)))
 
 
 def compare_backends(model: Model, *, max_iterations: int | None = None, **options: Any) -> BackendComparison:
-    """Fits the model on both back ends, one after the other, with the options of `Model.fit`."""
+    """Fit a model on both Stan and JAGS, one after the other, and compare the results.
+
+    It takes the options of `Model.fit`.
+    """
     if not isinstance(model, Model):
         raise SemError(f"compare_backends takes a Model, not {type(model).__name__}.")
     if "backend" in options:
@@ -138,17 +135,30 @@ def compare_backends(model: Model, *, max_iterations: int | None = None, **optio
     return comparison
 
 
-def _figures(fit: Fit) -> dict[str, Any]:
+def _statistics(fit: Fit) -> dict[str, Any]:
+    """Return the free parameters' means, SDs, Monte Carlo errors and ESS, each of shape (parameters,).
+
+    The SD's error follows from that of the variance by the delta method. The speed leaves out compiling.
+    """
     posterior = results_of(fit).posterior
     draws = posterior.values[..., : len(posterior.plan.parameters)]
-    mean, sd, ess = draws.mean(axis=(0, 1)), draws.std(axis=(0, 1)), fit.diagnostics.ess_bulk
+    mean = draws.mean(axis=(0, 1))
+    sd = draws.std(axis=(0, 1))
+    ess = fit.diagnostics.ess_bulk
     squares = np.square(draws - mean)
-    of_squares = np.minimum(diagnose(squares).ess_bulk, fit.diagnostics.ess_tail)
+    ess_of_squares = np.minimum(diagnose(squares).ess_bulk, fit.diagnostics.ess_tail)
     return {
         "mean": mean,
         "sd": sd,
         "mean_error": sd / np.sqrt(ess),
-        "sd_error": squares.std(axis=(0, 1)) / np.sqrt(of_squares) / (2 * sd),
+        "sd_error": squares.std(axis=(0, 1)) / np.sqrt(ess_of_squares) / (2 * sd),
         "ess": ess,
         "ess_per_second": ess / (sum(fit.timing.values()) - fit.timing["compile"]),
     }
+
+
+def _decimals(column: str) -> int:
+    """Return the number of decimals with which a column of `BackendComparison.table` is printed."""
+    if column.endswith("ess"):
+        return 0
+    return 1 if column.endswith(("_z", "second")) else 3

@@ -26,15 +26,18 @@ from semsyntax.support.progress import watch
 from semsyntax.support.resources import PACKAGE_FOLDER, resource
 from semsyntax.support.writing import FilePath, as_path, write_file, write_folder
 
-type Collect = Callable[[Fit, Any], Any]
-# A fingerprint and the rows as Parquet, which are empty if the folder has them; or what went wrong.
+type Collect = Callable[[Fit, Any], Any]  # gives the rows to keep, from a fit and its data
+type JobKey = tuple[Any, int]  # a task's name, and the number of a replication
+# A job gives a fingerprint and its rows as Parquet, which is empty if the folder has them already. If it
+# fails, it gives a message.
 type Outcome = tuple[str, bytes] | str
 
-_ABOUT = ["task", "replication", "seed", "converged", "error"]
+_JOB_COLUMNS = ["task", "replication", "seed"]
+_RESERVED_COLUMNS = [*_JOB_COLUMNS, "converged", "error"]
 
 
 def _installation_digest() -> str:
-    """A hash of this package's code, templates and grammar, which can change under one version number."""
+    """Hash this package's code, templates and grammar, which can change under one version number."""
     digest = hashlib.sha256()
     sources = {PACKAGE_FOLDER: "*.py", resource("templates"): "*.*", resource("grammar"): "*.*"}
     for folder, pattern in sources.items():
@@ -43,16 +46,18 @@ def _installation_digest() -> str:
     return digest.hexdigest()
 
 
-# Taken on import: after an upgrade, a process that is still running goes on with the old code.
+# This is taken on import, since a process that runs through an upgrade goes on with the old code.
 _INSTALLATION = _installation_digest()
 
 
 @dataclass(frozen=True)
 class _Job:
-    arguments: dict[str, Any]
+    """One replication of one task, with all that a worker needs to run it."""
+
+    arguments: dict[str, Any]  # the task's model or syntax, its data and its options
     collect: Collect | None
     data_seed: int
-    seed: int
+    fit_seed: int
     stored: frozenset[str]  # the fingerprints that the folder has results for
 
 
@@ -67,208 +72,269 @@ def fit_many(
     progress: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
-    """Fits every task so many times. A fit that fails has one row, with the cause in `error`.
+    """Fit many models or data sets, as for a simulation study, and return the results as one table.
+
+    A fit that fails has a single row, with the cause in the column `error`.
 
     Args:
-        tasks: a dict by name, or a list. A task is a Model, or data, or a dict of `syntax`, `data`, `kind`
-            and options. Data may be a function of `random_seed`, such as partial(ss.simulate, text, 200).
-        replications: how many times each task is run, each time with other seeds.
-        executor: a concurrent.futures executor, on which each fit takes one core. By default the fits run
-            here, one after another.
-        collect: a function of the fit and its data, which gives the rows to keep, as a DataFrame or a dict.
-            By default they are the estimates, with `term` and, for simulated data, `truth`.
-        folder: keeps each result as it arrives, so that the same call goes on where it stopped.
-        random_seed: a fit's seeds follow from this, its task's name and its replication alone.
-        progress: show progress on stderr.
-        options: `syntax`, `kind`, and options of Model and of fit, for every task that lacks its own.
+        tasks: A dict of tasks by name, or a list of them. A task is a Model, or data, or a dict with
+            `syntax`, `data`, `kind` and options. Its data may be a function of `random_seed`, such as
+            partial(ss.simulate, text, 200).
+        replications: The number of times that each task is run, each time with other seeds.
+        executor: An executor from concurrent.futures, on which each fit takes one core. By default, the fits
+            run in this process, one after another.
+        collect: A function of a fit and its data that returns the rows to keep, as a DataFrame or a dict. By
+            default the estimates are kept, with a column `term` and, for simulated data, a column `truth`.
+        folder: A folder that keeps each result as it arrives, so that the same call goes on where it stopped.
+        random_seed: A fit's seeds depend only on this seed, on its task's name and on its replication.
+        progress: If True, progress is shown on stderr.
+        options: Any of `syntax`, `kind` and the options of `Model` and `Model.fit`. They apply to every task
+            that does not set them itself.
     """
     check_count("replications", replications, 1)
     if isinstance(tasks, str | pd.DataFrame) or not isinstance(tasks, Iterable):
         raise SemError(f"tasks must be a list or a dict of tasks, not {type(tasks).__name__}.")
     if not isinstance(executor, Executor | None):
         raise SemError("executor must be a concurrent.futures executor; for Dask, client.get_executor().")
-    named = dict(tasks) if isinstance(tasks, Mapping) else dict(enumerate(tasks))
-    if not named or len(set(map(str, named))) < len(named):
+    tasks_by_name = dict(tasks) if isinstance(tasks, Mapping) else dict(enumerate(tasks))
+    if not tasks_by_name or len(set(map(str, tasks_by_name))) < len(tasks_by_name):
         raise SemError("There must be one or more tasks, with names that differ as text.")
-    place = None if folder is None else as_path(folder)
-    seed, stored = _study_seed(place, random_seed), _stored(place)
-    jobs: dict[tuple[Any, int], _Job] = {}
-    for name, task in named.items():
-        arguments = _arguments(task, ({"cores": 1} if executor else {}) | options)
+    folder_path = None if folder is None else as_path(folder)
+    study_seed = _study_seed(folder_path, random_seed)
+    common_options = ({"cores": 1} if executor else {}) | options
+    stored = _stored_fingerprints(folder_path)
+    jobs = _make_jobs(tasks_by_name, replications, common_options, collect, study_seed, stored)
+
+    finished: dict[JobKey, pd.DataFrame] = {}
+    with (
+        watch("Fitting", progress, len(jobs), finished.__len__),
+        closing(_run_jobs(jobs, executor)) as outcomes,
+    ):
+        for key, outcome in outcomes:
+            finished[key] = _store_and_read(jobs[key], outcome, folder_path)
+    tables = [finished[key] for key in jobs]
+    _warn_of_failures(tables)
+    return _join_tables(jobs, tables)
+
+
+def _make_jobs(
+    tasks: Mapping[Any, Any],
+    replications: int,
+    common_options: dict[str, Any],
+    collect: Collect | None,
+    study_seed: int,
+    stored: Mapping[str, list[str]],
+) -> dict[JobKey, _Job]:
+    """Return a job for each replication of each task, with seeds that no other task affects."""
+    jobs = {}
+    for name, task in tasks.items():
+        arguments = _task_arguments(task, common_options)
         for replication in range(replications):
-            seeds = np.random.default_rng([seed, replication, *str(name).encode()]).integers(2**31, size=2)
-            known = frozenset(stored.get(str(seeds[1]), ()))
-            jobs[name, replication] = _Job(arguments, collect, int(seeds[0]), int(seeds[1]), known)
-
-    tables: dict[tuple[Any, int], pd.DataFrame] = {}
-    with watch("Fitting", progress, len(jobs), tables.__len__), closing(_results(jobs, executor)) as results:
-        for key, result in results:
-            tables[key] = _keep(jobs[key], result, place)
-    about = pd.DataFrame([(*key, job.seed) for key, job in jobs.items()], columns=_ABOUT[:3])
-    ordered = [tables[key] for key in jobs]
-    _warn(ordered)
-    rows = about.loc[about.index.repeat(list(map(len, ordered)))].reset_index(drop=True)
-    table = rows.join(pd.concat(ordered, ignore_index=True))
-    return table[[*_ABOUT, *table.columns.drop(_ABOUT)]]
+            rng = np.random.default_rng([study_seed, replication, *str(name).encode()])
+            data_seed, fit_seed = map(int, rng.integers(2**31, size=2))
+            fingerprints = frozenset(stored.get(str(fit_seed), ()))
+            jobs[name, replication] = _Job(arguments, collect, data_seed, fit_seed, fingerprints)
+    return jobs
 
 
-def _arguments(task: Any, common: dict[str, Any]) -> dict[str, Any]:
-    own = dict(task) if isinstance(task, Mapping) else {"model" if isinstance(task, Model) else "data": task}
-    arguments = common | own
-    if "random_seed" in own or "progress" in own:
+def _task_arguments(task: Any, common_options: dict[str, Any]) -> dict[str, Any]:
+    """Return a task as a checked dict of arguments, with the study's options wherever it sets none."""
+    if isinstance(task, Mapping):
+        task_options = dict(task)
+    elif isinstance(task, Model):
+        task_options = {"model": task}
+    else:
+        task_options = {"data": task}
+    if "random_seed" in task_options or "progress" in task_options:
         raise SemError("random_seed and progress belong to the whole study, not to a task.")
-    of_model, _ = split_options({k: v for k, v in arguments.items() if k not in {"model", "syntax", "kind"}})
-    if "model" in arguments and (of_model or arguments.keys() & {"syntax", "kind"}):
+    arguments = common_options | task_options
+    model_options, _ = split_options(
+        {name: value for name, value in arguments.items() if name not in {"model", "syntax", "kind"}}
+    )
+    if "model" in arguments and (model_options or arguments.keys() & {"syntax", "kind"}):
         raise SemError("A task that is a Model takes only the options of fit.")
     if not arguments.keys() & {"model", "syntax"}:
         raise SemError("Every task needs a model: give syntax=, for all of them or in the task.")
     return arguments
 
 
-def _study_seed(folder: Path | None, seed: int | None) -> int:
-    """Without one from the user, a folder keeps the one that it began with."""
-    chosen = secrets.randbelow(2**31) if seed is None else seed
-    check_count("random_seed", chosen, 0)
+def _study_seed(folder: Path | None, user_seed: int | None) -> int:
+    """Return the user's seed, or else the one that the folder began with, or else a random one."""
+    seed = secrets.randbelow(2**31) if user_seed is None else user_seed
+    check_count("random_seed", seed, 0)
     if folder is None:
-        return chosen
+        return seed
     with suppress(OSError, ValueError):
-        kept = int((folder / "seed.txt").read_text(encoding="utf-8"))
-        return kept if seed is None else seed
-    write_folder(folder, {"seed.txt": f"{chosen}\n"}, overwrite=False)
-    return chosen
+        folder_seed = int((folder / "seed.txt").read_text(encoding="utf-8"))
+        return folder_seed if user_seed is None else user_seed
+    write_folder(folder, {"seed.txt": f"{seed}\n"}, overwrite=False)
+    return seed
 
 
-def _stored(folder: Path | None) -> dict[str, list[str]]:
-    """By the fit's seed. A file that cannot be read counts as absent."""
-    import pyarrow.parquet
+def _stored_fingerprints(folder: Path | None) -> dict[str, list[str]]:
+    """Return the fingerprints of a folder's results, by the fit's seed. Unreadable files count as absent."""
+    import pyarrow.parquet  # slow to import
 
-    found: dict[str, list[str]] = {}
-    for path in folder.glob("*-*.parquet") if folder else ():
+    by_seed: dict[str, list[str]] = {}
+    if folder is None:
+        return by_seed
+    for path in folder.glob("*-*.parquet"):
         with suppress(OSError, ValueError):
             pyarrow.parquet.read_metadata(path)
             seed, _, fingerprint = path.stem.partition("-")
-            found.setdefault(seed, []).append(fingerprint)
-    return found
+            by_seed.setdefault(seed, []).append(fingerprint)
+    return by_seed
 
 
-def _results[Key](jobs: Mapping[Key, _Job], executor: Executor | None) -> Generator[tuple[Key, Outcome]]:
-    """As they arrive. Closing it cancels the jobs that have not begun."""
+def _run_jobs(jobs: Mapping[JobKey, _Job], executor: Executor | None) -> Generator[tuple[JobKey, Outcome]]:
+    """Yield each job's outcome as it arrives. Closing the generator cancels the jobs that have not begun."""
     if executor is None:
-        yield from ((key, _attempt(job)) for key, job in jobs.items())
+        for key, job in jobs.items():
+            yield key, _run_job(job)
         return
     futures = {}
     try:
         for key, job in jobs.items():
             try:
-                futures[executor.submit(_attempt, job)] = key
+                futures[executor.submit(_run_job, job)] = key
             except Exception as error:  # such as a pool whose worker has died
-                yield key, _describe(error)
+                yield key, _error_message(error)
         for future in as_completed(futures):
             try:
-                result = future.result()
+                outcome = future.result()
             except Exception as error:
-                result = _describe(error)
-            yield futures[future], result
+                outcome = _error_message(error)
+            yield futures[future], outcome
     finally:
         for future in futures:
             future.cancel()
 
 
-def _attempt(job: _Job) -> Outcome:
-    token = WARNS.set(False)
+def _run_job(job: _Job) -> Outcome:
+    """Fit one job, unless the folder has its result already. Any error becomes the outcome."""
+    token = WARNS.set(False)  # the study warns once, for all its fits
     try:
-        arguments = dict(job.arguments)
-        model, syntax, kind, data = map(
-            arguments.pop, ("model", "syntax", "kind", "data"), (None, "", "sem", None), strict=True
-        )
-        data = data(random_seed=job.data_seed) if callable(data) else data
-        data = None if data is None else read_frame(data)
-        of_model, of_fit = split_options(arguments)
-        model = model or Model(syntax, data, kind, **of_model)
-        fingerprint = _fingerprint(model, data, of_fit, job.collect)
+        model, data, fit_options = _prepare(job)
+        fingerprint = _fingerprint(model, data, fit_options, job.collect)
         if fingerprint in job.stored:
             return fingerprint, b""
-        fit = model.fit(**of_fit, random_seed=job.seed, progress=False)
-        rows = (job.collect or _estimates)(fit, data)
-        rows = rows if isinstance(rows, pd.DataFrame) else pd.DataFrame([dict(rows)])
-        if rows.empty or set(rows).intersection(_ABOUT):
-            raise SemError(f"collect must give one or more rows, with no column named {', '.join(_ABOUT)}.")
-        rows = rows.reset_index(drop=not any(rows.index.names) and rows.index.dtype.kind == "i")
-        return fingerprint, rows.assign(converged=fit.converged, error="").to_parquet()
-    except Exception as error:  # also in the user's own functions
-        return _describe(error)
+        fit = model.fit(**fit_options, random_seed=job.fit_seed, progress=False)
+        return fingerprint, _collect_rows(fit, data, job.collect or _estimates_with_truth).to_parquet()
+    except Exception as error:  # also in the user's functions
+        return _error_message(error)
     finally:
         WARNS.reset(token)
 
 
-def _estimates(fit: Fit, data: pd.DataFrame | None) -> pd.DataFrame:
+def _prepare(job: _Job) -> tuple[Model, pd.DataFrame | None, dict[str, Any]]:
+    """Return a job's model, its data, which may be simulated here, and the options of its fit."""
+    options = dict(job.arguments)
+    model = options.pop("model", None)
+    syntax = options.pop("syntax", "")
+    kind = options.pop("kind", "sem")
+    data = options.pop("data", None)
+    if callable(data):
+        data = data(random_seed=job.data_seed)
+    frame = None if data is None else read_frame(data)
+    model_options, fit_options = split_options(options)
+    return model or Model(syntax, frame, kind, **model_options), frame, fit_options
+
+
+def _collect_rows(fit: Fit, data: pd.DataFrame | None, collect: Collect) -> pd.DataFrame:
+    """Return the rows to keep of a fit, with the columns `converged` and `error`."""
+    collected = collect(fit, data)
+    rows = collected if isinstance(collected, pd.DataFrame) else pd.DataFrame([dict(collected)])
+    if rows.empty or set(rows).intersection(_RESERVED_COLUMNS):
+        raise SemError(
+            f"collect must give one or more rows, with no column named {', '.join(_RESERVED_COLUMNS)}."
+        )
+    # An index that says more than the rows' numbers is kept as columns.
+    is_row_numbers = not any(rows.index.names) and rows.index.dtype.kind == "i"
+    return rows.reset_index(drop=is_row_numbers).assign(converged=fit.converged, error="")
+
+
+def _estimates_with_truth(fit: Fit, data: pd.DataFrame | None) -> pd.DataFrame:
+    """Return the estimates with each term's name and, if the data were simulated, its true value."""
     table = fit._posterior.table
     terms = pd.Series([row.name for row in table.rows] + [defined.name for defined in table.definitions])
     truth = {} if data is None else data.attrs.get("truth", {})
-    return fit.estimates().assign(term=terms, **({"truth": terms.map(truth)} if truth else {}))
+    estimates = fit.estimates().assign(term=terms)
+    return estimates.assign(truth=terms.map(truth)) if truth else estimates
 
 
-def _fingerprint(model: Model, data: pd.DataFrame | None, of_fit: dict[str, Any], collect: Any) -> str:
-    """Of all that a result depends on, so that a changed study never meets a stale one."""
-    given = model._specification
-    settings = sorted((name, value) for name, value in of_fit.items() if name != "cores")
-    parts = [
+def _fingerprint(model: Model, data: pd.DataFrame | None, fit_options: dict[str, Any], collect: Any) -> str:
+    """Hash what a result depends on, so that a changed study does not reuse a stale result."""
+    specification = model._specification
+    ingredients = [
         _INSTALLATION,
-        given.text,
+        specification.text,
         model.table.to_csv(),
-        given.table.groups,
-        given.priors.option,
-        given.method,
-        settings,
+        specification.table.groups,
+        specification.priors.option,
+        specification.method,
+        sorted((name, value) for name, value in fit_options.items() if name != "cores"),
+        specification.options.wiggle,
+        specification.options.cross_loadings,
+        specification.options.residual_correlations,
+        None if data is None else data.attrs.get("truth"),
+        _code_of(collect),
     ]
-    parts += [given.options.wiggle, given.options.cross_loadings, given.options.residual_correlations]
-    parts += [None if data is None else data.attrs.get("truth"), _source(collect)]
-    if isinstance(program := of_fit.get("program"), Path | str) and "{" not in str(program):
-        parts.append(as_path(program).read_bytes())
-    digest = hashlib.sha256(repr(parts).encode())
-    for sample in given.dataset.samples.values() if given.dataset else ():
-        for array in (
-            sample.size,
-            sample.cluster_of_case,
-            *((sample.mean, sample.cov) if sample.raw is None else [sample.raw]),
-        ):
-            digest.update(np.ascontiguousarray(array, dtype=float).tobytes())
+    program = fit_options.get("program")
+    if isinstance(program, Path | str) and "{" not in str(program):  # a path, whose file may have changed
+        ingredients.append(as_path(program).read_bytes())
+    digest = hashlib.sha256(repr(ingredients).encode())
+    if specification.dataset:
+        for sample in specification.dataset.samples.values():
+            contents = [sample.mean, sample.cov] if sample.raw is None else [sample.raw]
+            for array in (sample.size, sample.cluster_of_case, *contents):
+                digest.update(np.ascontiguousarray(array, dtype=float).tobytes())
     return digest.hexdigest()[:24]
 
 
-def _source(function: Any) -> Any:
+def _code_of(function: Any) -> Any:
+    """Return a function's bytecode, constants and bound arguments, whose repr is what gets hashed."""
     if isinstance(function, partial):
-        return _source(function.func), function.args, function.keywords
+        return _code_of(function.func), function.args, function.keywords
     if inspect.isfunction(function):
-        return _source(function.__code__), function.__defaults__
+        return _code_of(function.__code__), function.__defaults__
     if inspect.iscode(function):
-        return function.co_code, function.co_names, list(map(_source, function.co_consts))
+        return function.co_code, function.co_names, list(map(_code_of, function.co_consts))
     return sorted(map(repr, function)) if isinstance(function, frozenset) else function
 
 
-def _describe(error: Exception) -> str:
+def _error_message(error: Exception) -> str:
     return str(error) if isinstance(error, SemError) else f"{type(error).__name__}: {error}"
 
 
-def _keep(job: _Job, result: Outcome, folder: Path | None) -> pd.DataFrame:
-    if isinstance(result, str):
-        return pd.DataFrame({"converged": [False], "error": [result]})
-    fingerprint, content = result
+def _store_and_read(job: _Job, outcome: Outcome, folder: Path | None) -> pd.DataFrame:
+    """Return an outcome's rows, and keep new ones in the folder if there is one. A failure is not kept."""
+    if isinstance(outcome, str):
+        return pd.DataFrame({"converged": [False], "error": [outcome]})
+    fingerprint, content = outcome
     if folder is None:
         return pd.read_parquet(io.BytesIO(content))
-    path = folder / f"{job.seed}-{fingerprint}.parquet"
+    path = folder / f"{job.fit_seed}-{fingerprint}.parquet"
     if content:
         write_file(path, content)
     return pd.read_parquet(path)
 
 
-def _warn(tables: list[pd.DataFrame]) -> None:
-    errors = [table.error[0] for table in tables if table.error[0]]
-    if errors:
+def _warn_of_failures(tables: list[pd.DataFrame]) -> None:
+    """Warn the caller of `fit_many` once of the fits that failed, and once of those that did not converge."""
+    failed = sum(bool(table.error[0]) for table in tables)
+    if failed:
         # The causes stay out of logs, since an error about the data may name a case.
-        message = f"{len(errors):,} of {len(tables):,} fits failed. The column 'error' has the causes."
+        message = f"{failed:,} of {len(tables):,} fits failed. The column 'error' has the causes."
         warnings.warn(message, stacklevel=3)
-    if count := sum(not table.converged[0] for table in tables) - len(errors):
-        warnings.warn(
-            f"{count:,} of {len(tables):,} fits did not converge.", ConvergenceWarning, stacklevel=3
-        )
+    unconverged = sum(not table.converged[0] for table in tables) - failed
+    if unconverged:
+        message = f"{unconverged:,} of {len(tables):,} fits did not converge."
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+
+
+def _join_tables(jobs: Mapping[JobKey, _Job], tables: list[pd.DataFrame]) -> pd.DataFrame:
+    """Stack the jobs' tables, which are in the order of `jobs`, and say in each row which job it is from."""
+    by_job = pd.DataFrame([(*key, job.fit_seed) for key, job in jobs.items()], columns=_JOB_COLUMNS)
+    by_row = by_job.loc[by_job.index.repeat(list(map(len, tables)))].reset_index(drop=True)
+    table = by_row.join(pd.concat(tables, ignore_index=True))
+    return table[[*_RESERVED_COLUMNS, *table.columns.drop(_RESERVED_COLUMNS)]]

@@ -1,1 +1,1 @@
-"""Matplotlib figures. Imported only when one is asked for."""
+"""Matplotlib figures. Matplotlib is slow to import, so these modules are imported only when needed."""

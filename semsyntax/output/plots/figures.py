@@ -12,28 +12,31 @@ MAX_PANELS = 120
 
 
 class NotebookFigure(Figure):
+    """A figure that a notebook shows as a picture, although pyplot does not know of it."""
+
     def _repr_png_(self) -> bytes:
         picture = io.BytesIO()
         self.savefig(picture, format="png", dpi=100)
         return picture.getvalue()
 
 
-def panels(count: int, size: tuple[float, float], most_columns: int) -> tuple[Figure, list[Any]]:
-    """`size` is that of one, in inches."""
+def panel_grid(count: int, panel_size: tuple[float, float], most_columns: int) -> tuple[Figure, list[Any]]:
+    """Return a figure with `count` panels, and their axes. `panel_size` is a width and a height in inches."""
     if not 0 < count <= MAX_PANELS:
         raise SemError(
             f"A figure has 1 to {MAX_PANELS} panels, and this would have {count:,}. Name some to show."
         )
+    width, height = panel_size
     columns = min(count, most_columns)
     rows = math.ceil(count / columns)
-    figure = NotebookFigure(figsize=(size[0] * columns, size[1] * rows + 0.4), layout="constrained")
-    found = [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
-    for axes in found:
+    figure = NotebookFigure(figsize=(width * columns, height * rows + 0.4), layout="constrained")
+    panels = [figure.add_subplot(rows, columns, number) for number in range(1, count + 1)]
+    for axes in panels:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
-    return figure, found
+    return figure, panels
 
 
 def literal(text: object) -> str:
-    """Matplotlib would read what lies between dollar signs as mathematics."""
+    """Escape a text's dollar signs, since Matplotlib would read what lies between them as mathematics."""
     return str(text).replace("$", r"\$")

@@ -1,85 +1,138 @@
-"""Places a directed graph in columns, with waypoints where arrows pass one (Sugiyama and others 1981)."""
+"""Places a directed graph in columns, by the layered method of Sugiyama, Tagawa and Toda (1981).
+
+An arrow that skips a column gets a waypoint in it. Each column's nodes are put in an order in which few
+arrows cross, and then moved towards their neighbours so that the arrows run as level as they can.
+
+Graphviz lays out graphs in this way too, but it is a system program that users would have to install.
+This layout needs none.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
+import scipy
 
 from semsyntax.support.arrays import Array
 
-type Node = Hashable
+type Node = Hashable  # a variable's name, or for a waypoint, the numbers of its arrow and its column
+type Route = list[tuple[int, Node]]  # the column and the node of each stop of an arrow
 
-_SWEEPS = 8
-_WAYPOINT = 0.24  # inches
+_ORDERING_SWEEPS = 8
+_STRAIGHTENING_SWEEPS = 32
+_WAYPOINT_HEIGHT = 0.24  # inches
+_LEFT, _RIGHT = -1, 1
 
 
 def arrange(
     columns: Mapping[str, int], heights: Mapping[str, float], arrows: Sequence[tuple[str, str]]
-) -> tuple[dict[Node, float], list[list[tuple[int, Node]]]]:
-    """Each node's distance from the top, and for each arrow, the column and the node of each stop."""
-    routes: list[list[tuple[int, Node]]] = []
-    neighbours: dict[Node, list[tuple[int, Node]]] = defaultdict(list)
-    layers: list[list[Node]] = [
-        [name for name in columns if columns[name] == at] for at in range(max(columns.values()) + 1)
-    ]
-    for number, (source, target) in enumerate(arrows):
-        step = 1 if columns[target] > columns[source] else -1
-        passed = [(at, (number, at)) for at in range(columns[source] + step, columns[target], step)]
-        routes.append([(columns[source], source), *passed, (columns[target], target)])
-        for at, node in passed:
-            layers[at].append(node)
-        for (first, one), (second, two) in pairwise(routes[-1]):
-            neighbours[one].append((second - first, two))
-            neighbours[two].append((first - second, one))
+) -> tuple[dict[Node, float], list[Route]]:
+    """Return each node's depth, which is its position downwards in inches, and each arrow's route.
 
-    def room(layer: Sequence[Node]) -> Array:
-        return np.array([heights[node] if isinstance(node, str) else _WAYPOINT for node in layer])
+    `columns` and `heights` say where each variable is and how much room it needs. An arrow is a pair of a
+    source and a target.
+    """
+    routes = [_route(number, source, target, columns) for number, (source, target) in enumerate(arrows)]
+    layout = _Layout(columns, heights, routes)
+    layout.reduce_crossings()
+    layout.straighten()
+    return layout.depths, routes
 
-    def place(layer: list[Node], sides: tuple[int, ...], reorder: bool) -> None:
-        near = {
-            node: [y[other] for side, other in neighbours[node] if side in sides] or [y[node]]
-            for node in layer
-        }
-        if reorder:
-            layer.sort(key=lambda node: round(float(np.mean(near[node])), 6))
-        wanted = np.array([np.mean(near[node]) for node in layer])
-        y.update(zip(layer, _spread(wanted, room(layer)), strict=True))
 
-    def crossings() -> int:
+def _route(number: int, source: str, target: str, columns: Mapping[str, int]) -> Route:
+    """Return the stops of the arrow with this number: its ends, and a waypoint in each column between."""
+    start, end = columns[source], columns[target]
+    step = _RIGHT if end > start else _LEFT
+    waypoints = [(column, (number, column)) for column in range(start + step, end, step)]
+    return [(start, source), *waypoints, (end, target)]
+
+
+class _Layout:
+    """The order and the depths of each column's nodes, which sweeps across the columns improve."""
+
+    def __init__(
+        self, columns: Mapping[str, int], heights: Mapping[str, float], routes: Sequence[Route]
+    ) -> None:
+        self._heights = heights
+        # Each column's nodes, from the top down.
+        self._layers: list[list[Node]] = [[] for _ in range(max(columns.values()) + 1)]
+        for name, column in columns.items():
+            self._layers[column].append(name)
+        # Each node's neighbours along the routes, with the side on which each lies.
+        self._neighbours: dict[Node, list[tuple[int, Node]]] = defaultdict(list)
+        for route in routes:
+            for column, waypoint in route[1:-1]:
+                self._layers[column].append(waypoint)
+            for (column, node), (next_column, next_node) in pairwise(route):
+                self._neighbours[node].append((next_column - column, next_node))
+                self._neighbours[next_node].append((column - next_column, node))
+        self.depths: dict[Node, float] = {}
+        for layer in self._layers:
+            self._place(layer, np.zeros(len(layer)))
+
+    def reduce_crossings(self) -> None:
+        """Sort each layer by its neighbours' mean depths, and keep the sweep with the fewest crossings."""
+        fewest = self._count_crossings()
+        best = self._snapshot()
+        for sweep in range(_ORDERING_SWEEPS):
+            side_already_swept = _LEFT if sweep % 2 else _RIGHT
+            for layer in self._layers_in_sweep(sweep):
+                targets = self._barycentres(layer, (side_already_swept,))
+                # Rounding keeps nodes whose targets are equal in the order that they have.
+                layer.sort(key={node: round(depth, 6) for node, depth in targets.items()}.__getitem__)
+                self._place(layer, np.array([targets[node] for node in layer]))
+            crossings = self._count_crossings()
+            if crossings < fewest:
+                fewest = crossings
+                best = self._snapshot()
+        self._layers, self.depths = best
+
+    def straighten(self) -> None:
+        """Move each node towards its neighbours on both sides, without changing any order."""
+        for sweep in range(_STRAIGHTENING_SWEEPS):
+            for layer in self._layers_in_sweep(sweep):
+                targets = self._barycentres(layer, (_LEFT, _RIGHT))
+                self._place(layer, np.array([targets[node] for node in layer]))
+
+    def _layers_in_sweep(self, sweep: int) -> list[list[Node]]:
+        """Return the layers from right to left in an even sweep, and from left to right in an odd one."""
+        return self._layers if sweep % 2 else self._layers[::-1]
+
+    def _barycentres(self, layer: Sequence[Node], sides: tuple[int, ...]) -> dict[Node, float]:
+        """Return the mean depth of each node's neighbours on these sides, or its depth if it has none."""
+        barycentres = {}
+        for node in layer:
+            depths = [self.depths[neighbour] for side, neighbour in self._neighbours[node] if side in sides]
+            barycentres[node] = float(np.mean(depths or [self.depths[node]]))
+        return barycentres
+
+    def _place(self, layer: Sequence[Node], targets: Array) -> None:
+        """Put a layer's nodes as near to their target depths as their order and their heights allow."""
+        heights = [self._heights[node] if isinstance(node, str) else _WAYPOINT_HEIGHT for node in layer]
+        self.depths.update(zip(layer, _spread(targets, np.array(heights)), strict=True))
+
+    def _count_crossings(self) -> int:
+        """Count the pairs of arrows that cross between one column and the next."""
         total = 0
-        for layer in layers:
-            ends = np.array([(y[a], y[b]) for a in layer for side, b in neighbours[a] if side == 1]).reshape(
-                -1, 2
-            )
-            total += int(
-                (np.less.outer(ends[:, 0], ends[:, 0]) & np.greater.outer(ends[:, 1], ends[:, 1])).sum()
-            )
+        for layer in self._layers:
+            segments = []
+            for node in layer:
+                on_right = [neighbour for side, neighbour in self._neighbours[node] if side == _RIGHT]
+                segments += [(self.depths[node], self.depths[neighbour]) for neighbour in on_right]
+            left, right = np.array(segments).reshape(-1, 2).T
+            total += int((np.less.outer(left, left) & np.greater.outer(right, right)).sum())
         return total
 
-    y: dict[Node, float] = {}
-    for layer in layers:
-        y.update(zip(layer, _spread(np.zeros(len(layer)), room(layer)), strict=True))
-    best = crossings(), [list(layer) for layer in layers], dict(y)
-    for sweep in range(_SWEEPS):
-        for layer in layers[:: 1 if sweep % 2 else -1]:
-            place(layer, (-1 if sweep % 2 else 1,), reorder=True)
-        best = min(
-            best, (crossings(), [list(layer) for layer in layers], dict(y)), key=lambda found: found[0]
-        )
-    _, layers, y = best
-    for sweep in range(4 * _SWEEPS):
-        for layer in layers[:: 1 if sweep % 2 else -1]:
-            place(layer, (-1, 1), reorder=False)
-    return y, routes
+    def _snapshot(self) -> tuple[list[list[Node]], dict[Node, float]]:
+        return [list(layer) for layer in self._layers], dict(self.depths)
 
 
-def _spread(wanted: Array, room: Array) -> list[float]:
-    """The nearest positions that keep this order and leave each its room, by pooling adjacent violators."""
-    least = np.cumsum(room) - room / 2
-    pools: list[list[float]] = []
-    for value in wanted - least:
-        pools.append([value])
-        while len(pools) > 1 and np.mean(pools[-2]) > np.mean(pools[-1]):
-            pools[-2:] = [pools[-2] + pools[-1]]
-    return (least + [np.mean(pool) for pool in pools for _ in pool]).tolist()
+def _spread(targets: Array, heights: Array) -> list[float]:
+    """Return the depths nearest to `targets`, in least squares, at which the nodes in order do not overlap.
+
+    Nodes do not overlap if their shifts from a tight stack never decrease, so this is an isotonic regression.
+    """
+    stacked = np.cumsum(heights) - heights / 2
+    shifts = scipy.optimize.isotonic_regression(targets - stacked).x
+    return (stacked + shifts).tolist()

@@ -1,4 +1,4 @@
-"""A summary as headings, tables and notes, and its forms as text, HTML, Markdown, LaTeX and CSV."""
+"""A summary as headings, tables and notes, and its output as text, HTML, Markdown, LaTeX and CSV."""
 
 import re
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ import pandas as pd
 from semsyntax.support.resources import render
 from semsyntax.support.writing import FilePath, write_file
 
+_INDENT = "   "  # before each term in plain text
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
     "~": r"$\sim$",
@@ -23,113 +24,138 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 
 @dataclass(frozen=True)
 class TableRow:
-    term: str  # in full, such as `visual =~ x2`
+    """One term's line in a table. Plain text splits the term into `heading` and `short`, as lavaan does."""
+
+    term: str  # the term in full, such as `visual =~ x2`
     cells: tuple[str, ...]
-    heading: str = ""  # as lavaan prints it: `visual =~` above,
-    short: str = ""  # and `x2` below
+    heading: str = ""  # the line above a run of rows, such as `visual =~`
+    short: str = ""  # the rest of the term, such as `x2`
 
 
 @dataclass(frozen=True)
 class Table:
+    """A titled table of one kind of term, such as the regressions."""
+
     title: str
-    header: tuple[str, ...]  # of the cells, which are numbers but for one named Prior
+    header: tuple[str, ...]  # the names of the cells, which are all numbers except the one named Prior
     lines: tuple[TableRow, ...]
 
 
 @dataclass(frozen=True)
 class Section:
+    """The tables of one block, or of the defined parameters, under any titles of its group and level."""
+
     titles: tuple[str, ...]
     tables: tuple[Table, ...]
 
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Prints like lavaan's summary. Each `to_` method returns its text, and writes it if given a path."""
+    """The summary of a fit, which prints like lavaan's.
 
-    notices: tuple[str, ...]  # first the verdict
-    facts: dict[str, str]
+    Each `to_` method returns the summary as text in one format, and also writes it to `path` if you give one.
+    """
+
+    notices: tuple[str, ...]  # shown at the top; the first is the verdict on convergence
+    facts: dict[str, str]  # the lines on the sampler and the data, by name
     sections: tuple[Section, ...]
-    notes: tuple[str, ...]
-    estimates: pd.DataFrame
+    notes: tuple[str, ...]  # shown at the bottom
+    estimates: pd.DataFrame  # the table of `Fit.estimates`, with the standardized values as `std`
 
     def __repr__(self) -> str:
-        lines = [line for notice in self.notices for line in (notice, "")]
+        lines = []
+        for notice in self.notices:
+            lines += [notice, ""]
         lines += [f"  {name:<16}  {fact}" for name, fact in self.facts.items()]
         for section in self.sections:
-            lines += (line for title in section.titles for line in ("", "", f"{title}:"))
-            lines += _aligned(section.tables)
-        return "\n".join([*lines, *(line for note in self.notes for line in ("", note))])
+            for title in section.titles:
+                lines += ["", "", f"{title}:"]
+            lines += _text_lines(section.tables)
+        for note in self.notes:
+            lines += ["", note]
+        return "\n".join(lines)
 
     def _repr_html_(self) -> str:
         return self.to_html()
 
     def to_html(self, path: FilePath | None = None) -> str:
-        return _written(render("report/summary.html.j2", summary=self), path)
+        """Return the summary as HTML."""
+        return _also_write(render("report/summary.html.j2", summary=self), path)
 
     def to_markdown(self, path: FilePath | None = None) -> str:
-        return _written(render("report/summary.md.j2", summary=self, text=_markdown), path)
+        """Return the summary as Markdown."""
+        return _also_write(render("report/summary.md.j2", summary=self, text=_escape_markdown), path)
 
     def to_latex(self, path: FilePath | None = None) -> str:
-        """Needs the packages booktabs and longtable."""
-        return _written(render("report/summary.tex.j2", summary=self, text=_latex), path)
+        """Return the summary as LaTeX, which needs the packages booktabs and longtable."""
+        return _also_write(render("report/summary.tex.j2", summary=self, text=_escape_latex), path)
 
     def to_csv(self, path: FilePath | None = None) -> str:
-        """The estimates, unrounded, with their standardized means."""
-        return _written(csv_text(self.estimates), path)
+        """Return the estimates as CSV, unrounded and with their standardized means."""
+        return _also_write(csv_text(self.estimates), path)
 
 
 def csv_text(frame: pd.DataFrame) -> str:
-    """Text that a spreadsheet would run as a formula gets an apostrophe. The operators are ours."""
+    """Return a table as CSV, with an apostrophe before any text that a spreadsheet would run as a formula.
 
-    def guarded(cell: object) -> object:
-        return (
-            f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-        )
-
+    The column `op` is left as it is, since its operators do not come from the user.
+    """
     texts = {
-        name: column.map(guarded)
+        name: column.map(_escape_formula)
         for name, column in frame.select_dtypes(["object", "string"]).items()
         if name != "op"
     }
     return str(frame.assign(**texts).to_csv(index=False, lineterminator="\n"))
 
 
-def _written(text: str, path: FilePath | None) -> str:
+def _also_write(text: str, path: FilePath | None) -> str:
+    """Write the text if there is a path, and return it in either case."""
     if path is not None:
         write_file(path, text)
     return text
 
 
-def _markdown(text: str) -> str:
+def _escape_formula(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell
+
+
+def _escape_markdown(text: str) -> str:
+    """Put a text on one line, and escape what Markdown would read as markup or as a link."""
     return re.sub(r"([\\`*_\[\]<>|~$&#!@]|:(?=//)|(?<=www)\.)", r"\\\1", " ".join(text.split()))
 
 
-def _latex(text: str) -> str:
+def _escape_latex(text: str) -> str:
+    """Put a text on one line, and escape what LaTeX would read as markup."""
     return "".join(_LATEX.get(character, character) for character in " ".join(text.split()))
 
 
-def _aligned(tables: tuple[Table, ...]) -> Iterator[str]:
-    """Tables with one header share their columns' widths."""
+def _text_lines(tables: tuple[Table, ...]) -> Iterator[str]:
+    """Yield the lines of the tables as plain text. Tables with one header share their columns' widths."""
     for table in tables:
-        rows = [("", *table.header)]
-        rows += [
-            (f"   {line.short}", *line.cells)
-            for other in tables
-            if other.header == table.header
-            for line in other.lines
-        ]
-        widths = [max(len(row[at]) for row in rows if at < len(row)) for at in range(len(rows[0]))]
-
-        def laid_out(
-            first: str, cells: tuple[str, ...], widths: list[int] = widths, table: Table = table
-        ) -> str:
-            columns = zip(cells, widths[1:], table.header, strict=False)
-            figures = (cell if name == "Prior" else cell.rjust(width) for cell, width, name in columns)
-            return "  ".join([first.ljust(widths[0]), *figures]).rstrip()
-
-        yield from ("", f"{table.title}:", laid_out("", table.header))
+        widths = _column_widths(table.header, tables)
+        yield ""
+        yield f"{table.title}:"
+        yield _aligned_line("", table.header, table.header, widths)
         heading = ""
         for line in table.lines:
             if line.heading != heading:
-                yield f" {(heading := line.heading)}"
-            yield laid_out(f"   {line.short}", line.cells)
+                heading = line.heading
+                yield f" {heading}"
+            yield _aligned_line(_INDENT + line.short, line.cells, table.header, widths)
+
+
+def _column_widths(header: tuple[str, ...], tables: tuple[Table, ...]) -> list[int]:
+    """Return the width of the terms and then of each column, over all the tables with this header."""
+    rows = [("", *header)]
+    for table in tables:
+        if table.header == header:
+            rows += [(_INDENT + line.short, *line.cells) for line in table.lines]
+    return [max(len(row[column]) for row in rows if column < len(row)) for column in range(1 + len(header))]
+
+
+def _aligned_line(term: str, cells: tuple[str, ...], header: tuple[str, ...], widths: list[int]) -> str:
+    """Return one line of a table, with the term and the prior to the left and the numbers to the right."""
+    columns = zip(cells, widths[1:], header, strict=False)
+    padded = (cell if name == "Prior" else cell.rjust(width) for cell, width, name in columns)
+    return "  ".join([term.ljust(widths[0]), *padded]).rstrip()
