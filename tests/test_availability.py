@@ -6,6 +6,7 @@ import cases
 import pytest
 
 import semsyntax as ss
+from semsyntax.backends.jags import availability
 
 
 @pytest.mark.parametrize(

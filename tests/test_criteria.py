@@ -33,7 +33,7 @@ def test_plummers_penalty_is_the_mean_divergence_of_each_cases_own_variables():
     frame = cases.with_gaps(cases.simulated(30), ["a", "b"], 0.3)
     fit = ss.sem("a + b ~ x", frame, random_seed=1)
     plan, draws = fit._posterior.plan, fit._posterior.flat
-    mean, cov = Likelihood.of(plan).blocks[0].observed_moments(draws)
+    mean, cov = Likelihood.of(plan).groups[0].observed_moments(draws)
     slopes = cov[:, 1:, 0] / cov[:, :1, 0]
     residual = cov[:, 1:, 1:] - slopes[:, :, None] * cov[:, None, 0, 1:]
     expected = np.zeros(len(draws))

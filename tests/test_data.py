@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
+from semsyntax.families.normal.likelihood import NormalLikelihood
 
 MODEL = "visual =~ x1 + x2 + x3"
 
@@ -48,7 +49,7 @@ def test_more_variables_than_cases():
     cases.assert_same_posterior(
         fit, model.fit("jags", form="overparameterized", random_seed=1), standardized=True, kinds=["~~"]
     )
-    values, likelihood = fit._posterior.flat[0], BlockLikelihood(model._plan.blocks[0], model._plan.size)
+    values, likelihood = fit._posterior.flat[0], NormalLikelihood(model._plan.blocks[0], model._plan.size)
     expected = stats.multivariate_normal(*likelihood.observed_moments(values)).logpdf(frame).sum()
     assert likelihood.log_density(values) == pytest.approx(expected, abs=1e-7)
     assert fit.criteria().value.notna().all()

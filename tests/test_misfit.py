@@ -10,7 +10,6 @@ import semsyntax as ss
 from semsyntax.families.normal.saturated import Saturated
 from semsyntax.families.normal.statistics import Replicates
 from semsyntax.numeric.missing import GivenCovariates
-from semsyntax.posterior.predictive import Simulator
 
 
 @pytest.fixture(scope="module", params=["invariance", "missing"])
@@ -21,7 +20,7 @@ def recorded(request):
 def test_indices_are_near_lavaans(recorded):
     fit, lavaan = recorded
     lavaan, ours = lavaan[lavaan.op == "index"].set_index("lhs").est, fit.fit_indices()
-    saturated = fit._assessment.saturated
+    saturated = fit._results.saturated
     assert sum(group.log_density for group in saturated) == pytest.approx(
         lavaan["unrestricted.logl"], abs=1e-3
     )
@@ -58,7 +57,7 @@ def test_replicated_statistics_are_those_of_replicated_cases():
     mean, cov = Saturated(block, values, None).likelihood.observed_moments(values)
     other = mean + 0.3, cov + 0.4 * np.eye(5)
     pseudo = replicates.simulate(mean, cov, replicates.noise(4000, np.random.default_rng(0)))
-    simulator, rng = Simulator(fit._posterior), np.random.default_rng(1)
+    simulator, rng = fit._results.simulator(), np.random.default_rng(1)
     of_cases = [
         GivenCovariates(simulator.replicate(values[0], rng).to_numpy(), block.exogenous)(*other).sum()
         for _ in range(400)

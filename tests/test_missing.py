@@ -15,13 +15,13 @@ FACTOR = "f =~ u1 + u2 + u3 + u4"
 def test_density_equals_that_of_each_cases_own_variables():
     density = Density(ss.Model(FACTOR + "\nu1 ~~ u2", cases.with_gaps(cases.simulated(), ITEMS, 0.4))._plan)
     values = density.prior(first_guess(density) + 0.2)[0].values
-    (likelihood,), sample = density.likelihood.blocks, density.plan.blocks[0].data
+    (likelihood,), sample = density.likelihood.groups, density.plan.blocks[0].data
     mean, cov = likelihood.observed_moments(values)
     expected = [
         stats.multivariate_normal.logpdf(case[there], mean[there], cov[np.ix_(there, there)])
         for case, there in zip(sample.cases, ~np.isnan(sample.cases), strict=True)
     ]
-    np.testing.assert_allclose(likelihood.casewise(values), expected)
+    np.testing.assert_allclose(likelihood.pointwise(values), expected)
     assert likelihood.log_density(values) == pytest.approx(sum(expected))
 
 
@@ -63,8 +63,8 @@ def test_odd_missingness():
 
 def test_latent_draws_use_what_each_case_has():
     frame = cases.simulated(4000).assign(u2=lambda d: d.u2.mask(d.index < 2000))
-    block = ss.Model("f =~ 1*u1 + 1*u2\nf ~~ 2*f\nu1 ~~ 1*u1\nu2 ~~ 1*u2\nu2 ~ 0*1", frame)._plan.blocks[0]
-    drawn, _ = draw_cases(block, np.zeros(1), np.random.default_rng(0))
+    plan = ss.Model("f =~ 1*u1 + 1*u2\nf ~~ 2*f\nu1 ~~ 1*u1\nu2 ~~ 1*u2\nu2 ~ 0*1", frame)._plan
+    ((drawn, _),) = plan.family.draw_latent(plan, np.zeros(1), np.random.default_rng(0))
     z = (drawn[:2000, 0] - frame.u1[:2000] / 1.5) * np.sqrt(1.5)
     np.testing.assert_allclose(drawn[:, 1], frame.u1, atol=1e-10)
     assert abs(z.mean()) < 4 / np.sqrt(2000)

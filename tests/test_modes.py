@@ -8,8 +8,8 @@ import pytest
 from scipy import optimize
 
 import semsyntax as ss
+from semsyntax.backends import BACKENDS
 from semsyntax.backends.request import Settings, Timer
-from semsyntax.inference import sampler as sampling
 from semsyntax.numeric.likelihood import Likelihood
 
 BFI = ss.datasets.bfi().dropna()
@@ -80,7 +80,9 @@ def test_waves_face_one_way_where_only_one_has_a_clear_first_item():
 
 def at_the_mode(model):
     settings = Settings(1000, None, 4, 1, progress=False, specialize=False, max_iterations=None)
-    request = sampling.prepare(model._plan, "stan", settings, np.random.default_rng(1), Timer())
+    family = model._plan.family
+    sampler = family.sampler(BACKENDS["stan"], family, settings, np.random.default_rng(1), Timer())
+    request = sampler.prepare(model._plan)
     values = request.coordinates.expand(request.coordinates.constrain(request.mode)[0]).values
     return float(Likelihood.of(request.plan).log_density(values))
 

@@ -46,7 +46,7 @@ def at_lavaans_estimates(name):
 def test_log_likelihood_equals_lavaans(name):
     model, lavaan, stated = at_lavaans_estimates(name)
     likelihood, values = Density(model._plan).likelihood, Coordinates(model._plan).values(stated)
-    casewise = sum(block.casewise(values).sum() for block in likelihood.blocks)
+    casewise = sum(group.pointwise(values).sum() for group in likelihood.groups)
     assert casewise == pytest.approx(lavaan.est["logl"], abs=1e-4)
     if not any(parameter.cell.row.exo for parameter in model._plan.parameters):
         assert likelihood.log_density(values) == pytest.approx(casewise, abs=1e-8)
@@ -100,8 +100,9 @@ def test_start_values_are_used():
 
 def test_latent_draws_follow_the_closed_form():
     text = "f =~ 1*u1 + 1*u2\nf ~~ 2*f\nu1 ~~ 1*u1\nu2 ~~ 1*u2\nu2 ~ 0*1"
-    block = ss.Model(text, cases.simulated(5000))._plan.blocks[0]
-    drawn, _ = draw_cases(block, np.zeros(1), np.random.default_rng(0))
+    plan = ss.Model(text, cases.simulated(5000))._plan
+    (block,) = plan.blocks
+    ((drawn, _),) = plan.family.draw_latent(plan, np.zeros(1), np.random.default_rng(0))
     z = (drawn[:, 0] - block.data.cases.sum(axis=1) / 2.5) * np.sqrt(2.5)
     np.testing.assert_allclose(drawn[:, 1:], block.data.cases, atol=1e-10)
     assert abs(z.mean()) < 4 / np.sqrt(5000)

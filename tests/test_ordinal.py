@@ -48,7 +48,7 @@ def test_each_likelihood_gives_scipys_probabilities(name, tolerance):
     )
     expected = [np.log(normal.cdf(b, lower_limit=a)) for a, b in zip(low, high, strict=True)]
     np.testing.assert_allclose(
-        Likelihood.of(plan).blocks[0].casewise(values)[:6], expected, rtol=0, atol=tolerance
+        Likelihood.of(plan).groups[0].pointwise(values)[:6], expected, rtol=0, atol=tolerance
     )
 
 

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
+from semsyntax.families.normal import jags as marginal
 
 BACKENDS = ["stan", "jags"]
 SAMPLERS = [{}, {"backend": "jags", "form": "overparameterized"}, {"backend": "jags", "form": "marginal"}]

@@ -10,7 +10,8 @@ import pytest
 import xarray
 
 import semsyntax as ss
-from semsyntax import backends
+from semsyntax.backends import BACKENDS
+from semsyntax.frontend.priors import defaults
 from semsyntax.output.storage import netcdf
 
 SAVED = cases.ROOT / "tests" / "saved"
@@ -55,7 +56,8 @@ def results(fit):
 def test_round_trip(name, tmp_path, monkeypatch):
     fit = FITS[name]()
     fit.save(tmp_path / "fit.nc")
-    monkeypatch.setattr(backends, "sample", None)
+    for backend in BACKENDS.values():
+        monkeypatch.setattr(type(backend), "sample", None)
     ss.load(tmp_path / "fit.nc").save(tmp_path / "again.nc")
     loaded = ss.load(tmp_path / "again.nc")
     assert (str(loaded.summary()), loaded.timing) == (str(fit.summary()), fit.timing)
@@ -79,7 +81,7 @@ def test_files_of_every_format(path):
 
 def test_stored_priors_outlast_the_defaults(monkeypatch):
     before = ss.load(SAVED / "groups.1.nc").estimates().prior
-    monkeypatch.setitem(ss.priors.defaults._WIDTH, "regression", 1.0)
+    monkeypatch.setitem(defaults._WIDTH, "regression", 1.0)
     assert ss.load(SAVED / "groups.1.nc").estimates().prior.equals(before)
 
 

@@ -16,6 +16,7 @@ from semsyntax.backends.stan.text import same_likelihood
 from semsyntax.backends.stan.toolchain import find_toolchain
 from semsyntax.families.multilevel.stan import shared as shared_two_level
 from semsyntax.families.normal.stan import shared as shared_continuous
+from semsyntax.families.ordinal.methods import integration_of
 from semsyntax.families.ordinal.stan import shared as shared_ordinal
 from semsyntax.inference.guess import first_guess
 from semsyntax.inference.mode import find_mode, scatter
@@ -121,7 +122,7 @@ def many_features():
 
 def test_specialized_program():
     model = many_features()
-    binding = emit.bind(model._plan)
+    binding = emit.bind(model._plan.family.stan, model._plan)
     assert {b.structure.forms[0] for b in model._plan.blocks} == {"covariance", "precision", "woodbury"}
     assert binding.source == model.code("stan")
     density = Density(model._plan)
@@ -168,7 +169,7 @@ def test_an_edit_of_the_likelihood_is_told_from_one_of_the_priors():
 @pytest.mark.parametrize("name", cases.ORDINAL)
 def test_shared_ordinal_program(name):
     plan = replace(cases.ordinal(name)._plan, nodes=(15, 12, 17))
-    for method in {"table", "quadrature", "pairwise"}.intersection(plan.blocks[0].ordinal.methods):
+    for method in {"table", "quadrature", "pairwise"}.intersection(integration_of(plan.blocks[0]).methods):
         density = Density(replace(plan, method=method))
         free = points(density)
         binding = shared_ordinal.bind(density.plan, density.coordinates)

@@ -9,6 +9,7 @@ import pytest
 from scipy import stats
 
 import semsyntax as ss
+from semsyntax.families.multilevel.levels import levels_of
 from semsyntax.families.multilevel.likelihood import TwoLevelConditional
 from semsyntax.inference.guess import first_guess
 from semsyntax.inference.mode import find_mode
@@ -51,7 +52,10 @@ def test_log_likelihood_is_lavaans():
 
 def one_large_normal(levels, at, cluster):
     """A cluster's values, with their mean and covariance matrix, and which are covariates."""
-    cases_, own = levels.within.data.cases[levels.cluster == cluster], levels.between.data.cases[cluster]
+    cases_, own = (
+        levels.within.data.cases[levels.cluster_of_case == cluster],
+        levels.between.data.cases[cluster],
+    )
     (n, p), q = cases_.shape, len(own)
     within, between = np.eye(n * p + q, n * p), np.eye(n * p + q, q, -n * p)
     for lower, upper in zip(*levels.split, strict=True):
@@ -70,7 +74,7 @@ def one_large_normal(levels, at, cluster):
 def test_likelihood_score_and_effects_by_brute_force(name):
     plan = cases.two_level(name)._plan
     values = at_mode(plan) * 1.01
-    for levels, likelihood in zip(plan.levels, Likelihood.of(plan).blocks, strict=True):
+    for levels, likelihood in zip(levels_of(plan), Likelihood.of(plan).groups, strict=True):
         at, joint, of_given, effects = likelihood.observed_moments(values), [], [], []
         for cluster in range(levels.between.data.size):
             y, mean, cov, given, between = one_large_normal(levels, at, cluster)
@@ -81,7 +85,7 @@ def test_likelihood_score_and_effects_by_brute_force(name):
                 else 0
             )
             effects.append(at.between_mean + at.between_cov @ between.T @ np.linalg.solve(cov, y - mean))
-        np.testing.assert_allclose(likelihood.casewise(values), np.subtract(joint, of_given), atol=1e-8)
+        np.testing.assert_allclose(likelihood.pointwise(values), np.subtract(joint, of_given), atol=1e-8)
         pooled = likelihood.joint(levels.statistics, likelihood.observed_moments(values[None]))
         assert pooled[0] == pytest.approx(sum(joint), abs=1e-8)
         drawn = TwoLevelConditional.of_data(levels).draw(likelihood.map(values[None]), None)[1]
@@ -92,7 +96,7 @@ def test_likelihood_score_and_effects_by_brute_force(name):
 
 
 def test_complete_data_have_statistics_that_do_not_grow():
-    few, many = (cases.two_level("factors", count)._plan.levels[0].statistics for count in (100, 2_000))
+    few, many = (levels_of(cases.two_level("factors", count)._plan)[0].statistics for count in (100, 2_000))
     assert [own.shape for own in few] == [own.shape for own in many]
 
 
@@ -134,7 +138,7 @@ def test_scores_and_unrestricted_fit_are_lavaans():
     ours = fit.scores(cases.data("twolevel").query("cluster <= 100"))
     assert (ours.fw[:100] - scores.fw).abs().max() < 0.03
     assert (fit.scores(level=2).fb[:100].to_numpy() - scores.fb).abs().max() < 0.08
-    (group,), misfit = fit._assessment.saturated_levels, misfit.set_index("index").est
+    (group,), misfit = fit._results.saturated, misfit.set_index("index").est
     assert group.log_density == pytest.approx(misfit["unrestricted.logl"], abs=0.01)
     assert sum(group.counts) - 20 == misfit["df"]
     assert group.baselines()[0][0] == pytest.approx(misfit["baseline.chisq"], abs=0.05)
