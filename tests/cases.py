@@ -49,6 +49,21 @@ def reference(name, peer):
     return frame.fillna({"lhs": "", "rhs": ""})
 
 
+def recorded_after_fit(name):
+    """What tests/oracle/after_fit.R recorded for one model."""
+    path = ROOT / "tests" / "reference" / "after_fit.lavaan.csv"
+    return pd.read_csv(path, index_col=["name", "index"]).est[name]
+
+
+def scale(name):
+    """The items of a scale whose omegas are on record."""
+    bfi = data("bfi").dropna().head(500)
+    return {
+        "binary": (bfi[["N1", "N2", "N3", "N4"]] > 3).astype(int),
+        "six categories": bfi[["A1", "A2", "A3", "A4", "A5"]].assign(A1=7 - bfi.A1),
+    }[name]
+
+
 def by_term(frame):
     suffix = frame.block.map(lambda block: f".g{block}" * (block > 1)) if "block" in frame else ""
     return frame.set_index(frame.lhs + frame.op + frame.rhs + suffix)
@@ -176,16 +191,22 @@ SMALL |= {
 _THREE = "f =~ u1 + u2 + u3\n"
 ORDINAL = {
     "polychoric": ("u1 ~~ v1", {}),
-    "probit": ("u1 ~ x + z", {"fixed_x": True}),
-    "mixed_table": ("a ~ x\nu1 ~ a\nv1 ~ u1 + b", {"fixed_x": True, "gaps": ["a", "u1"]}),
+    "probit": ("u1 ~ x + z", {}),
+    "mixed_table": ("a ~ x\nu1 ~ a\nv1 ~ u1 + b", {"gaps": ["a", "u1"]}),
     "one_factor": (_THREE, {"std_lv": True, "gaps": ["u2"]}),
     "two_factors": (_FACTORS + "g ~ f", {}),
     "three_factors": (_FACTORS + "h =~ u4 + v4", {"std_lv": True, "gaps": _ITEMS}),
     "equal_thresholds": (_THREE, _GROUPS | {"group_equal": ["thresholds", "loadings"]}),
-    "covariates": ("f =~ u1 + u2 + a\nf ~ x\nu3 ~ f + z", {"fixed_x": True}),
+    "covariates": ("f =~ u1 + u2 + a\nf ~ x\nu3 ~ f + z", {}),
+    "random_covariates": ("f =~ u1 + u2 + a\nf ~ x + z", {"fixed_x": False}),
+    "missing_covariate": (_THREE + "f ~ x + z", {"gaps": ["x", "u2"]}),
     "correlated_residuals": ("f =~ u1 + u2 + u3 + v1\nu1 ~~ v1", {"std_lv": True}),
     "fixed_thresholds": (_THREE + "u1 | 0*t1 + 1.5*t2\nu1 ~~ u1\nu1 ~ 1", {"std_lv": True}),
 }
+
+
+def categorized(frame, sizes):
+    return frame.assign(**{item: pd.qcut(frame[item], size, labels=False) for item, size in sizes.items()})
 
 
 def ordinal(name, n=120, **more):
@@ -196,10 +217,7 @@ def ordinal(name, n=120, **more):
     sizes = {item: size for item, size in sizes.items() if item in text}
     gaps, frame = options.pop("gaps", []), None
     if n:
-        frame = simulated(n * len(options.get("groups", "1")))
-        frame = with_gaps(
-            frame.assign(**{c: pd.qcut(frame[c], k, labels=False) for c, k in sizes.items()}), gaps
-        )
+        frame = with_gaps(categorized(simulated(n * len(options.get("groups", "1"))), sizes), gaps)
     return ss.Model(text, frame, ordered=sizes, **options)
 
 
@@ -238,10 +256,23 @@ def two_level(name, clusters=40, **more):
     options = options | more
     gaps, frame = options.pop("gaps", []), None
     if clusters:
-        frame = with_gaps(clustered(clusters * len(options.get("groups", "1"))), gaps)
-        for step, column in enumerate({"p", "q"}.intersection(gaps) and ("p", "q"), 7):
-            frame[column] = frame[column].mask(frame.school % step == 0)
+        frame = with_gaps_on_two_levels(clustered(clusters * len(options.get("groups", "1"))), gaps)
     return ss.Model(text, frame, cluster="school", **options)
+
+
+def with_gaps_on_two_levels(frame, columns):
+    """If the columns include p or q, some whole clusters lack each of those too."""
+    frame = with_gaps(frame, columns)
+    for step, column in enumerate({"p", "q"}.intersection(columns) and ("p", "q"), 7):
+        frame[column] = frame[column].mask(frame.school % step == 0)
+    return frame
+
+
+def in_groups(texts, frames, **options):
+    """One model with a `group:` block for each text, so that one slow compile serves them all."""
+    text = "".join(f"group: {group}\n{own}\n" for group, own in enumerate(texts))
+    frame = pd.concat([own.assign(site=group) for group, own in enumerate(frames)], ignore_index=True)
+    return ss.Model(text, frame, group="site", **options)
 
 
 def small(name, n=80):
@@ -251,6 +282,57 @@ def small(name, n=80):
     gaps = options.pop("gaps", [])
     frame = n and with_gaps(simulated(n * len(options.get("groups", "1"))), gaps)
     return ss.Model(text, frame, **options)
+
+
+def two_clusters(first, second, n=400):
+    """Each has its loadings on a factor of its own, and the two are exactly uncorrelated."""
+    noise = np.random.default_rng(0).standard_normal((n, 2 + len(first) + len(second)))
+    z = np.linalg.qr(noise - noise.mean(axis=0)).Q * np.sqrt(n)
+    loadings = np.array([*first, *second])
+    factors = np.repeat(z[:, :2], [len(first), len(second)], axis=1)
+    return pd.DataFrame(factors * loadings + z[:, 2:] * np.sqrt(1 - loadings**2)).add_prefix("y")
+
+
+def likert(seed, n=600, loadings=(0.8, 0.7, 0.6, 0.7, 0.5), shift=0.0):
+    rng, loadings = np.random.default_rng(seed), np.array(loadings)
+    z = np.outer(rng.standard_normal(n) + shift, loadings) + rng.standard_normal(
+        (n, len(loadings))
+    ) * np.sqrt(1 - loadings**2)
+    return pd.DataFrame(np.digitize(z, [-1, 0, 0.8]), columns=[f"q{k}" for k in range(len(loadings))])
+
+
+def two_level_demo(frame=None, **options):
+    frame = data("twolevel") if frame is None else frame
+    return ss.Model(syntax("twolevel"), frame, cluster="cluster", **options)
+
+
+def covariate_regressions(block, est):
+    """From lavaan's moments, the regression of each modelled covariate on the complete ones."""
+    complete = list(block.structure.covariates)
+    modelled = [name for at in block.exogenous if (name := block.structure.observed[at]) not in complete]
+    if not (complete and modelled):
+        return {}
+    names = complete + modelled
+    cov = pd.DataFrame(
+        [[est.get(f"{a}~~{b}", est.get(f"{b}~~{a}")) for a in names] for b in names], names, names
+    )
+    slopes = np.linalg.solve(cov.loc[complete, complete], cov.loc[complete, modelled])
+    left = cov.loc[modelled, modelled] - cov.loc[modelled, complete].to_numpy() @ slopes
+    found = {f"{x}~{z}": slopes[i, j] for i, z in enumerate(complete) for j, x in enumerate(modelled)}
+    return found | {f"{x}~~{y}": left[x][y] for x in modelled for y in modelled}
+
+
+def at_lavaans_estimates(name):
+    model = example(name) if name in EXAMPLES else feature(name)
+    lavaan, stated = by_term(reference(name, "lavaan")), []
+    est = lavaan.est.to_dict() | covariate_regressions(model._plan.blocks[0], lavaan.est)
+    for row in (parameter.cell.row for parameter in model._plan.parameters):
+        variances = [est.get(f"{v}~~{v}{row.suffix}") for v in (row.lhs, row.rhs)]
+        if row.kind == "covariance":
+            stated.append(est[row.name] / np.sqrt(np.prod(variances)))
+        else:
+            stated.append(est[row.name] ** (0.5 if row.kind == "variance" else 1))
+    return model, lavaan, np.array(stated)
 
 
 def posterior_at(model, draws):

@@ -1,0 +1,94 @@
+"""The ordinal likelihoods against SciPy, and which of them a model gets."""
+
+from dataclasses import replace
+
+import cases
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import integrate, special, stats
+
+import semsyntax as ss
+from semsyntax.families.ordinal import rectangles
+from semsyntax.families.ordinal.cuts import answer_cuts, cut_values
+from semsyntax.inference.guess import first_guess
+from semsyntax.numeric.density import Density
+from semsyntax.numeric.likelihood import Likelihood
+from semsyntax.numeric.moments import MomentMap, submatrix
+
+
+@pytest.mark.parametrize("rho", [-0.99, -0.4, 0, 0.7, 0.99])
+def test_bivariate_cdf_in_the_tails_and_at_zero(rho):
+    def density(x, k):
+        return stats.norm.pdf(x) * special.ndtr((k - rho * x) / np.sqrt(1 - rho**2))
+
+    for h, k in [(0, 0), (0, -1), (2, 0), (-5, -5), (-4, 3), (5, 5), (-6, 1)]:
+        expected = integrate.quad(density, -12, h, (k,), epsabs=1e-18, epsrel=1e-10, limit=200)[0]
+        assert rectangles.bivariate_cdf(np.array(h), np.array(k), rho) == pytest.approx(expected, 1e-8, 1e-15)
+
+
+@pytest.mark.parametrize(
+    ("name", "tolerance"), [("polychoric", 1e-3), ("three_factors", 2e-3), ("correlated_residuals", 0.03)]
+)
+def test_each_likelihood_gives_scipys_probabilities(name, tolerance):
+    plan = replace(cases.ordinal(name)._plan, nodes=(41, 37, 39))
+    (block,), density = plan.blocks, Density(plan)
+    values = density.prior(first_guess(density) + 0.1)[0].values
+    implied, answers = MomentMap(block)(values), np.nan_to_num(block.data.cases[:6], nan=-1).astype(int)
+    low, high = (
+        cut_values(block, values)[end] for end in answer_cuts(block, np.arange(answers.shape[1]), answers)
+    )
+    normal = stats.multivariate_normal(
+        implied.mean[block.observed],
+        submatrix(implied.cov, block.observed),
+        seed=0,
+        abseps=1e-8,
+        maxpts=300_000,
+    )
+    expected = [np.log(normal.cdf(b, lower_limit=a)) for a, b in zip(low, high, strict=True)]
+    np.testing.assert_allclose(
+        Likelihood.of(plan).groups[0].pointwise(values)[:6], expected, rtol=0, atol=tolerance
+    )
+
+
+def test_the_analyzer_says_which_likelihood_and_why():
+    chosen = {
+        name: cases.ordinal(name).structure.likelihood
+        for name in ("mixed_table", "two_factors", "covariates", "correlated_residuals")
+    }
+    assert list(chosen.values()) == ["table", "quadrature", "factors", "responses"]
+    assert "the residuals of u1 and v1 are not independent" in repr(
+        cases.ordinal("correlated_residuals").structure
+    )
+    with pytest.raises(ss.SemError, match="continuous variables make every case different"):
+        cases.ordinal("covariates").fit(method="quadrature")
+
+
+FIVE = "f =~ q0 + q1 + q2 + q3 + q4"
+
+
+def test_codes_words_and_unused_levels_give_the_same_data():
+    frame, words = cases.likert(0, 100), ["never", "rarely", "unused", "often", "always"]
+    recoded = frame.assign(
+        q0=frame.q0.map({0: 1, 1: 2, 2: 5, 3: 10}),
+        q1=pd.Categorical(
+            frame.q1.map({0: "never", 1: "rarely", 2: "often", 3: "always"}), words, ordered=True
+        ),
+    )
+    plain, other = (ss.Model(FIVE, d, ordered=True)._plan.blocks[0].data.cases for d in (frame, recoded))
+    np.testing.assert_array_equal(plain, other)
+    with pytest.raises(ss.SemError, match=r"'q1' holds '.*no order of its own"):
+        ss.Model(FIVE, recoded.astype({"q1": str}), ordered=True)
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("f =~ q0 + q1", "not identified"),
+        (FIVE + "\nq0 ~~ q0", "not identified.*'q0 ~~ q0'"),
+        (FIVE + "\nq0 | 1*t1 + 0*t2", "cannot hold"),
+    ],
+)
+def test_hopeless_ordinal_models(text, words):
+    with pytest.raises(ss.SemError, match=words):
+        ss.cfa(text, cases.likert(0), ordered=True)
