@@ -6,7 +6,7 @@ import cases
 import numpy as np
 import pandas as pd
 import pytest
-from densities import points, stan_density
+from densities import draw_scores, mild_points, ordinal_density, points, stan_density
 
 import semsyntax as ss
 from semsyntax.families.multilevel.stan import shared as shared_two_level
@@ -97,6 +97,17 @@ def test_shared_ordinal_program(name):
         # Stan's pairwise CDF is good to 1e-8, in each of some hundred cells.
         tolerance = 1e-4 if method == "pairwise" else 1e-7
         np.testing.assert_allclose(stan_density(binding, free), density(free), 0, tolerance, err_msg=method)
+
+
+@pytest.mark.parametrize("name", cases.ORDINAL)
+def test_shared_ordinal_program_with_sampled_scores(name):
+    model = cases.ordinal(name, n=40)
+    for method in {"factors", "responses"}.intersection(integration_of(model._plan.blocks[0]).methods):
+        density = Density(replace(model._plan, method=method))
+        free, binding = mild_points(density), shared_ordinal.bind(density.plan, density.coordinates)
+        scores = draw_scores(binding)
+        expected = ordinal_density(model, density.plan, free, scores)
+        np.testing.assert_allclose(stan_density(binding, free, scores), expected, 0, 1e-8, err_msg=method)
 
 
 @pytest.mark.parametrize("name", cases.TWO_LEVEL)
