@@ -116,6 +116,11 @@ SMALL = {
     "fixed_slope": (_GROWTH + "s ~~ 0*s", {"kind": "growth"}),
     "cycle_of_covariances": ("u1 ~~ u2 + u3\nu4 ~~ u2 + u3", {}),
     "tied_covariances": (_FACTORS + "u1 ~~ c*v1\nu2 ~~ c*v2\nu3 ~~ e*u3\nv3 ~~ e*v3\nu2 + v2 ~ n*1", {}),
+    "tied_residuals": (
+        "u1 + u2 + v1 + v2 ~ w\nu1 ~~ c*v1 + 0*u2 + 0*v2\nu2 ~~ c*v2 + 0*v1\nv1 ~~ e*v1 + 0*v2\nv2 ~~ e*v2\n"
+        "v1 + v2 ~ n*1",
+        {},
+    ),
     "fixed_covariance": (_FACTORS + "f ~~ 1.5*g\nu1 ~~ 0.6*u1", {}),
     "ties_across_matrices": ("f =~ k*a\nf ~ x + 0*w\nv1 ~~ k*v2", {"std_lv": True}),
     "second_order": (_FACTORS + "h =~ t0 + t1 + t2\nall =~ f + g + h", {}),
@@ -345,8 +350,11 @@ def assert_same_posterior(first, second, standardized=False, kinds=None):
 
 
 def assert_same_estimates(one, two, kinds=None):
-    """Means and SDs agree within four and a half Monte Carlo errors."""
-    one, two = by_term(one), by_term(two)
+    """Means and SDs agree within four and a half Monte Carlo errors.
+
+    No error counts as larger than at the least ESS that converges, so poor mixing makes nothing easier.
+    """
+    one, two = (by_term(own.assign(**own[["ess_bulk", "ess_tail"]].clip(lower=400))) for own in (one, two))
     compared = (one.sd > 0) & (one.op.isin(kinds) if kinds else True)
     one, two = one[compared], two[compared]
     assert len(one)

@@ -1,7 +1,5 @@
 """Stan and JAGS, which share no likelihood code, give one posterior."""
 
-import warnings
-
 import cases
 import numpy as np
 import pandas as pd
@@ -9,6 +7,12 @@ import pytest
 
 import semsyntax as ss
 from semsyntax.families.normal import jags as marginal
+
+
+def test_back_ends_agree_on_tied_covariances_among_indicators():
+    """In the marginal form. The other takes minutes to converge, and has "tied_residuals" instead."""
+    model = cases.small("tied_covariances")
+    cases.assert_same_posterior(model.fit(random_seed=1), model.fit("jags", form="marginal", random_seed=1))
 
 
 def test_the_printed_program_samples_the_same_posterior():
@@ -54,7 +58,7 @@ def test_back_ends_agree_on_three_factors_that_correlate_highly():
         "single_indicator_free_loading",
         "change_score",
         "ties_across_matrices",
-        "tied_covariances",
+        "tied_residuals",
         "fixed_covariance",
         "unlike_groups",
         "wiggle",
@@ -70,9 +74,7 @@ def test_back_ends_agree_on_three_factors_that_correlate_highly():
 def test_back_ends_agree(name):
     model = cases.small(name)
     stan = model.fit(random_seed=1)
-    cap = 20_000 if name == "tied_covariances" else None  # which takes minutes to converge by Gibbs sampling
     for form in ["overparameterized", "marginal"][: 2 - bool(marginal.obstacle(model._plan))]:
-        with warnings.catch_warnings(action="ignore", category=ss.ConvergenceWarning):
-            jags = model.fit("jags", form=form, random_seed=1, max_iterations=cap)
-        assert jags.converged or (cap and form == "overparameterized")
+        jags = model.fit("jags", form=form, random_seed=1)
+        assert stan.converged and jags.converged
         cases.assert_same_posterior(stan, jags)

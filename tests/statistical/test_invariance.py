@@ -39,15 +39,25 @@ def test_standardized_posterior_of_a_growth_model():
 
 @pytest.mark.parametrize("first", [60, 2000])
 def test_the_origin_of_time_leaves_the_slope_factor_alone(first):
-    def slope(origin):
-        times = " + ".join(f"{origin + k}*t{k}" for k in range(4))
-        fit = ss.growth(f"i =~ 1*t0 + 1*t1 + 1*t2 + 1*t3\ns =~ {times}", cases.simulated(400), random_seed=1)
-        return cases.by_term(fit.estimates()).loc[["s~1", "s~~s"]]
+    """Except through the prior on the covariance matrix of i and s, which has the factor 1 / Var(i).
 
-    near, far = slope(0), slope(first)
-    error = np.sqrt(near.sd**2 / near.ess_bulk + far.sd**2 / far.ess_bulk)
-    # Uniform on the correlation of i and s is not the same prior at each origin; that is worth 0.25 SD.
-    assert ((near["mean"] - far["mean"]).abs() < 4.5 * error + [0, 0.25] * near.sd).all()
+    That comes from a uniform correlation and wide priors on the SDs, and Var(i) changes with the origin.
+    Weights that undo it must leave only Monte Carlo error.
+    """
+
+    def fitted(origin):
+        times = " + ".join(f"{origin + k}*t{k}" for k in range(4))
+        return ss.growth(f"i =~ 1*t0 + 1*t1 + 1*t2 + 1*t3\ns =~ {times}", cases.simulated(400), random_seed=1)
+
+    fit = fitted(0)
+    near, far = cases.by_term(fit.estimates()), cases.by_term(fitted(first).estimates())
+    draws = dict(zip(near.index, fit._posterior.quantities(standardized=False), strict=True))
+    weights = draws["i~~i"] / (draws["i~~i"] - 2 * first * draws["i~~s"] + first**2 * draws["s~~s"])
+    efficiency = weights.mean() ** 2 / np.square(weights).mean()
+    for term in "s~1", "s~~s":
+        one, two = near.loc[term], far.loc[term]
+        error = np.sqrt(one.sd**2 / (efficiency * one.ess_bulk) + two.sd**2 / two.ess_bulk)
+        assert abs(np.average(draws[term], weights=weights) - two["mean"]) < 4.5 * error, term
 
 
 def test_jags_in_other_units():

@@ -81,6 +81,20 @@ def test_every_way_gives_one_posterior(name, options):
     cases.assert_same_posterior(fitted(name), fitted(name, **options), standardized=True)
 
 
+@pytest.mark.parametrize(
+    ("method", "text"),
+    [
+        ("factors", "f =~ 1*u1 + 1*u2 + a\ng =~ 1*v1 + 1*b\na ~~ 1*a\nb ~~ 1*b\nf ~ x"),
+        ("responses", 'u1 ~~ prior("beta(8, 8)")*v1 + 0*u2\nu2 ~ z'),
+    ],
+)
+def test_jags_agrees_where_sampled_scores_are_the_default(method, text):
+    frame = cases.with_gaps(cases.categorized(cases.simulated(50), {"u1": 3, "u2": 2, "v1": 2}), ["u2"])
+    model = ss.Model(text, frame, ordered=["u1", "u2", "v1"])
+    assert model.structure.likelihood == method
+    cases.assert_same_posterior(*(model.fit(backend, random_seed=1) for backend in ("stan", "jags")), True)
+
+
 def test_the_default_prior_is_uniform_on_a_standardized_loading():
     fit = cases.ordinal("one_factor").fit(prior_only=True, random_seed=1)
     row = fit.estimates(standardized=True, prob=0.8).iloc[0]

@@ -10,7 +10,7 @@ from semsyntax.families.normal.likelihood import NormalLikelihood
 
 BACKENDS = ["stan", "jags"]
 SAMPLERS = [{}, {"backend": "jags", "form": "overparameterized"}, {"backend": "jags", "form": "marginal"}]
-BLAVAANS_CRITERIA = {  # DIC, WAIC and LOOIC, from the runs in tests/reference
+BLAVAANS_CRITERIA = {  # DIC, WAIC and LOOIC, from the runs that tests/reference/README.md describes
     "cfa": [7535.81, 7540.10, 7540.18],
     "democracy": [3174.05, 3178.55, 3179.03],
     "growth": [4996.29, 4996.78, 4996.83],

@@ -15,11 +15,40 @@ CODE = {
 }
 
 
-@pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks])
-def test_page_runs(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "page.py").write_text("\n".join(CODE[page]), encoding="utf-8")
-    assert runpy.run_path("page.py")["ss"] is ss
+@pytest.fixture
+def run_page(tmp_path, monkeypatch, capsys):
+    """Run a page's code, check what every page must do, and return its variables."""
+
+    def run(page):
+        monkeypatch.chdir(tmp_path)
+        code = "\n".join(CODE[page])
+        (tmp_path / "page.py").write_text(code, encoding="utf-8")
+        names = runpy.run_path("page.py")  # in which a fit that does not converge is an error
+        assert bool(capsys.readouterr().out) == ("print(" in code)
+        for file in re.findall(r'\.(?:savefig|save|report|to_\w+)\("([\w.]+)"', code):
+            assert (tmp_path / file).stat().st_size, file
+        return names
+
+    return run
+
+
+@pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks and name != "tutorial.md"])
+def test_page_runs(page, run_page):
+    run_page(page)
+
+
+def test_the_tutorial_shows_what_it_says(run_page):
+    names = run_page("tutorial.md")
+    mediation, fits, looic = names["fit"], names["fits"], names["table"].value
+    assert str(mediation.summary()).startswith("semsyntax: the sampler converged")
+    assert names["data"].grade.isna().sum() == 1 and len(mediation.casewise_criteria()) == len(names["data"])
+    assert looic["scalar"] > looic["metric"] and looic.idxmin() == "partial"
+    intercepts = fits["scalar"].modification_indices().query("op == '~1'")
+    freed = {term.split()[0] for term in names["steps"]["partial"]["group_partial"]}
+    assert set(intercepts.lhs.unique()[:2]) == freed
+    assert fits["partial"].fit_indices()["mean"]["ppp"] < 0.05  # the best of the set still fits badly
+    assert (names["scale"].estimates().op == "|").sum() == 4 * 5
+    assert ss.load("scale.nc").estimates().equals(names["scale"].estimates())
 
 
 def test_links_lead_somewhere():

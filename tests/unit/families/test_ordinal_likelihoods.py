@@ -11,6 +11,7 @@ from scipy import integrate, special, stats
 import semsyntax as ss
 from semsyntax.families.ordinal import rectangles
 from semsyntax.families.ordinal.cuts import answer_cuts, cut_values
+from semsyntax.families.ordinal.likelihood import block_likelihoods
 from semsyntax.inference.guess import first_guess
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.likelihood import Likelihood
@@ -49,6 +50,34 @@ def test_each_likelihood_gives_scipys_probabilities(name, tolerance):
     np.testing.assert_allclose(
         Likelihood.of(plan).groups[0].pointwise(values)[:6], expected, rtol=0, atol=tolerance
     )
+
+
+def test_the_simulated_likelihood_is_unbiased_for_every_pattern_of_answers():
+    """With u1 and v1 given their common residual, the items are independent, so a grid gives the truth."""
+    text = "f =~ 0.9*u1 + 1.2*u2 + 0.7*u3 + 0.5*v1\nf ~~ 1*f\nu1 ~~ 0.4*v1"
+    frame = cases.categorized(cases.simulated(120), {"u1": 3, "u2": 3, "u3": 2, "v1": 3})
+    frame = cases.with_gaps(frame[["u1", "u2", "u3", "v1"]], ["u2"]).drop_duplicates()
+    plan = ss.Model(text, frame, ordered=True)._plan
+    thresholds = {"u1": [-0.5, 0.8], "u2": [-1, 0.3], "u3": [0.2], "v1": [-0.4, 1.1]}
+    values = np.concatenate(list(thresholds.values()))
+
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    factor, shared = np.meshgrid(nodes, np.sqrt(0.4) * nodes)
+    means = {"u1": 0.9 * factor + shared, "u2": 1.2 * factor, "u3": 0.7 * factor, "v1": 0.5 * factor + shared}
+    sds = {"u1": np.sqrt(0.6), "u2": 1, "u3": 1, "v1": np.sqrt(0.6)}
+
+    def probability(case):
+        chances = np.outer(weights, weights) / (2 * np.pi)
+        for item, answer in case.dropna().astype(int).items():
+            low, high = [-np.inf, *thresholds[item], np.inf][answer : answer + 2]
+            chances *= np.subtract(*(special.ndtr((end - means[item]) / sds[item]) for end in (high, low)))
+        return chances.sum()
+
+    by_seed = [np.exp(block_likelihoods(plan, seed=seed)[0].pointwise(values)) for seed in range(200)]
+    ratios = np.array(by_seed) / frame.apply(probability, axis=1).to_numpy()
+    errors = ratios.std(axis=0, ddof=1) / np.sqrt(200)
+    assert len(frame) > 40 and errors.max() < 0.002
+    assert (np.abs(ratios.mean(axis=0) - 1) < 4.5 * errors).all()
 
 
 def test_the_analyzer_says_which_likelihood_and_why():

@@ -24,7 +24,7 @@ def random_formula(rng, depth=3):
 
 
 def test_isolating_an_unknown_keeps_exactly_the_solutions():
-    rng, solved, bounded = random.Random(0), 0, 0
+    rng, solved, bounded, checked, missed = random.Random(0), 0, 0, 0, 0
     points = np.random.default_rng(0).uniform([-2, -2, 0], 2, (300, 3)).T
 
     def positive(formulas, at=points):
@@ -47,11 +47,16 @@ def test_isolating_an_unknown_keeps_exactly_the_solutions():
                 # Shifted by a new leaf, the formula is zero at each point, and the solution must find it.
                 if found := solve(apply("-", formula, Leaf(3)), unknown):
                     solved += 1
-                    at = np.vstack([points, value])
-                    kept = usable & (np.abs(value) < 1e3) & (np.abs(np.abs(value) - 1) > 1e-3)
-                    close = np.isclose(evaluate(found[0], at), own, atol=1e-3) & positive(found[1], at)
-                    assert close[kept].sum() >= 0.8 * kept.sum() - 2, (formula, unknown)
-    assert min(solved, bounded) > 400
+                    at, moved = np.vstack([points, value]), points.copy()
+                    moved[unknown.key] += 1e-6
+                    # Where a step of 1e-6 is lost in rounding, the value does not determine the unknown.
+                    change = np.abs(evaluate(formula, moved) - value) / np.maximum(np.abs(value), 1)
+                    kept = usable & (change > 1e-12)
+                    close = np.isclose(evaluate(found[0], at), own, 0, 1e-6) & positive(found[1], at)
+                    checked, missed = checked + kept.sum(), missed + (kept & ~close).sum()
+                    assert close[kept & (value > -25)].all(), (formula, unknown)
+    assert min(solved, bounded) > 400 and checked > 250_000
+    assert missed < 1e-4 * checked  # those below -25, where plogis has lost its digits
 
 
 def test_a_plain_equality_is_a_tie_or_a_value():
