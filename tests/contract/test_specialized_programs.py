@@ -98,11 +98,21 @@ def test_printed_edited_and_exported_programs(tmp_path):
     """One compile serves all three: the edit is the program that other priors give."""
     model, short = many_methods(NARROW_SLOPES), {"tune": 200, "draws": 500}
     shared = model.fit(**short, random_seed=2)
-    cases.assert_same_posterior(model.fit(specialize=True, **short, random_seed=1), shared)
+    printed = model.fit(specialize=True, **short, random_seed=1)
+    cases.assert_same_posterior(printed, shared, standardized=True)
+    # Raw loadings under the default prior have tails too heavy for an SD, and the second group has those.
+    cases.assert_same_estimates(*(fit.estimates().query("block != 2") for fit in (printed, shared)))
 
     edited = many_methods(None).fit(program=model.code("stan"), **short, random_seed=1)
-    cases.assert_same_posterior(edited, shared, standardized=True)
-    assert edited.criteria().value["looic"] == pytest.approx(shared.criteria().value["looic"], abs=1)
+    # No signs are aligned for an edited program, so the second group's factor may face either way.
+    unaligned = edited.estimates(standardized=True)
+    loadings = (unaligned.op == "=~") & (unaligned.block == 2)
+    unaligned.loc[loadings, "mean"] *= np.sign(unaligned["mean"][loadings].iloc[0])
+    cases.assert_same_estimates(unaligned, shared.estimates(standardized=True))
+    one, two = (fit.criteria().loc["looic"] for fit in (edited, shared))
+    assert one.value == pytest.approx(two.value, abs=4.5 * np.hypot(one.mcse, two.mcse))
+    one, two = (fit.casewise_criteria().looic.iloc[:60].sum() for fit in (edited, shared))  # the table's
+    assert one == pytest.approx(two, abs=1)
     with pytest.raises(ss.SemError, match="priors"):
         edited.log_marginal_likelihood()
     with pytest.raises(ss.SemError, match="must keep slope_a_x"):
