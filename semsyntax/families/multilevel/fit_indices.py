@@ -20,7 +20,11 @@ _LEVELS_BY_SUFFIX = {"": [0, 1], "_within": [0], "_between": [1]}
 
 
 def fit_indices(
-    posterior: Posterior, groups: Sequence[SaturatedLevels], effective: float, prob: float
+    posterior: Posterior,
+    groups: Sequence[SaturatedLevels],
+    effective: float,
+    prob: float,
+    rng: np.random.Generator,
 ) -> pd.DataFrame:
     """Return the predictive p-value and fit indices of the whole model, and then those of each level.
 
@@ -47,7 +51,7 @@ def fit_indices(
             effective_by_level[levels].sum(),
         )
         least_statistic, null_count = baselines[row]
-        null_deviance = least_statistic + groups[0].rng.chisquare(null_count, observed.shape[1])
+        null_deviance = least_statistic + rng.chisquare(null_count, observed.shape[1])
         baseline = null_deviance, int(null_count)
         checks = {"ppp": predictive_p(observed[row], replicated[row])}
         table = indices_table(scope, checks, observed[row], baseline, srmr[levels].sum(), prob)

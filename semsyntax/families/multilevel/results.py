@@ -48,7 +48,9 @@ class MultilevelResults(LinearResults):
         return Deviance(pieces, "case", positions)
 
     def fit_indices(self, prob: float) -> pd.DataFrame:
-        return fit_indices(self.posterior, self.saturated, self._divergence.mean(), prob)
+        return fit_indices(
+            self.posterior, self.saturated, self._divergence.mean(), prob, self.rng("baseline")
+        )
 
     def correlations(self) -> list[Correlations]:
         return [of_level for group in self.saturated for of_level in group.correlations()]

@@ -38,7 +38,7 @@ class SaturatedLevels:
 
     def __init__(self, levels: Levels, draws: Array, rng: np.random.Generator) -> None:
         self.levels = levels
-        self.rng = rng
+        self._rng = rng
         self._likelihood = TwoLevelLikelihood(levels, draws.shape[1])
         self._draws = draws[np.linspace(0, len(draws), min(_DRAWS, len(draws)), endpoint=False).astype(int)]
         self.implied = self._likelihood.observed_moments(self._draws)
@@ -128,7 +128,7 @@ class SaturatedLevels:
         level_map = self._likelihood.map
         by_run = []
         for run in level_map.within.chunks(len(draws), given_covariates.numbers_per_draw):
-            drawn = given_covariates.draw(level_map(draws[run]), self.rng)
+            drawn = given_covariates.draw(level_map(draws[run]), self._rng)
             by_run.append(self.levels.design.statistics(*given_covariates.as_data(drawn)))
         within, between = map(np.concatenate, zip(*by_run, strict=True))
         return within, between
