@@ -47,7 +47,7 @@ class Fit:
     """
 
     def __init__(self, specification: Specification, posterior: Posterior, draws: Draws, run: Run) -> None:
-        self._given = specification
+        self._specification = specification
         self._posterior = posterior
         self._draws = draws
         self._run = run
@@ -288,7 +288,7 @@ class Fit:
 
         The file holds the model's data too. It is written whole or not at all.
         """
-        netcdf.write(path, self._given, self._results, self._draws, self._run)
+        netcdf.write(path, self._specification, self._results, self._draws, self._run)
 
     def report(self, path: FilePath) -> None:
         """Write a report on the fit as one self-contained HTML page.
@@ -307,8 +307,9 @@ class Fit:
             lambda: self.plot_paths(standardized=True),
             summary=self.summary(),
             converged=self.converged,
-            syntax=self._given.text.strip("\n"),
-            code=self._run.program or self._backend.program(self._given.family, plan, self._draws.form),
+            syntax=self._specification.text.strip("\n"),
+            code=self._run.program
+            or self._backend.program(self._specification.family, plan, self._draws.form),
             provenance={"Seed": self.random_seed, **self._run.versions},
         )
         write_file(path, text)

@@ -120,7 +120,7 @@ class Specification:
             raise SemError("This model has no data to fit. Use Model(syntax, data).")
         _check_prior_needs_no_data(plan)
         groups = self.table.groups
-        samples = {key: Sample.of_none(roles.observed) for key, roles in self.table.roles_by_block.items()}
+        samples = {key: Sample.empty(roles.observed) for key, roles in self.table.roles_by_block.items()}
         plan = build_plan(self.family, self.equations, groups, tuple(samples.values()), self.priors)
         return replace(plan, prior_only=True), Dataset(samples, Grouping(None, groups, groups))
 
@@ -205,7 +205,7 @@ def _without_other_groups(
     """Blank the model's variables in the rows of no fitted group, so that those rows affect nothing."""
     observed = (name for section in syntax.sections for name in find_roles(section.terms).observed)
     names = [name for name in columns_of(frame, observed) if name not in (grouping.column, cluster)]
-    return blank_outside(frame, names, grouping.numbers(frame) >= 0)
+    return blank_outside(frame, names, grouping.group_of_row(frame) >= 0)
 
 
 def _check_groups_match(table: ParameterTable, grouping: Grouping, data_options: DataOptions) -> None:

@@ -39,7 +39,7 @@ class Settings:
         if self.max_iterations is not None:
             check_count("max_iterations", self.max_iterations, self.draws)
 
-    def lengthened(self, draws: int) -> Settings:
+    def with_draws(self, draws: int) -> Settings:
         """Return these settings with another number of draws, and any cap raised to allow that many."""
         cap = None if self.max_iterations is None else max(self.max_iterations, draws)
         return replace(self, draws=draws, max_iterations=cap)
@@ -85,7 +85,7 @@ class Request:
     rng: np.random.Generator
     timer: Timer
 
-    def report(self, stated: Array) -> Array:
+    def to_reported(self, stated: Array) -> Array:
         """Convert draws of the sampled plan to the reported one, with every factor facing one way."""
         stated = convert(stated, self.plan, self.reported)
         return Signs(self.reported, stated).align(stated)

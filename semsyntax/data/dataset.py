@@ -28,7 +28,7 @@ class Grouping:
         """Return the words that name a zero-based group in a message, or nothing if there are no groups."""
         return f" in group '{self.labels[group]}'" if self.labels else ""
 
-    def numbers(self, frame: pd.DataFrame) -> Indices:
+    def group_of_row(self, frame: pd.DataFrame) -> Indices:
         """Return each row's zero-based group, or -1 if it is in none, shape (rows,)."""
         if self.column is None:
             return np.zeros(len(frame), dtype=int)
@@ -60,18 +60,20 @@ class Dataset:
     missing_codes: MissingCodes = field(default_factory=MissingCodes)  # the codes by which new cases are read
     cluster: str | None = None  # the name of the column of clusters
     clusters: tuple[pd.Index, ...] = ()  # the labels of each group's clusters
-    origin: InputRecord | None = None  # set in a loaded fit, whose `index` lacks the rows that were left out
+    input_record: InputRecord | None = (
+        None  # set in a loaded fit, whose `index` lacks the rows that were left out
+    )
 
     @property
     def left_out_counts(self) -> dict[str, int]:
         """The number of the input's rows that were left out, by reason. A loaded fit has it too."""
-        if self.origin:
-            return dict(self.origin.left_out_counts)
+        if self.input_record:
+            return dict(self.input_record.left_out_counts)
         return {reason: len(positions) for reason, positions in self.left_out.items()}
 
     def input_positions(self, rows: Indices) -> Indices:
         """Return where these rows of `index` were in the user's data. That also works for a loaded fit."""
-        return self.origin.positions[rows] if self.origin else rows
+        return self.input_record.positions[rows] if self.input_record else rows
 
     def on_level(self, level: int) -> tuple[Sample, ...]:
         """Return each group's sample on one level, or nothing if the model has no such level."""
@@ -107,7 +109,7 @@ class Dataset:
         return np.concatenate(by_group, axis=axis).take(np.argsort(np.concatenate(self.rows)), axis=axis)
 
     @property
-    def used(self) -> Indices:
+    def fitted_rows(self) -> Indices:
         """The positions in `index` of the rows that are fitted, in rising order."""
         return np.sort(np.concatenate(self.rows))
 
@@ -196,7 +198,7 @@ def split_cases(
     """
     names = list(dict.fromkeys(name for group_names in observed for name in group_names))
     values = numeric_columns(frame, {name: mentions[name] for name in names}, categories)
-    numbers = grouping.numbers(frame)
+    numbers = grouping.group_of_row(frame)
     samples = {}
     rows = []
     for group, group_names in enumerate(observed):

@@ -36,7 +36,7 @@ class Sample:
     cluster_of_case: Indices | None = None  # each case's zero-based cluster, shape (N,), if there are any
 
     @classmethod
-    def of_none(cls, names: tuple[str, ...]) -> Sample:
+    def empty(cls, names: tuple[str, ...]) -> Sample:
         """Return a sample of no cases, with means of 0 and SDs of 1."""
         return cls(names, 0, np.zeros(len(names)), np.eye(len(names)), np.ones(len(names)), None)
 

@@ -26,7 +26,7 @@ def sample_with_rejection(sample: Callable[[Request], Draws], request: Request) 
     length = settings.draws
     kept = None
     for _ in range(_MAX_RUNS):
-        draws = sample(replace(request, settings=settings.lengthened(length)))
+        draws = sample(replace(request, settings=settings.with_draws(length)))
         is_met = region.meets_rejection_constraints(draws.stated)
         if is_met.mean() < _LEAST_SHARE:
             break

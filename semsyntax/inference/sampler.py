@@ -22,7 +22,7 @@ from semsyntax.plan.parts import Plan
 from semsyntax.plan.scaling.anchors import clearest_anchors, variance_anchors
 from semsyntax.plan.stretching import stretched
 from semsyntax.support.diagnostics import diagnose
-from semsyntax.support.progress import watch
+from semsyntax.support.progress import progress_bar
 
 _ROUGH_DRAWS = 200  # from the normal approximation, by which the anchors are chosen
 
@@ -47,7 +47,7 @@ class Sampler:
     def prepare(self, reported: Plan) -> Request:
         """Find the mode and the starting points, in the coordinates that suit a sampler."""
         settings, rng = self.settings, self.rng
-        with self.timer.stage("prepare"), watch("Finding the mode", settings.progress):
+        with self.timer.stage("prepare"), progress_bar("Finding the mode", settings.progress):
             density = Density(reported, for_climbing=True)
             if not reported.prior_only:
                 check_identified(density)

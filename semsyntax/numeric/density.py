@@ -51,7 +51,7 @@ class Density:
         ]
         self.stated_units = self.value_units**powers
         self.units = np.where(self.coordinates.bounded, 1.0, self.value_units)
-        self.units[list(plan.partial)] = 1.0
+        self.units[list(plan.partial_correlations)] = 1.0
 
         self._prior_batches = _prior_batches(plan)
         self._parameters_by_multiplier: dict[Formula, list[int]] = defaultdict(list)
@@ -102,7 +102,9 @@ class Density:
         terms = np.empty(stated.shape)
         standardized = stated * multipliers
         for distribution, stretched, parameters, arguments in self._prior_batches:
-            terms[..., parameters] = distribution.at(standardized[..., parameters], arguments, stretched)
+            terms[..., parameters] = distribution.log_density_at(
+                standardized[..., parameters], arguments, stretched
+            )
         return terms + np.log(multipliers)
 
     def log_correlation_priors(self, values: Array) -> Array:
@@ -206,6 +208,6 @@ def _prior_batches(plan: Plan) -> list[_PriorBatch]:
 
 def _log_det(moments: MomentMap, values: Array, members: list[int]) -> Array:
     """Return the log determinant of the residual correlation matrix of these variables, shape (...)."""
-    return moments.over(
+    return moments.map_draws(
         values, lambda draws: log_det_correlation(submatrix(moments.residual(draws), members))
     )

@@ -23,7 +23,9 @@ class Conditional:
         self._variables = [block.observed[column] for column in columns]
         self._cases = cases[:, columns].T
         self._missingness = Missingness(np.isnan(self._cases))
-        self.work = self._missingness.work + len(block.names) * len(cases)  # the numbers that one draw takes
+        self.numbers_per_draw = self._missingness.numbers_per_draw + len(block.names) * len(
+            cases
+        )  # the numbers that one draw takes
 
     def moments(self, implied: Moments, targets: list[int]) -> tuple[Array, Array]:
         """Return the conditional means and variances of the variables `targets`."""

@@ -4,7 +4,8 @@ Whatever number stands in for the missing part M of a residual r, taking K_MM⁻
 conditional mean, and the observed part's density follows from that and from det K_MM.
 
 Here a column is a case or a pseudo-case. Residuals have shape (draws, variables, columns), means have shape
-(draws, variables), and covariance and precision matrices have shape (draws, variables, variables). A `work`
+(draws, variables), and covariance and precision matrices have shape (draws, variables, variables).
+`numbers_per_draw`
 attribute says about how many numbers one draw takes, for `MomentMap.chunks`.
 """
 
@@ -54,7 +55,7 @@ class Missingness:
             columns = np.concatenate([pattern.members for pattern in patterns])
             sizes = [len(pattern.members) for pattern in patterns]
             self._batches.append(_Batch(missing, columns, np.repeat(np.arange(len(patterns)), sizes)))
-        self.work = absent.size + sum(
+        self.numbers_per_draw = absent.size + sum(
             len(batch.columns) * batch.missing.shape[1] ** 2 for batch in self._batches
         )
 
@@ -156,7 +157,7 @@ class CaseDensity:
         self._pairs = np.tril_indices(len(shifted))
         first, second = self._pairs
         self._products = shifted[first] * shifted[second] * np.where(first == second, -0.5, -1.0)[:, None]
-        self.work = self._missingness.work + len(cases) // 8
+        self.numbers_per_draw = self._missingness.numbers_per_draw + len(cases) // 8
 
     def __call__(self, mean: Array, cov: Array) -> Array:
         """Return the log densities, shape (draws, cases)."""
@@ -181,7 +182,7 @@ class GivenCovariates:
         self._covariates = covariates
         self._joint_density = CaseDensity(cases)
         self._covariate_density = CaseDensity(cases[:, covariates])
-        self.work = self._joint_density.work
+        self.numbers_per_draw = self._joint_density.numbers_per_draw
 
     def __call__(self, mean: Array, cov: Array) -> Array:
         """Return the conditional log densities, shape (draws, cases)."""

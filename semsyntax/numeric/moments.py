@@ -68,7 +68,7 @@ class MomentMap:
         step = max(1, _CHUNK_ELEMENTS // max(per_draw, self._size**2))
         return np.split(np.arange(draws), range(step, draws, step))
 
-    def over(self, values: Array, function: Callable[[Array], Array], per_draw: int = 0) -> Array:
+    def map_draws(self, values: Array, function: Callable[[Array], Array], per_draw: int = 0) -> Array:
         """Apply a function to one run of draws at a time, and join the results.
 
         The function takes and returns a row for each draw. `values` may have any leading axes, which the
@@ -152,4 +152,4 @@ def implied_sd(block: Block, values: Array) -> Array:
     """Return each variable's total standard deviation, shape (..., variables)."""
     moments = MomentMap(block)
     with np.errstate(invalid="ignore"):
-        return np.sqrt(moments.over(values, lambda draws: diagonal(moments(draws).cov)))
+        return np.sqrt(moments.map_draws(values, lambda draws: diagonal(moments(draws).cov)))

@@ -304,7 +304,7 @@ def _definiteness(plan: Plan, block: Block, covariances: CovarianceSet) -> Restr
         return np.linalg.eigvalsh(np.clip(np.nan_to_num(matrices, nan=-1e6), -1e6, 1e6))
 
     def assess(stated: Array) -> tuple[Array, Array]:
-        eigenvalues = moments.over(coordinates.values(stated), eigenvalues_at)
+        eigenvalues = moments.map_draws(coordinates.values(stated), eigenvalues_at)
         return eigenvalues[:, 0], (covariances.lkj - 1) * np.log(np.abs(eigenvalues)).sum(axis=1)
 
     return Restriction(_correlation_parameters(plan, block, covariances) or [0], assess)

@@ -60,20 +60,20 @@ class Coordinates:
         bounds = np.array([parameter.prior.bounds for parameter in plan.parameters]).reshape(-1, 2)
         for change in plan.region.reparameterizations:
             bounds[change.parameter] = change.bounds
-        bounds[list(plan.partial)] = -np.inf, np.inf
+        bounds[list(plan.partial_correlations)] = -np.inf, np.inf
         is_finite = np.isfinite(bounds)
         # By parameter: whether it has a bound, that bound (the lower of two), and 1 if it lies above or -1.
         self.bounded = is_finite.any(axis=1)
-        self.edge = np.where(is_finite[:, 0], bounds[:, 0], bounds[:, 1])
+        self.bound = np.where(is_finite[:, 0], bounds[:, 0], bounds[:, 1])
         self.direction = np.where(is_finite[:, 0], 1.0, -1.0)
 
         # The parameters under a softplus, their bounds, and their scales, negative under an upper bound.
         softplus_scales = softplus_scales or {}
-        self.soft = list(softplus_scales)
-        self.soft_edges = self.edge[self.soft]
-        self.softplus_scales = self.direction[self.soft] * list(softplus_scales.values())
-        bounds[self.soft] = -np.inf, np.inf
-        is_finite[self.soft] = False
+        self.softplus_parameters = list(softplus_scales)
+        self.softplus_bounds = self.bound[self.softplus_parameters]
+        self.softplus_scales = self.direction[self.softplus_parameters] * list(softplus_scales.values())
+        bounds[self.softplus_parameters] = -np.inf, np.inf
+        is_finite[self.softplus_parameters] = False
 
         # The bounds of the sampled coordinates, which of those have one or two, and the distance between two.
         self.lower, self.upper = bounds.T
@@ -90,7 +90,7 @@ class Coordinates:
         one_sided, two_sided = self.one_sided, self.two_sided
         sampled = free.copy()
         log_distance = free[..., one_sided]
-        sampled[..., one_sided] = self.edge[one_sided] + self.direction[one_sided] * np.exp(log_distance)
+        sampled[..., one_sided] = self.bound[one_sided] + self.direction[one_sided] * np.exp(log_distance)
         logit = free[..., two_sided]
         log_share = -np.logaddexp(0, -logit)
         sampled[..., two_sided] = self.lower[two_sided] + self.width * np.exp(log_share)
@@ -101,7 +101,7 @@ class Coordinates:
         """Map sampled coordinates to free ones, which undoes `constrain`."""
         one_sided, two_sided = self.one_sided, self.two_sided
         free = sampled.copy()
-        distance = self.direction[one_sided] * (sampled[..., one_sided] - self.edge[one_sided])
+        distance = self.direction[one_sided] * (sampled[..., one_sided] - self.bound[one_sided])
         free[..., one_sided] = np.log(distance)
         share = (sampled[..., two_sided] - self.lower[two_sided]) / self.width
         free[..., two_sided] = np.log(share) - np.log1p(-share)
@@ -111,9 +111,9 @@ class Coordinates:
         """Convert free coordinates that use no softplus to these ones, and return each derivative too."""
         converted = free.copy()
         derivatives = np.ones(free.shape)
-        softplus = np.exp(free[..., self.soft]) / np.abs(self.softplus_scales)
-        converted[..., self.soft] = softplus + np.log(-np.expm1(-softplus))
-        derivatives[..., self.soft] = softplus / -np.expm1(-softplus)
+        softplus = np.exp(free[..., self.softplus_parameters]) / np.abs(self.softplus_scales)
+        converted[..., self.softplus_parameters] = softplus + np.log(-np.expm1(-softplus))
+        derivatives[..., self.softplus_parameters] = softplus / -np.expm1(-softplus)
         return converted, derivatives
 
     def inside(self, sampled: Array, units: Array) -> Array:
@@ -125,8 +125,10 @@ class Coordinates:
     def uncentred(self, sampled: Array) -> tuple[Array, Array]:
         """Map sampled coordinates to stated ones, but for the intercepts' shifts, with the log Jacobian."""
         stated = sampled.copy()
-        soft = sampled[..., self.soft]
-        stated[..., self.soft] = self.soft_edges + self.softplus_scales * np.logaddexp(0, soft)
+        soft = sampled[..., self.softplus_parameters]
+        stated[..., self.softplus_parameters] = self.softplus_bounds + self.softplus_scales * np.logaddexp(
+            0, soft
+        )
         log_jacobian = (np.log(np.abs(self.softplus_scales)) - np.logaddexp(0, -soft)).sum(axis=-1)
         for covariances in self._plan.covariance_sets:
             if covariances.partial:
@@ -136,8 +138,8 @@ class Coordinates:
         # The leaves are views, so each reparameterization sees what those before it have stated.
         leaves = _Leaves(self._plan, stated)
         for change in self._plan.region.reparameterizations:
-            if change.width is not None:
-                log_jacobian += np.log(evaluate(change.width, leaves))
+            if change.jacobian is not None:
+                log_jacobian += np.log(evaluate(change.jacobian, leaves))
             stated[..., change.parameter] = evaluate(change.stated, leaves)
         return stated, log_jacobian
 

@@ -97,12 +97,12 @@ class Reparameterization:
     posterior easier to sample: see plan/stretching.py and `PlanFamily.reparameterizations`, which
     families/ordinal/coordinates.py supplies. The prior stays on the stated quantity in every case.
 
-    `width` is the Jacobian, |d stated / d sampled|. Between two bounds that is the distance between them.
+    The Jacobian is |d stated / d sampled|. Between two bounds that is the distance between them.
     """
 
     parameter: int
     stated: Formula  # in this formula, the parameter's leaf stands for what is sampled
-    width: Formula | None  # the Jacobian; None where it is 1
+    jacobian: Formula | None  # None where it is 1
     bounds: tuple[float, float]  # the range of what is sampled
     standardizes: bool = False  # what is sampled stands for the value times its multiplier
 
@@ -374,7 +374,7 @@ class Plan:
         return [covariances for block in self.blocks for covariances in block.covariance_sets]
 
     @cached_property
-    def partial(self) -> set[int]:
+    def partial_correlations(self) -> set[int]:
         """The parameters that are sampled as Fisher's z of a partial correlation."""
         partial_sets = (covariances for covariances in self.covariance_sets if covariances.partial)
         return {k for covariances in partial_sets for k in covariances.parameters}

@@ -20,7 +20,7 @@ from semsyntax.frontend.algebra.formula import (
     substitute,
     subtract,
 )
-from semsyntax.frontend.algebra.solve import Isolated, isolate
+from semsyntax.frontend.algebra.solve import UnknownBounds, isolate
 from semsyntax.frontend.analysis.constraints import Inequality
 from semsyntax.frontend.priors.prior import CORRELATION, Prior
 from semsyntax.plan.parts import Region, Reparameterization
@@ -64,7 +64,7 @@ def _eliminate(
         lower, upper = priors[leaf.key].bounds
         return Leaf(leaf.key, sign=int(lower >= 0) - int(upper <= 0))
 
-    def cost(option: tuple[Leaf, Isolated]) -> tuple[bool, int]:
+    def cost(option: tuple[Leaf, UnknownBounds]) -> tuple[bool, int]:
         # Correlations come last, since a bounded one could no longer be sampled as a partial one.
         unknown, bounds = option
         return unknown.key in correlations, len(_implied_inequalities(bounds))
@@ -112,7 +112,7 @@ def _absorb_into_priors(inequalities: Iterable[Inequality], priors: list[Prior])
             k = unknowns[0].key
             lower = max((bound for bound in bounds.lower if isinstance(bound, float)), default=-math.inf)
             upper = min((bound for bound in bounds.upper if isinstance(bound, float)), default=math.inf)
-            priors[k] = priors[k].within(lower, upper)
+            priors[k] = priors[k].truncated(lower, upper)
             can_hold = all(map(is_positive, bounds.conditions)) and priors[k].bounds[0] < priors[k].bounds[1]
         if not can_hold:
             raise inequality.error(
@@ -123,7 +123,7 @@ def _absorb_into_priors(inequalities: Iterable[Inequality], priors: list[Prior])
 
 def _solvable_parameters(
     pending: Sequence[Inequality], priors: Sequence[Prior]
-) -> Iterator[tuple[Leaf, Isolated]]:
+) -> Iterator[tuple[Leaf, UnknownBounds]]:
     """Yield each parameter for which all its inequalities can be solved, with the bounds that result."""
     formulas_with: dict[Leaf, list[Formula]] = {}
     for inequality in pending:
@@ -139,10 +139,10 @@ def _solvable_parameters(
                 return  # no other parameter can be a better choice
 
 
-def _all_bounds(unknown: Leaf, formulas: Sequence[Formula], prior: Prior) -> Isolated | None:
+def _all_bounds(unknown: Leaf, formulas: Sequence[Formula], prior: Prior) -> UnknownBounds | None:
     """Return the bounds that some inequalities and its prior put on a parameter; None if one is unsolved."""
     solutions = [isolate(formula, unknown) for formula in formulas]
-    bounds = Isolated()
+    bounds = UnknownBounds()
     for solution in solutions:
         if solution is None:
             return None
@@ -157,20 +157,22 @@ def _all_bounds(unknown: Leaf, formulas: Sequence[Formula], prior: Prior) -> Iso
     return bounds
 
 
-def _implied_inequalities(bounds: Isolated) -> list[Formula]:
+def _implied_inequalities(bounds: UnknownBounds) -> list[Formula]:
     """Return the formulas of other parameters that must be positive for these bounds to leave any room."""
     widths = (subtract(upper, lower) for lower, upper in product(bounds.lower, bounds.upper))
     return [formula for formula in (*widths, *bounds.conditions) if not is_positive(formula)]
 
 
-def _within_bounds(unknown: Leaf, bounds: Isolated) -> Reparameterization:
+def _within_bounds(unknown: Leaf, bounds: UnknownBounds) -> Reparameterization:
     """Sample a parameter as its distance from one bound, or as its share of the way between two."""
     if not bounds.upper:
         lower = reduce(partial(apply, "max"), bounds.lower)
-        return Reparameterization(unknown.key, add(lower, unknown), width=None, bounds=(0, math.inf))
+        return Reparameterization(unknown.key, add(lower, unknown), jacobian=None, bounds=(0, math.inf))
     upper = reduce(partial(apply, "min"), bounds.upper)
     if not bounds.lower:
-        return Reparameterization(unknown.key, subtract(upper, unknown), width=None, bounds=(0, math.inf))
+        return Reparameterization(unknown.key, subtract(upper, unknown), jacobian=None, bounds=(0, math.inf))
     lower = reduce(partial(apply, "max"), bounds.lower)
     width = subtract(upper, lower)
-    return Reparameterization(unknown.key, add(lower, multiply(width, unknown)), width=width, bounds=(0, 1))
+    return Reparameterization(
+        unknown.key, add(lower, multiply(width, unknown)), jacobian=width, bounds=(0, 1)
+    )

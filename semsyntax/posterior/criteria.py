@@ -13,7 +13,7 @@ import pandas as pd
 from semsyntax.errors import SemError
 from semsyntax.numeric import psis
 from semsyntax.posterior.batches import batch_means, error_of_mean
-from semsyntax.posterior.deviance import NUDGE, Deviance, Piece, plug_in_values
+from semsyntax.posterior.deviance import NUDGE, Deviance, LogLikelihoodChunk, plug_in_values
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.support.arrays import Array, thinned
 
@@ -116,7 +116,7 @@ class _Sums:
         self.by_case: dict[str, list[Array]] = defaultdict(list)
         self.by_draw: dict[str, Array] = defaultdict(lambda: np.zeros(1))
 
-    def add(self, piece: Piece) -> None:
+    def add(self, piece: LogLikelihoodChunk) -> None:
         """Add the cases of one piece, a chunk at a time."""
         step = max(_CHUNK_VALUES // len(piece.at_draws), 1)
         for start in range(0, piece.at_draws.shape[1], step):

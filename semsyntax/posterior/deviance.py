@@ -19,7 +19,7 @@ _LEAST_PAIRS = 200  # the pairs that are compared even beyond that budget
 
 
 @dataclass(frozen=True)
-class Piece:
+class LogLikelihoodChunk:
     """The log-likelihoods of some consecutive cases of one block."""
 
     at_draws: Array  # shape (draws, cases)
@@ -32,7 +32,7 @@ class Deviance:
     """One likelihood of a fit, marginal or conditional, in the form that the criteria take."""
 
     # Yields every unit's pieces, given draws of the values and the plug-in points, with a row for each point.
-    pieces: Callable[[Array, Array], Iterable[Piece]]
+    pieces: Callable[[Array, Array], Iterable[LogLikelihoodChunk]]
     unit: str  # what has a term of its own, such as "case"
     positions: Indices | None  # each case's position in the input, in the pieces' order; None for other units
     divergence: Array | None = None  # the divergence within each pair of draws, unless the pieces have it
@@ -52,7 +52,7 @@ def pair_draws(draws: Array, pairs: int) -> Array:
 
 
 def cases_at_once(draws: Array) -> int:
-    """Return how many cases one `Piece` may hold, given draws of shape (draws, values)."""
+    """Return how many cases one chunk may hold, given draws of shape (draws, values)."""
     return max(_CHUNK_VALUES // len(draws), 1)
 
 

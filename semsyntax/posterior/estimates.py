@@ -42,7 +42,7 @@ class Posterior:
         """The draws of the values with one chain after another, shape (chains * draws, plan.size)."""
         return self.values.reshape(-1, self.plan.size)
 
-    def choose(self, count: int, rng: np.random.Generator) -> Array:
+    def random_draws(self, count: int, rng: np.random.Generator) -> Array:
         """Return a random sample of the rows of `flat`, without replacement, shape (count, plan.size)."""
         if count > len(self.flat):
             raise SemError(f"The fit has only {len(self.flat):,} draws, so it cannot give {count:,}.")

@@ -14,7 +14,7 @@ _AGAINST_BASELINE = ["bcfi", "btli", "bnfi"]
 
 
 @dataclass(frozen=True)
-class Scope:
+class IndexCounts:
     """The counts behind one set of indices, which is about a model or about one of its levels."""
 
     sizes: list[int]  # each group's sample size
@@ -41,7 +41,7 @@ def predictive_p(observed: Array, replicated: Array) -> float:
 
 
 def indices_table(
-    scope: Scope,
+    scope: IndexCounts,
     checks: dict[str, float],
     deviance: Array,
     baseline: tuple[Array | float, int],
@@ -72,7 +72,7 @@ def indices_table(
 
 
 def _index_draws(
-    scope: Scope, deviance: Array, df: float, baseline: tuple[Array | float, int], null_df: float
+    scope: IndexCounts, deviance: Array, df: float, baseline: tuple[Array | float, int], null_df: float
 ) -> dict[str, Array]:
     """Return the draws of each fit index, shape (draws,). Names with `null_` refer to the baseline model."""
     null_deviance, null_count = baseline
@@ -101,7 +101,7 @@ def root_mean_square(residuals: Array) -> float:
     return float(np.sqrt(np.square(residuals).mean())) if residuals.size else 0.0
 
 
-def single_level_scope(posterior: Posterior, moments: int, effective: float | None = None) -> Scope:
+def single_level_scope(posterior: Posterior, moments: int, effective: float | None = None) -> IndexCounts:
     """Return the counts of a model that has one block for each group, without the covariates' parameters.
 
     Without an `effective` number of parameters from the likelihood, the priors' widths give one.
@@ -111,7 +111,7 @@ def single_level_scope(posterior: Posterior, moments: int, effective: float | No
     cells = [parameter.cell for parameter in posterior.plan.parameters]
     is_counted = [cell.target not in covariates[cell.row.block - 1] for cell in cells]
     left_to_data = float(data_shares(posterior)[is_counted].sum())
-    return Scope(
+    return IndexCounts(
         [block.data.size for block in blocks],
         [len(block.observed) for block in blocks],
         moments,

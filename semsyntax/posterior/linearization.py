@@ -51,7 +51,7 @@ class Linearization:
         self.multipliers = density.multipliers(posterior.plan.prior_leaves(self.stated, self.values))
         self.prior_slopes, self.prior_curvatures = self._prior_derivatives(posterior.plan, density)
 
-    def newton(self, with_prior: Mask) -> tuple[Array, Array]:
+    def inverse_curvature_and_gradient(self, with_prior: Mask) -> tuple[Array, Array]:
         """Return the inverse curvature, shape (K, K), and the gradient, shape (K,), for a Newton step.
 
         They are those of the log-likelihood plus the log priors of the parameters marked in `with_prior`.

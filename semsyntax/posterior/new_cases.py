@@ -50,7 +50,7 @@ def group_numbers(posterior: Posterior, frame: pd.DataFrame) -> Indices:
     grouping = posterior.dataset.grouping
     if len(grouping.labels) > 1 and grouping.column is None:  # the groups were given as moments
         grouping = replace(grouping, column="group")
-    numbers = grouping.numbers(frame)
+    numbers = grouping.group_of_row(frame)
     if grouping.column:
         unknown = [repr(label) for label in frame[grouping.column][numbers < 0].dropna().unique()]
         if unknown:

@@ -25,7 +25,7 @@ def data_shares(posterior: Posterior) -> Array:
         points = np.median(draws) + draws.std() * np.array([-1, 0, 1])
         distribution = DISTRIBUTIONS[prior.distribution]
         with np.errstate(all="ignore"):
-            below, centre, above = distribution.at(points, prior.arguments, prior.stretched)
+            below, centre, above = distribution.log_density_at(points, prior.arguments, prior.stretched)
             prior_share = 2 * centre - below - above
         if np.isfinite(prior_share):  # a point can lie outside the prior's support
             shares[k] = 1 - np.clip(prior_share, 0, 1)

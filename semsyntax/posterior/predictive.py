@@ -101,7 +101,7 @@ def predictive_data(
     """Return `count` simulated data sets in one frame, indexed by draw and by the input's index."""
     if count * simulator.size > MAX_VALUES:
         raise SemError(f"{count:,} data sets of this size would exceed 2 GB. Ask for fewer.")
-    frames = [simulator.replicate(values, rng) for values in posterior.choose(count, rng)]
+    frames = [simulator.replicate(values, rng) for values in posterior.random_draws(count, rng)]
     return pd.concat(frames, keys=range(count), names=["draw"])
 
 
@@ -125,7 +125,7 @@ def predictive_check(
     constant = None if is_realized else _as_series(discrepancy(data.copy()))
     observed = []
     replicated = []
-    for values in posterior.choose(count, rng):
+    for values in posterior.random_draws(count, rng):
         implied = [simulator.implied(values)] if is_realized else []
         observed.append(_as_series(discrepancy(data.copy(), *implied)) if constant is None else constant)
         replicated.append(_as_series(discrepancy(simulator.replicate(values, rng), *implied)))

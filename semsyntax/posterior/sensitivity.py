@@ -82,7 +82,7 @@ def conflict_p_values(posterior: Posterior, linearization: Linearization, chosen
     stated = linearization.stated
     jacobian = linearization.stated_jacobian
     sds = linearization.posterior_sds
-    inverse, gradient = linearization.newton(np.ones(len(stated), dtype=bool))
+    inverse, gradient = linearization.inverse_curvature_and_gradient(np.ones(len(stated), dtype=bool))
     steps = jacobian @ inverse @ gradient
     variances = np.vecdot(jacobian @ inverse, jacobian)
     p_values = np.ones(len(chosen))
@@ -123,7 +123,9 @@ def _prior_cdf(prior: Prior, edges: Array) -> Array:
     """Return the prior's distribution function at these rising points, by the midpoint rule."""
     distribution = DISTRIBUTIONS[prior.distribution]
     with np.errstate(all="ignore"):
-        log_density = distribution.at((edges[1:] + edges[:-1]) / 2, prior.arguments, prior.stretched)
+        log_density = distribution.log_density_at(
+            (edges[1:] + edges[:-1]) / 2, prior.arguments, prior.stretched
+        )
         log_mass = log_density + np.log(np.diff(edges))
     cumulative = np.append(0, np.cumsum(np.nan_to_num(np.exp(log_mass - np.nanmax(log_mass)))))
     return cumulative / cumulative[-1]

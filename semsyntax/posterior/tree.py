@@ -30,7 +30,10 @@ def to_tree(results: Results, sample_stats: Mapping[str, Array], with_likelihood
     groups |= {"posterior": draws, "sample_stats": stats}
     if posterior.dataset.index is not None:
         cases = posterior.dataset.cases()
-        coords |= {"case": posterior.dataset.input_positions(posterior.dataset.used), "column": list(cases)}
+        coords |= {
+            "case": posterior.dataset.input_positions(posterior.dataset.fitted_rows),
+            "column": list(cases),
+        }
         groups["observed_data"] = {"data": cases.to_numpy()}
         coords |= results.unit_coordinates()
         if with_likelihood and results.has_pointwise_likelihood and not prior_only:

@@ -18,7 +18,9 @@ def notice(message: str) -> None:
 
 
 @contextmanager
-def watch(title: str, shown: bool, total: int | None = None, done: Callable[[], int] = int) -> Iterator[None]:
+def progress_bar(
+    title: str, shown: bool, total: int | None = None, done: Callable[[], int] = int
+) -> Iterator[None]:
     """Show a progress bar while the `with` block runs, if `shown`.
 
     The bar has `done()` out of `total`. With no total, the time that has passed takes its place.

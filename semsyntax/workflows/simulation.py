@@ -81,7 +81,7 @@ def simulate(
     if frame is None:
         frame, group_of_row = _design(table, sizes, group, cluster_column, clusters)
     else:
-        group_of_row = grouping.numbers(frame)
+        group_of_row = grouping.group_of_row(frame)
         lacks_groups = len(plan.blocks_by_group) > max(len(grouping.labels), 1)
         if clusters or lacks_groups or (cluster_column and not cluster):
             raise SemError("With data, name the columns of any groups and clusters in group= and cluster=.")

@@ -22,7 +22,7 @@ from semsyntax.fit import Fit
 from semsyntax.fitting import WARNS
 from semsyntax.model import Model, split_options
 from semsyntax.support.counts import check_count
-from semsyntax.support.progress import watch
+from semsyntax.support.progress import progress_bar
 from semsyntax.support.resources import PACKAGE_FOLDER, resource
 from semsyntax.support.writing import FilePath, as_path, write_file, write_folder
 
@@ -107,7 +107,7 @@ def fit_many(
 
     finished: dict[JobKey, pd.DataFrame] = {}
     with (
-        watch("Fitting", progress, len(jobs), finished.__len__),
+        progress_bar("Fitting", progress, len(jobs), finished.__len__),
         closing(_run_jobs(jobs, executor)) as outcomes,
     ):
         for key, outcome in outcomes:

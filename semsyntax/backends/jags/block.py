@@ -17,7 +17,7 @@ from semsyntax.support.arrays import Array
 
 
 @dataclass(frozen=True)
-class Writing:
+class ProgramContext:
     """What the loops of one program share."""
 
     plan: Plan
@@ -39,7 +39,11 @@ class CaseLoop:
     unit = "cases"  # what the loop runs over, for the comment on the data
 
     def __init__(
-        self, writing: Writing, block: Block, suffix: str = "", carried: Mapping[Origin, str] | None = None
+        self,
+        writing: ProgramContext,
+        block: Block,
+        suffix: str = "",
+        carried: Mapping[Origin, str] | None = None,
     ) -> None:
         """Arrange the block's equations, and name its nodes.
 
@@ -108,7 +112,7 @@ class CaseLoop:
         loaded_on = sorted({variable for row in self._weights.values() for variable in row})
         self._phantoms = {variable: self._fresh("phantom", variable) for variable in loaded_on}
 
-    def is_plain(self, variance: Cell) -> bool:
+    def keeps_conjugacy(self, variance: Cell) -> bool:
         """Say whether a variance is used only as that of one normal node, which keeps its prior conjugate."""
         is_this_blocks = self.block.variances[variance.target] is variance
         return is_this_blocks and variance.target not in {*self.block.covarying, *self._standardized}

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.backends.jags.block import Writing
+from semsyntax.backends.jags.block import ProgramContext
 from semsyntax.backends.jags.family import JagsFamily
 from semsyntax.backends.jags.priors import (
     Node,
@@ -66,7 +66,7 @@ class OverparameterizedProgram:
         self._symbols = jags_symbols(plan)
         self.monitors = self._symbols.stated
         self._precisions: dict[int, str] = {}  # by variance parameter, the name of its precision node
-        writing = Writing(plan, self._symbols, self._precisions, noncentred)
+        writing = ProgramContext(plan, self._symbols, self._precisions, noncentred)
         self._case_loops = [
             loop for blocks in plan.blocks_by_group for loop in family.case_loops(writing, blocks)
         ]
@@ -120,7 +120,9 @@ class OverparameterizedProgram:
         if prior.distribution == "spherical" or (parameter.multiplier != 1 and prior.bounds != UNBOUNDED):
             self._log_priors.append(log_prior(name, prior, arguments))
             return flat_node(name, prior)
-        is_conjugate = all(self._case_loops[cell.row.block - 1].is_plain(cell) for cell in parameter.cells)
+        is_conjugate = all(
+            self._case_loops[cell.row.block - 1].keeps_conjugacy(cell) for cell in parameter.cells
+        )
         if is_half_t(prior) and is_conjugate and k not in self._plan.constrained:
             row = parameter.cell.row
             self._precisions[k] = symbols.for_row("prec", row)

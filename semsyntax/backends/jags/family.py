@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, Protocol
 
-from semsyntax.backends.jags.block import CaseLoop, Writing
+from semsyntax.backends.jags.block import CaseLoop, ProgramContext
 from semsyntax.backends.request import Request
 from semsyntax.errors import SemError
 from semsyntax.plan.parts import Block, Plan
@@ -26,7 +26,7 @@ class JagsFamily:
 
     marginal_obstacle: ClassVar[str]  # as in "form='marginal' is not supported with ..."
 
-    def case_loops(self, writing: Writing, blocks: Sequence[Block]) -> list[CaseLoop]:
+    def case_loops(self, writing: ProgramContext, blocks: Sequence[Block]) -> list[CaseLoop]:
         """Return the writers of one group's blocks."""
         return [CaseLoop(writing, block) for block in blocks]
 

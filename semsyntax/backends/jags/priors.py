@@ -80,7 +80,7 @@ def shifted_node(name: str, centred: str, shift: str, prior: Prior, arguments: S
     subtraction = f"{name} <- {centred} - {grouped(shift)}"
     if prior.distribution in JOINT:
         return Node(centred, (*flat_node(centred, prior).statements, subtraction))
-    location_index = DISTRIBUTIONS[prior.distribution].location
+    location_index = DISTRIBUTIONS[prior.distribution].location_index
     moved = [
         total([argument, shift]) if index == location_index else argument
         for index, argument in enumerate(arguments)

@@ -13,7 +13,7 @@ from semsyntax.backends.request import Draws, Request
 from semsyntax.plan.parts import Block
 from semsyntax.support.arrays import Array
 from semsyntax.support.diagnostics import Diagnostics
-from semsyntax.support.progress import watch
+from semsyntax.support.progress import progress_bar
 
 WARMUP = 1_000
 _MARGINAL_WARMUP = 100
@@ -33,7 +33,7 @@ def sample(family: JagsFamily, request: Request) -> Draws:
     warmup = default_warmup if settings.tune is None else settings.tune
 
     with open_chains(settings.chains, settings.cores) as chains:
-        with timer.stage("compile"), watch("Starting JAGS", settings.progress):
+        with timer.stage("compile"), progress_bar("Starting JAGS", settings.progress):
             chains.each(lambda index, chain: chain.ask(jobs[index]))
         with timer.stage("warm-up"):
             _advance(chains, warmup, None, "Warming up JAGS", request)
@@ -61,7 +61,7 @@ def _sample_until_converged(chains: Chains, warmup: int, request: Request) -> tu
         with request.timer.stage("collect"):
             kept = np.concatenate([kept, new_draws], axis=1)
             evenly_spaced = np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)
-            stated = request.report(kept[:, evenly_spaced])
+            stated = request.to_reported(kept[:, evenly_spaced])
             diagnostics = request.diagnose(stated)
         if kept.shape[1] >= 4 * settings.draws:  # thinning keeps the memory bounded
             kept = kept[:, ::2]
@@ -110,5 +110,5 @@ def _advance(chains: Chains, steps: int, thin: int | None, title: str, request: 
     """Call `Chain.advance` on all chains under one progress bar, and stack what they return."""
     before = chains.iterations()
     total = steps * (thin or 1) * len(chains.members)
-    with watch(title, request.settings.progress, total, lambda: chains.iterations() - before):
+    with progress_bar(title, request.settings.progress, total, lambda: chains.iterations() - before):
         return np.array(chains.each(lambda _, chain: chain.advance(steps, thin)))

@@ -14,7 +14,7 @@ from semsyntax.backends.stan.cache import cache_folder, exclusive
 from semsyntax.backends.stan.processes import working_folder
 from semsyntax.backends.stan.toolchain import Toolchain, find_toolchain
 from semsyntax.errors import SemError
-from semsyntax.support.progress import notice, watch
+from semsyntax.support.progress import notice, progress_bar
 
 
 def compiled(source: str, progress: bool) -> CmdStanModel:
@@ -60,7 +60,7 @@ def _build(source: str, toolchain: Toolchain, executable: Path, progress: bool) 
         shutil.rmtree(abandoned, ignore_errors=True)
     # make cannot handle spaces in a target's path.
     parent = None if " " in str(executable.parent) else str(executable.parent)
-    with working_folder("building-", parent) as folder, watch("Compiling", progress):
+    with working_folder("building-", parent) as folder, progress_bar("Compiling", progress):
         target = Path(folder, executable.name)
         target.with_suffix(".stan").write_text(source, encoding="utf-8")
         environment = toolchain.environment()

@@ -18,7 +18,7 @@ from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.errors import SemError
 from semsyntax.plan.parts import Plan
 from semsyntax.support.arrays import Array, Mask
-from semsyntax.support.progress import watch
+from semsyntax.support.progress import progress_bar
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ def _run_cmdstan(
     refresh = 1 if _has_edge(request.plan) else 500
     with working_folder("semsyntax-") as folder:
         try:
-            with watch("Sampling with Stan", settings.progress, rows, _LineCounter(Path(folder))):
+            with progress_bar("Sampling with Stan", settings.progress, rows, _LineCounter(Path(folder))):
                 fit = model.sample(
                     data=inputs.data,
                     chains=settings.chains,

@@ -13,7 +13,7 @@ from semsyntax.backends.stan.text import words_in
 from semsyntax.backends.symbols import Symbols
 from semsyntax.errors import SemError, listing
 from semsyntax.support.arrays import Array
-from semsyntax.support.progress import watch
+from semsyntax.support.progress import progress_bar
 
 _ACCEPTANCES = (0.8, 0.95, 0.99)  # the acceptance targets, tried in turn until nothing diverges
 
@@ -49,7 +49,7 @@ def _run_once(
     settings = request.settings
     with working_folder("semsyntax-") as folder, request.timer.stage("sample"):
         try:
-            with watch("Sampling with Stan", settings.progress):
+            with progress_bar("Sampling with Stan", settings.progress):
                 starts, _ = binding.coordinates.constrain(request.starts)
                 fit = model.sample(
                     data=binding.data,

@@ -46,7 +46,9 @@ class _Substitute(NamedTuple):
 
 def _substitutes(plan: Plan) -> dict[int, _Substitute]:
     """Return, by parameter, the substitute of each that is not sampled as it is stated."""
-    substitutes = dict.fromkeys(sorted(plan.partial), _Substitute("z", "as a partial correlation's z"))
+    substitutes = dict.fromkeys(
+        sorted(plan.partial_correlations), _Substitute("z", "as a partial correlation's z")
+    )
     for reparameterization in plan.region.reparameterizations:
         k = reparameterization.parameter
         if reparameterization.bounds == UNBOUNDED:
@@ -105,7 +107,7 @@ class _ProgramWriter:
     def _functions(self) -> list[str]:
         """List the Stan functions that the program calls."""
         functions = [name for block in self.blocks for name in block.functions()]
-        if self._plan.partial:
+        if self._plan.partial_correlations:
             functions.append("correlations")
         if any(covariances.has_joint_prior for covariances in self._plan.covariance_sets):
             functions.append("lkj_kernel")
@@ -157,8 +159,8 @@ class _ProgramWriter:
             k = reparameterization.parameter
             renamed = {k: self.sampled[k]}
             yield self._stated(k, symbols.formula(reparameterization.stated, renamed))
-            if reparameterization.width is not None:
-                yield f"jacobian += log({symbols.formula(reparameterization.width, renamed)});", ""
+            if reparameterization.jacobian is not None:
+                yield f"jacobian += log({symbols.formula(reparameterization.jacobian, renamed)});", ""
         for name, derived in zip(symbols.derived, self._plan.derived, strict=True):
             yield f"real {name} = {symbols.formula(derived.value)};", derived.row.term if derived.row else ""
 

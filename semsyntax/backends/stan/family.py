@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from semsyntax.backends.stan.binding import Binding
-from semsyntax.backends.stan.statements import Statements
+from semsyntax.backends.stan.statements import BlockWriter
 from semsyntax.backends.symbols import Symbols
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
@@ -26,10 +26,10 @@ class StanFamily(ABC):
         """Write a plan as the data of the shared program."""
 
     @abstractmethod
-    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[Statements]:
+    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[BlockWriter]:
         """Return the writers of a plan's specialized program: one or more for each block, in order."""
 
-    def specialized_context(self, writers: Sequence[Statements]) -> dict[str, Any]:
+    def specialized_context(self, writers: Sequence[BlockWriter]) -> dict[str, Any]:
         """Return what specialized.stan.j2 needs of the writers, which is at least their `blocks`."""
         return {"blocks": [writer.context() for writer in writers]}
 

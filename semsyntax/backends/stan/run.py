@@ -105,7 +105,7 @@ def _method(attempt: Attempt, number: int, is_extended: bool) -> str:
 def _collect(request: Request, binding: Binding, sampled: Array, stats: dict[str, Array]) -> Draws:
     """Turn a run's sampled coordinates into reported and diagnosed draws, with `method` left empty."""
     with request.timer.stage("collect"):
-        stated = request.report(binding.coordinates.expand(sampled).stated)
+        stated = request.to_reported(binding.coordinates.expand(sampled).stated)
         return Draws(stated, request.diagnose(stated, int(stats["diverging"].sum())), "", stats, sampled)
 
 
@@ -132,7 +132,7 @@ def _extend(
 ) -> tuple[Array, dict[str, Array]]:
     """Run for half as long again, and return evenly spaced draws of both runs with their statistics."""
     count = request.settings.draws
-    continuation = replace(request, settings=request.settings.lengthened(max(count // 2, 4)))
+    continuation = replace(request, settings=request.settings.with_draws(max(count // 2, 4)))
     more, more_stats = run_chains(model, binding, continuation, attempt, starts, metric)
     kept = np.linspace(0, count + more.shape[1] - 1, count).round().astype(int)
     joined = {name: np.hstack([stat, more_stats[name]])[:, kept] for name, stat in stats.items()}

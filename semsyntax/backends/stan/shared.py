@@ -131,11 +131,11 @@ def _bound_arrays(coordinates: Coordinates) -> Arrays:
     one_sided = coordinates.one_sided
     two_sided = coordinates.two_sided
     return {
-        "soft_at": from_one(coordinates.soft),
-        "soft_edge": coordinates.soft_edges.tolist(),
+        "soft_at": from_one(coordinates.softplus_parameters),
+        "soft_edge": coordinates.softplus_bounds.tolist(),
         "knee": coordinates.softplus_scales.tolist(),
         "one_sided_at": from_one(one_sided),
-        "edge": coordinates.edge[one_sided].tolist(),
+        "edge": coordinates.bound[one_sided].tolist(),
         "direction": coordinates.direction[one_sided].tolist(),
         "two_sided_at": from_one(two_sided),
         "lower_bound": coordinates.lower[two_sided].tolist(),

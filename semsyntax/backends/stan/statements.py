@@ -21,7 +21,7 @@ def vector(elements: Iterable[str]) -> str:
     return f"[{', '.join(elements)}]'"
 
 
-class Statements(ABC):
+class BlockWriter(ABC):
     """Writes one block of a specialized program. `suffix` ends the names of the block's data."""
 
     samples_latent_z = False  # True if the block declares a standard normal vector of latent values

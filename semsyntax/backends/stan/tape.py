@@ -72,8 +72,8 @@ class Tape:
     def _record_reparameterizations(self, plan: Plan) -> None:
         """Record the way from each reparameterized parameter to its stated quantity, and the Jacobian."""
         for reparameterization in plan.region.reparameterizations:
-            if reparameterization.width is not None:
-                self.terms.append(self._apply("log", self._node(reparameterization.width)))
+            if reparameterization.jacobian is not None:
+                self.terms.append(self._apply("log", self._node(reparameterization.jacobian)))
             self.stated[reparameterization.parameter] = self._node(reparameterization.stated)
 
     def _record_shifts(self, block: Block) -> None:

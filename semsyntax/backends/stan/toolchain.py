@@ -15,7 +15,7 @@ import cmdstanpy
 
 from semsyntax.backends.stan.cache import cache_folder, exclusive
 from semsyntax.errors import SemError
-from semsyntax.support.progress import notice, watch
+from semsyntax.support.progress import notice, progress_bar
 
 _OLDEST = (2, 37)  # what CmdStanPy 2 needs
 _SPEC = "cmdstan>=2.37,<3"
@@ -108,7 +108,7 @@ def _install(prefix: Path, reason: str, progress: bool) -> None:
 
     try:
         # A thread of its own, because a notebook is already running an event loop.
-        with watch("Installing CmdStan", progress), ThreadPoolExecutor(1) as pool:
+        with progress_bar("Installing CmdStan", progress), ThreadPoolExecutor(1) as pool:
             pool.submit(asyncio.run, fetch()).result()
     except Exception as error:  # rattler's errors share no other base class
         raise SemError(

@@ -93,7 +93,7 @@ def _check_constant_in_clusters(
 
 def split_levels(frame: pd.DataFrame, grouping: Grouping, column: str, table: ParameterTable) -> Dataset:
     """Split the user's cases into a sample for each group and level, by the clusters in `column`."""
-    group_of_row = grouping.numbers(frame)
+    group_of_row = grouping.group_of_row(frame)
     observed = [(within.observed, between.observed) for within, between in roles_by_group(table)]
     groups = nest(frame, column, group_of_row, observed, table.mentions)
     samples: dict[BlockKey, Sample] = {}

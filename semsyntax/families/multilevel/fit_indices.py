@@ -10,7 +10,7 @@ from semsyntax.families.multilevel.saturated import SaturatedLevels
 from semsyntax.numeric.moments import diagonal
 from semsyntax.plan.parts import Plan
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.posterior.fit_indices import Scope, indices_table, predictive_p, root_mean_square
+from semsyntax.posterior.fit_indices import IndexCounts, indices_table, predictive_p, root_mean_square
 from semsyntax.posterior.parameter_counts import data_shares
 from semsyntax.support.arrays import Array
 
@@ -43,7 +43,7 @@ def fit_indices(
     )
     tables = []
     for row, (suffix, levels) in enumerate(_LEVELS_BY_SUFFIX.items()):
-        scope = Scope(
+        scope = IndexCounts(
             sizes[levels[0]],
             [_variable_count(group, levels) for group in groups],
             int(moments[levels].sum()),

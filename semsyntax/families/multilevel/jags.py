@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from semsyntax.backends.jags.block import CaseLoop, Writing
+from semsyntax.backends.jags.block import CaseLoop, ProgramContext
 from semsyntax.backends.jags.family import JagsFamily
 from semsyntax.families.multilevel.levels import Levels
 from semsyntax.plan.centring import carried_origins
@@ -16,7 +16,7 @@ class MultilevelJags(JagsFamily):
 
     marginal_obstacle = "two levels"
 
-    def case_loops(self, writing: Writing, blocks: Sequence[Block]) -> list[CaseLoop]:
+    def case_loops(self, writing: ProgramContext, blocks: Sequence[Block]) -> list[CaseLoop]:
         levels = Levels(*blocks)
         within = WithinLoop(writing, levels.within)
         between = BetweenLoop(writing, levels.between, within)
@@ -27,7 +27,7 @@ class MultilevelJags(JagsFamily):
 class WithinLoop(CaseLoop):
     """The loop over cases, whose equations add the effects of each case's cluster."""
 
-    def __init__(self, writing: Writing, block: Block) -> None:
+    def __init__(self, writing: ProgramContext, block: Block) -> None:
         super().__init__(writing, block)
         self._cluster = self._symbols.fresh("cluster", self._suffix)
         self._cluster_effects: dict[int, str] = {}
@@ -53,7 +53,7 @@ class BetweenLoop(CaseLoop):
 
     unit = "clusters"
 
-    def __init__(self, writing: Writing, block: Block, within: WithinLoop) -> None:
+    def __init__(self, writing: ProgramContext, block: Block, within: WithinLoop) -> None:
         self._within = within
         super().__init__(writing, block, "_l2", within.origin_names)
 

@@ -7,7 +7,7 @@ import numpy as np
 from semsyntax.families.multilevel.cluster_solution import ClusterSolution, LevelMoments, solution_size
 from semsyntax.families.multilevel.levels import Levels
 from semsyntax.families.multilevel.nesting import Design, Nesting
-from semsyntax.families.normal.statistics import covariate_constant, representatives
+from semsyntax.families.normal.statistics import covariate_constant, weighted_patterns
 from semsyntax.numeric.latent import simulate_residuals
 from semsyntax.numeric.moments import MomentMap, Moments, submatrix
 from semsyntax.numeric.sensitivities import MomentDerivatives, Sensitivities
@@ -46,7 +46,7 @@ class TwoLevelLikelihood:
 
     def __init__(self, levels: Levels, size: int) -> None:
         self.levels = levels
-        self.map = LevelMap(levels)
+        self.level_map = LevelMap(levels)
         self._sensitivities = [Sensitivities(block, size) for block in levels.blocks]
         self.slots = np.concatenate([sensitivities.slots for sensitivities in self._sensitivities])
         self._covariate_constant = sum(map(covariate_constant, levels.blocks))
@@ -55,7 +55,7 @@ class TwoLevelLikelihood:
 
     def observed_moments(self, values: Array) -> LevelMoments:
         """Return the moments that the values imply for each level's observed variables."""
-        return self.map.observed(self.map(values))
+        return self.level_map.observed(self.level_map(values))
 
     def log_density(self, values: Array) -> Array:
         """Return the log-likelihood given the fixed covariates, shape (...); NaN where it is undefined."""
@@ -63,7 +63,7 @@ class TwoLevelLikelihood:
         def log_densities(draws: Array) -> Array:
             return self.joint(self.levels.statistics, self.observed_moments(draws)) - self._covariate_constant
 
-        return self.map.within.over(values, log_densities, self.numbers_per_draw)
+        return self.level_map.within.map_draws(values, log_densities, self.numbers_per_draw)
 
     def joint(self, statistics: Pair[Array], moments: LevelMoments) -> Array:
         """Return the log density of pooled columns, covariates included, shape (draws,); NaN if singular."""
@@ -98,14 +98,14 @@ class TwoLevelLikelihood:
         def log_densities(draws: Array) -> Array:
             return self.given_covariates(run.nesting, run.columns, self.observed_moments(draws))
 
-        return self.map.within.over(values, log_densities, run.numbers_per_draw)
+        return self.level_map.within.map_draws(values, log_densities, run.numbers_per_draw)
 
     def score(self, values: Array) -> Array:
         """Return the gradient of `log_density`, in the shape of `values`."""
 
         def gradients(draws: Array) -> Array:
-            implied = self.map(draws)
-            slopes = self.solve(self.levels.statistics, self.map.observed(implied)).slopes()
+            implied = self.level_map(draws)
+            slopes = self.solve(self.levels.statistics, self.level_map.observed(implied)).slopes()
             within, between = self._derivatives(implied)
             return (
                 within.score(slopes.within_mean, slopes.within_cov) @ self._sensitivities[0].to_values
@@ -113,7 +113,7 @@ class TwoLevelLikelihood:
             )
 
         numbers_per_draw = self.numbers_per_draw + len(self.slots) * len(self.levels.within.observed)
-        return self.map.within.over(values, gradients, numbers_per_draw)
+        return self.level_map.within.map_draws(values, gradients, numbers_per_draw)
 
     def information(self, values: Array, exact: bool = False) -> Array:
         """Return the Fisher information at one point, shape (slots, slots).
@@ -121,8 +121,8 @@ class TwoLevelLikelihood:
         It adds that of the deviations within clusters to that of the clusters' means, which is exact for
         complete data.
         """
-        implied = self.map(values)
-        moments = self.map.observed(implied)
+        implied = self.level_map(values)
+        moments = self.level_map.observed(implied)
         within, between = self._derivatives(implied)
         total = np.zeros((len(self.slots), len(self.slots)))
         within_slots = slice(within.a.shape[1])
@@ -139,7 +139,7 @@ class TwoLevelLikelihood:
         nesting, sample = self.nesting, self.levels.within.data
         # The mean of each cluster that has cases takes up one of them.
         share = 1 - nesting.clusters_by_type[nesting.size_of_type > 0].sum() / sample.size
-        for cases, present in representatives(sample, exact):
+        for cases, present in weighted_patterns(sample, exact):
             derivatives = MomentDerivatives(within.a[present], within.b[present], 0 * within.mean[present])
             yield share * cases * derivatives.information(submatrix(moments.within_cov, present))
 
@@ -319,5 +319,7 @@ def covariate_log_density(levels: Levels, values: Array) -> Array:
         moments = likelihood.observed_moments(draws)
         return ClusterSolution(nesting, levels.split, *levels.statistics, moments).log_density.sum(axis=1)
 
-    of_all_covariates = likelihood.map.within.over(values, log_densities, likelihood.numbers_per_draw)
+    of_all_covariates = likelihood.level_map.within.map_draws(
+        values, log_densities, likelihood.numbers_per_draw
+    )
     return of_all_covariates - sum(map(covariate_constant, levels.blocks))

@@ -17,7 +17,7 @@ from semsyntax.families.multilevel.saturated import SaturatedLevels
 from semsyntax.families.normal.results import LinearResults
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.plan.parts import Block
-from semsyntax.posterior.deviance import Deviance, Piece, affordable_pairs
+from semsyntax.posterior.deviance import Deviance, LogLikelihoodChunk, affordable_pairs
 from semsyntax.posterior.estimates import summary_columns
 from semsyntax.posterior.predictive import Simulator
 from semsyntax.posterior.residuals import Correlations
@@ -30,7 +30,7 @@ class MultilevelResults(LinearResults):
     unit = "cluster"
 
     def marginal_deviance(self) -> Deviance:
-        def pieces(draws: Array, centres: Array) -> Iterator[Piece]:
+        def pieces(draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
             for levels in self._levels:
                 yield from cluster_pieces(TwoLevelLikelihood(levels, self.plan.size), draws, centres)
 
@@ -39,7 +39,7 @@ class MultilevelResults(LinearResults):
     def conditional_deviance(self) -> Deviance:
         rng = self.rng("latent")
 
-        def pieces(draws: Array, centres: Array) -> Iterator[Piece]:
+        def pieces(draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
             for levels in self._levels:
                 yield from given_clusters(TwoLevelLikelihood(levels, self.plan.size), draws, centres, rng)
 

@@ -69,7 +69,7 @@ class SaturatedLevels:
     @cached_property
     def observed(self) -> Array:
         """The data's likelihood-ratio statistics at each draw, shape (3, draws)."""
-        runs = self._likelihood.map.within.chunks(len(self._draws), self._likelihood.numbers_per_draw)
+        runs = self._likelihood.level_map.within.chunks(len(self._draws), self._likelihood.numbers_per_draw)
         return np.hstack([self._statistics(self._data, self.implied.take(run), self.moments) for run in runs])
 
     @cached_property
@@ -81,7 +81,7 @@ class SaturatedLevels:
         given_covariates = TwoLevelConditional.of_data(self.levels, only_covariates=True)
         draws = self._draws[:: _DRAWS // _REPLICATES]
         statistics, fits = [], []
-        for run in self._likelihood.map.within.chunks(len(draws), self._likelihood.numbers_per_draw):
+        for run in self._likelihood.level_map.within.chunks(len(draws), self._likelihood.numbers_per_draw):
             data = self._simulate(given_covariates, draws[run])
             implied = self._likelihood.observed_moments(draws[run])
             unrestricted = self._maximize(data, implied, self._all_free)
@@ -125,7 +125,7 @@ class SaturatedLevels:
 
     def _simulate(self, given_covariates: TwoLevelConditional, draws: Array) -> Pair[Array]:
         """Simulate a data set at each draw, and return each level's pooled columns."""
-        level_map = self._likelihood.map
+        level_map = self._likelihood.level_map
         by_run = []
         for run in level_map.within.chunks(len(draws), given_covariates.numbers_per_draw):
             drawn = given_covariates.draw(level_map(draws[run]), self._rng)

@@ -128,7 +128,7 @@ def plausible_values(
 ) -> pd.DataFrame:
     """Return `count` draws of the latent variables, indexed by draw and by the input's index."""
     index, groups = _groups(posterior, data)
-    values = posterior.choose(count, rng)
+    values = posterior.random_draws(count, rng)
     by_group = [list(group.plausible_values(values, rng)) for group in groups]
     by_draw = (_in_input_order(frames, groups, index) for frames in zip(*by_group, strict=True))
     return pd.concat(by_draw, keys=range(count), names=["draw"])

@@ -18,18 +18,18 @@ from semsyntax.numeric.missing import Missingness
 from semsyntax.numeric.moments import MomentMap, Moments, submatrix
 from semsyntax.plan.parts import Block
 from semsyntax.posterior.batches import batch_means, batch_starts
-from semsyntax.posterior.deviance import Piece, cases_at_once, nudged, pair_draws
+from semsyntax.posterior.deviance import LogLikelihoodChunk, cases_at_once, nudged, pair_draws
 from semsyntax.support.arrays import Array, Indices
 
 
-def marginal_pieces(block: Block, draws: Array, centres: Array) -> Iterator[Piece]:
+def marginal_pieces(block: Block, draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
     """Yield the log-likelihoods of runs of a block's cases, with the latent variables integrated out."""
     likelihood = NormalLikelihood(block, draws.shape[1])
     plug_in = plug_in_moments(block, draws, centres)
     mean = plug_in.mean[:, block.observed]
     cov = submatrix(plug_in.cov, block.observed)
     for density in likelihood.case_densities(cases_at_once(draws)):
-        yield Piece(likelihood.over_draws(density, draws), density(mean, cov))
+        yield LogLikelihoodChunk(likelihood.over_draws(density, draws), density(mean, cov))
 
 
 def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.Generator) -> Array:
@@ -50,12 +50,14 @@ def marginal_divergence(block: Block, draws: Array, pairs: int, rng: np.random.G
             total += replicates.log_density(cases, *true) - replicates.log_density(cases, *other)
         return total / 2
 
-    return likelihood.moments.over(pair_draws(draws, pairs), divergence, replicates.missingness.work)
+    return likelihood.moments.map_draws(
+        pair_draws(draws, pairs), divergence, replicates.missingness.numbers_per_draw
+    )
 
 
 def conditional_pieces(
     block: Block, draws: Array, centres: Array, rng: np.random.Generator
-) -> Iterator[Piece]:
+) -> Iterator[LogLikelihoodChunk]:
     """Yield the log-likelihoods of runs of a block's cases, given their latent variables and covariates.
 
     The latent variables, and any missing covariates, are drawn given the data. `draws` is of even length.
@@ -73,12 +75,14 @@ def conditional_pieces(
     for start in range(0, block.data.size, step):
         cases = block.data.cases[start : start + step]
         conditional = Conditional(block, cases)
-        known = Known(predictors, [], partial(draw_predictors, conditional), conditional.work)
-        yield given_piece(block, cases, known, draws, plug_in)
+        known = Conditioning(
+            predictors, [], partial(draw_predictors, conditional), conditional.numbers_per_draw
+        )
+        yield conditional_piece(block, cases, known, draws, plug_in)
 
 
 @dataclass(frozen=True)
-class Known:
+class Conditioning:
     """What a conditional likelihood is conditional on, and how to draw it."""
 
     variables: list[int]  # those that the outcomes are regressed on
@@ -86,7 +90,7 @@ class Known:
     # From draws of the values to their implied moments, and to those variables followed by those amounts,
     # shape (draws, variables + offsets, cases).
     draw: Callable[[Array], tuple[Moments, Array]]
-    work: int  # about how many numbers one draw takes
+    numbers_per_draw: int  # about how many numbers one draw takes
 
 
 class _Regression(NamedTuple):
@@ -99,7 +103,7 @@ class _Regression(NamedTuple):
 class _Outcomes:
     """The observed variables that a conditional likelihood is of, in some cases."""
 
-    def __init__(self, block: Block, cases: Array, known: Known) -> None:
+    def __init__(self, block: Block, cases: Array, known: Conditioning) -> None:
         columns = [
             column for column, variable in enumerate(block.observed) if variable not in known.variables
         ]
@@ -110,7 +114,7 @@ class _Outcomes:
         self.missingness = Missingness(np.isnan(cases[:, columns].T))
 
     def regression(self, implied: Moments, drawn: Array) -> _Regression:
-        """Regress the outcomes on what `Known.draw` gives."""
+        """Regress the outcomes on what `Conditioning.draw` gives."""
         predictors, outcomes = self._predictors, self._variables
         covariances = implied.cov[:, predictors][:, :, outcomes]
         slopes = np.linalg.solve(submatrix(implied.cov, predictors), covariances).mT
@@ -120,7 +124,9 @@ class _Outcomes:
         return _Regression(self._values - expected, submatrix(implied.cov, outcomes) - slopes @ covariances)
 
 
-def given_piece(block: Block, cases: Array, known: Known, draws: Array, plug_in: Moments) -> Piece:
+def conditional_piece(
+    block: Block, cases: Array, known: Conditioning, draws: Array, plug_in: Moments
+) -> LogLikelihoodChunk:
     """Return the log-likelihoods of some cases given what is `known`, at the draws and the plug-in points.
 
     Each draw of the first half is paired with one of the second for the divergence.
@@ -134,7 +140,7 @@ def given_piece(block: Block, cases: Array, known: Known, draws: Array, plug_in:
     divergence = np.empty(half)
     # What is drawn takes too much memory to keep, so its mean in each batch is summed on the way.
     drawn_means = np.zeros((len(batch_weights), len(known.variables) + len(known.offset), len(cases)))
-    for first in MomentMap(block).chunks(half, known.work):
+    for first in MomentMap(block).chunks(half, known.numbers_per_draw):
         pair = []
         for rows in (first, first + half):
             implied, drawn = known.draw(draws[rows])
@@ -145,7 +151,7 @@ def given_piece(block: Block, cases: Array, known: Known, draws: Array, plug_in:
             pair.append(regression)
         divergence[first] = _divergence(missingness, *pair)
     at_means = missingness.log_density(*outcomes.regression(plug_in, nudged(drawn_means)))
-    return Piece(at_draws, at_means, divergence)
+    return LogLikelihoodChunk(at_draws, at_means, divergence)
 
 
 def _batch_weights(draws: int) -> tuple[Indices, Array]:
@@ -188,5 +194,5 @@ def plug_in_moments(block: Block, draws: Array, centres: Array) -> Moments:
     """
     moments = MomentMap(block)
     implied = moments(centres)
-    means = batch_means(moments.over(draws, moments.mean))
+    means = batch_means(moments.map_draws(draws, moments.mean))
     return Moments(implied.residual, implied.total, nudged(means), implied.cov)

@@ -38,7 +38,7 @@ def _effect_draws(block: Block, draws: Array) -> dict[tuple[int, int], dict[str,
         return {}
     moments = MomentMap(written)
     targets, sources = zip(*pairs, strict=True)
-    totals = moments.over(draws, lambda values: moments.total(values)[:, targets, sources])
+    totals = moments.map_draws(draws, lambda values: moments.total(values)[:, targets, sources])
     slopes = {(path.target, path.source): cell_value(path, draws) for path in written.paths}
     by_pair = {}
     for pair, total in zip(pairs, totals.T, strict=True):

@@ -36,10 +36,10 @@ def fit_indices(
 def _likelihood_ratios(group: Saturated, draws: Array) -> Array:
     """Return the likelihood-ratio statistic of each draw against the unrestricted fit."""
     likelihood = group.likelihood
-    return likelihood.moments.over(
+    return likelihood.moments.map_draws(
         draws,
         lambda values: group.chi_square(*likelihood.observed_moments(values)),
-        likelihood.statistics.missingness.work,
+        likelihood.statistics.missingness.numbers_per_draw,
     )
 
 

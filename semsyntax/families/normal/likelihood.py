@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from semsyntax.families.normal.statistics import Statistics, covariate_constant, representatives
+from semsyntax.families.normal.statistics import Statistics, covariate_constant, weighted_patterns
 from semsyntax.numeric.missing import GivenCovariates
 from semsyntax.numeric.moments import MomentMap, log_det_correlation, submatrix
 from semsyntax.numeric.sensitivities import Sensitivities
@@ -34,12 +34,12 @@ class NormalLikelihood:
 
     def log_density(self, values: Array) -> Array:
         """Return the log-likelihood, shape (...); NaN where the implied covariance matrix is singular."""
-        return self.moments.over(values, self._log_density, self.statistics.missingness.work)
+        return self.moments.map_draws(values, self._log_density, self.statistics.missingness.numbers_per_draw)
 
     def score(self, values: Array) -> Array:
         """Return the gradient of the log-likelihood, in the shape of `values`."""
-        per_draw = self.statistics.missingness.work + len(self._observed) * len(self.slots)
-        return self.moments.over(values, self._score, per_draw)
+        per_draw = self.statistics.missingness.numbers_per_draw + len(self._observed) * len(self.slots)
+        return self.moments.map_draws(values, self._score, per_draw)
 
     def pointwise(self, values: Array) -> Array:
         """Return each case's log-likelihood given its covariates, shape (..., cases)."""
@@ -54,7 +54,9 @@ class NormalLikelihood:
 
     def over_draws(self, density: GivenCovariates, values: Array) -> Array:
         """Evaluate one of `case_densities` at these values, shape (..., its cases)."""
-        return self.moments.over(values, lambda draws: density(*self.observed_moments(draws)), density.work)
+        return self.moments.map_draws(
+            values, lambda draws: density(*self.observed_moments(draws)), density.numbers_per_draw
+        )
 
     def information(self, values: Array, exact: bool = False) -> Array:
         """Return the Fisher information among the varying cells at one point, shape (slots, slots).
@@ -62,7 +64,7 @@ class NormalLikelihood:
         Unless `exact`, a sample of the missing-data patterns gives it, with the right rank.
         """
         implied = self.moments(values)
-        patterns = representatives(self._sample, True) if exact else self._representatives
+        patterns = weighted_patterns(self._sample, True) if exact else self._representatives
         total = np.zeros((len(self.slots), len(self.slots)))
         for count, present in patterns:
             variables = self._observed[present]
@@ -81,7 +83,7 @@ class NormalLikelihood:
 
     @cached_property
     def _representatives(self) -> list[tuple[float, Indices]]:
-        return representatives(self._sample, False)
+        return weighted_patterns(self._sample, False)
 
     def _log_density(self, draws: Array) -> Array:
         mean, cov = self.observed_moments(draws)
@@ -119,4 +121,4 @@ def covariate_log_density(block: Block, values: Array) -> Array:
         residuals = missingness.centre(statistics.cases[covariates], implied.mean[:, variables])
         return missingness.log_density(residuals, submatrix(implied.cov, variables)).sum(axis=1)
 
-    return moments.over(values, log_density, missingness.work) - covariate_constant(block)
+    return moments.map_draws(values, log_density, missingness.numbers_per_draw) - covariate_constant(block)

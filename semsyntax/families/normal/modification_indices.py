@@ -28,7 +28,7 @@ def modification_indices(posterior: Posterior, linear: Linearization) -> pd.Data
     has_user_prior = np.array(
         [parameter.source not in {"default", "blavaan"} for parameter in plan.parameters]
     )
-    inverse, gradient = linear.newton(has_user_prior)
+    inverse, gradient = linear.inverse_curvature_and_gradient(has_user_prior)
     records = []
     for block in plan.blocks:
         sd = implied_sd(block, linear.values)

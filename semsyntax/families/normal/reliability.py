@@ -59,8 +59,8 @@ class MeasuredFactor:
             item_correlations = correlations(submatrix(implied.cov, variables))
             return Items(implied.mean[:, variables], sd[:, variables], loadings, item_correlations)
 
-        keys = _keys(moments.over(thinned(draws, _KEYING_DRAWS), lambda values: items(values).loadings))
-        return moments.over(draws, lambda values: function(items(values), keys, values))
+        keys = _keys(moments.map_draws(thinned(draws, _KEYING_DRAWS), lambda values: items(values).loadings))
+        return moments.map_draws(draws, lambda values: function(items(values), keys, values))
 
 
 def reliability(posterior: Posterior, prob: float) -> pd.DataFrame:

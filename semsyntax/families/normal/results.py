@@ -17,7 +17,7 @@ from semsyntax.families.normal.predictive import NormalSimulator
 from semsyntax.families.normal.reliability import reliability
 from semsyntax.families.normal.saturated import Saturated, saturate
 from semsyntax.families.normal.scores import Scorer
-from semsyntax.posterior.deviance import Deviance, Piece, affordable_pairs
+from semsyntax.posterior.deviance import Deviance, LogLikelihoodChunk, affordable_pairs
 from semsyntax.posterior.predictive import Simulator
 from semsyntax.posterior.residuals import Correlations
 from semsyntax.posterior.results import Results
@@ -64,7 +64,7 @@ class NormalResults(SingleLevelResults):
     """The results of a normal model: every one that a single level has, since all have closed forms."""
 
     def marginal_deviance(self) -> Deviance:
-        def pieces(draws: Array, centres: Array) -> Iterator[Piece]:
+        def pieces(draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
             for block in self.plan.blocks:
                 yield from marginal_pieces(block, draws, centres)
 
@@ -74,7 +74,7 @@ class NormalResults(SingleLevelResults):
         self.posterior.dataset.require_cases("Conditional criteria")
         rng = self.rng("latent")
 
-        def pieces(draws: Array, centres: Array) -> Iterator[Piece]:
+        def pieces(draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
             for block in self.plan.blocks:
                 yield from conditional_pieces(block, draws, centres, rng)
 

@@ -62,8 +62,8 @@ class Saturated:
             chi_square = 2 * (maximum - replicates.log_density(cases, mean, cov))
             return np.column_stack([chi_square, fitted_cov.reshape(len(draws), -1)])
 
-        result = self.likelihood.moments.over(
-            self._replicated_draws, replicate_and_fit, replicates.missingness.work
+        result = self.likelihood.moments.map_draws(
+            self._replicated_draws, replicate_and_fit, replicates.missingness.numbers_per_draw
         )
         size = len(self.mean)
         return result[:, 0], result[:, 1:].reshape(-1, size, size)

@@ -78,7 +78,7 @@ class Scorer:
         """Return `count` draws of the latent variables, indexed by draw and by the input's index."""
         cases = _cases(self._posterior, data)
         names = _latent_names(self._posterior)
-        draws = self._posterior.choose(count, self._rng)
+        draws = self._posterior.random_draws(count, self._rng)
         result = np.full((count, len(cases.index), len(names)), np.nan)
         for block, rows, values in cases.pieces(self._posterior.plan.blocks):
             columns = [names.index(name) for name in block.structure.latent]
@@ -106,7 +106,7 @@ class Scorer:
         """Yield runs of the draws, each with the conditional distribution given the cases and its moments."""
         moments = MomentMap(block)
         conditional = Conditional(block, cases, columns_with_values(cases))
-        for run in moments.chunks(len(draws), conditional.work):
+        for run in moments.chunks(len(draws), conditional.numbers_per_draw):
             yield run, conditional, moments(draws[run])
 
     def _summaries(self, cases: Cases, hidden: dict[str, list[str]]) -> pd.DataFrame:

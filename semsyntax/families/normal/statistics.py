@@ -142,7 +142,7 @@ def covariate_constant(block: Block) -> float:
     return float(-0.5 * sample.size * (count * (np.log(2 * np.pi) + 1) + log_det))
 
 
-def representatives(sample: Sample, exact: bool) -> list[tuple[float, Indices]]:
+def weighted_patterns(sample: Sample, exact: bool) -> list[tuple[float, Indices]]:
     """List the missing-data patterns, each as its weight in cases and the columns that it has.
 
     Unless `exact`, they are a systematic sample, with any others that have a pair of variables that it lacks.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from semsyntax.backends.jags.block import CaseLoop, Writing
+from semsyntax.backends.jags.block import CaseLoop, ProgramContext
 from semsyntax.backends.jags.family import JagsFamily
 from semsyntax.backends.symbols import Line, grouped, number
 from semsyntax.families.ordinal.cuts import answer_cuts, cuts_of
@@ -25,14 +25,14 @@ class OrdinalJags(JagsFamily):
 
     marginal_obstacle = "ordinal variables"
 
-    def case_loops(self, writing: Writing, blocks: Sequence[Block]) -> list[CaseLoop]:
+    def case_loops(self, writing: ProgramContext, blocks: Sequence[Block]) -> list[CaseLoop]:
         return [AnswerLoop(writing, block) for block in blocks]
 
 
 class AnswerLoop(CaseLoop):
     """A loop over cases in which each ordinal variable is known only to lie between two cuts."""
 
-    def __init__(self, writing: Writing, block: Block) -> None:
+    def __init__(self, writing: ProgramContext, block: Block) -> None:
         super().__init__(writing, block)
         # By item, the data vectors with the positions of the cuts below and above each answer.
         self._ends = {item: (self._fresh("from", item), self._fresh("to", item)) for item in block.thresholds}
@@ -40,8 +40,8 @@ class AnswerLoop(CaseLoop):
         # An item that nothing else depends on needs no node for its response.
         self._collapsed = set(block.indices(integration_of(block).independent)) & self._equations.explicit
 
-    def is_plain(self, variance: Cell) -> bool:
-        return super().is_plain(variance) and variance.target not in self._collapsed
+    def keeps_conjugacy(self, variance: Cell) -> bool:
+        return super().keeps_conjugacy(variance) and variance.target not in self._collapsed
 
     def inits(self, point: Point, cases: Array, residuals: Array) -> dict[str, Array | float]:
         responses = {self.names[item]: cases[:, item] for item in self._ends.keys() - self._collapsed}

@@ -167,7 +167,7 @@ class OrdinalLikelihood:
             implied = self.moments(draws)
             return density(implied.mean[:, variables], submatrix(implied.cov, variables))
 
-        return self.moments.over(values, log_densities, density.work)
+        return self.moments.map_draws(values, log_densities, density.numbers_per_draw)
 
     def _units(self, size: int) -> Array:
         """Return a typical size of each value, from the units of its cell's variables, shape (size,)."""

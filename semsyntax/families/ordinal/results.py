@@ -14,7 +14,7 @@ from semsyntax.families.ordinal.predictive import OrdinalSimulator
 from semsyntax.families.ordinal.reliability import reliability
 from semsyntax.families.ordinal.scores import OrdinalScorer
 from semsyntax.plan.parts import Block
-from semsyntax.posterior.deviance import Deviance, Piece, cases_at_once
+from semsyntax.posterior.deviance import Deviance, LogLikelihoodChunk, cases_at_once
 from semsyntax.posterior.predictive import Simulator
 from semsyntax.posterior.residuals import Correlations
 from semsyntax.support.arrays import Array
@@ -26,7 +26,7 @@ class OrdinalResults(SingleLevelResults):
     scorer = OrdinalScorer
 
     def marginal_deviance(self) -> Deviance:
-        def pieces(draws: Array, centres: Array) -> Iterator[Piece]:
+        def pieces(draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
             for likelihood in block_likelihoods(self.plan):
                 yield from _pieces(likelihood, draws, centres)
 
@@ -73,7 +73,7 @@ class OrdinalResults(SingleLevelResults):
         return run_checks(self.plan.blocks, self.posterior.flat, self.rng("tables"))
 
 
-def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iterator[Piece]:
+def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
     """Yield the cases' log-likelihoods a run at a time, though each distinct row is computed only once."""
     at_draws = likelihood.rowwise(draws)
     at_means = likelihood.rowwise(centres)
@@ -81,7 +81,7 @@ def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iter
     for start in range(0, len(likelihood.row_of_case), step):
         cases = slice(start, start + step)
         rows = likelihood.row_of_case[cases]
-        yield Piece(
+        yield LogLikelihoodChunk(
             at_draws[:, rows] - likelihood.of_modelled_covariates(draws, cases),
             at_means[:, rows] - likelihood.of_modelled_covariates(centres, cases),
         )

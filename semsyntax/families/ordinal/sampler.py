@@ -85,7 +85,7 @@ class OrdinalSampler(Sampler):
         with self.timer.stage("collect"):
             coordinates = request.coordinates
             free = sandwich(Density(request.plan), coordinates.unconstrain(draws.sampled))
-            stated = request.report(coordinates.expand(coordinates.constrain(free)[0]).stated)
+            stated = request.to_reported(coordinates.expand(coordinates.constrain(free)[0]).stated)
             diagnostics = request.diagnose(stated, draws.diagnostics.divergences)
             diagnostics = replace(diagnostics, missed_mode=draws.diagnostics.missed_mode)
             return replace(draws, stated=stated, diagnostics=diagnostics)

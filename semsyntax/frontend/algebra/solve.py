@@ -35,7 +35,7 @@ _DOMAINS |= {"asin": (-1.0, 1.0), "acos": (-1.0, 1.0)}
 
 
 @dataclass
-class Isolated:
+class UnknownBounds:
     """Bounds on the unknown, and formulas of the other leaves that must be positive."""
 
     lower: list[Formula] = field(default_factory=list)
@@ -88,9 +88,9 @@ def solve(formula: Formula, unknown: Leaf) -> tuple[Formula, list[Formula]] | No
     return divide(rest, slope), conditions
 
 
-def isolate(formula: Formula, unknown: Leaf) -> Isolated | None:
+def isolate(formula: Formula, unknown: Leaf) -> UnknownBounds | None:
     """Solve `formula > 0` for the unknown, or return None unless the solutions form one interval."""
-    bounds = Isolated()
+    bounds = UnknownBounds()
     return bounds if _add_bounds(formula, 0.0, 1, unknown, bounds) else None
 
 
@@ -114,7 +114,7 @@ class _Step:
     conditions: tuple[Formula, ...] = ()  # these are positive where the function can reach the old target
 
 
-def _add_bounds(formula: Formula, target: Formula, side: int, unknown: Leaf, bounds: Isolated) -> bool:
+def _add_bounds(formula: Formula, target: Formula, side: int, unknown: Leaf, bounds: UnknownBounds) -> bool:
     """Add to `bounds` what side × (formula - target) > 0 says of the unknown, where `side` is 1 or -1.
 
     Return whether the inequality could be solved as one interval.
@@ -152,7 +152,7 @@ def _add_bounds(formula: Formula, target: Formula, side: int, unknown: Leaf, bou
 
 
 def _add_magnitude_bounds(
-    inner: Formula, limit: Formula, condition: Formula, unknown: Leaf, bounds: Isolated
+    inner: Formula, limit: Formula, condition: Formula, unknown: Leaf, bounds: UnknownBounds
 ) -> bool:
     """Add to `bounds` what |inner| < limit says of the unknown, and that `condition` must be positive."""
     bounds.conditions.append(condition)

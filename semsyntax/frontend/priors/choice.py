@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from semsyntax.errors import SemError, listing, suggestion
-from semsyntax.frontend.priors.defaults import UNIFORM_CORRELATION, Scales, default_prior, rounded
+from semsyntax.frontend.priors.defaults import UNIFORM_CORRELATION, PriorWidths, default_prior, rounded
 from semsyntax.frontend.priors.prior import CORRELATION, DIFFERENCE, Prior
 from semsyntax.frontend.priors.reading import read_prior
 from semsyntax.frontend.table.rows import KINDS, Row
@@ -66,7 +66,7 @@ class PriorChoice:
         return cls(by_class, "user", dict(option))
 
     def choose(
-        self, rows: Sequence[Row], latent: Collection[str], scales: Sequence[Scales]
+        self, rows: Sequence[Row], latent: Collection[str], scales: Sequence[PriorWidths]
     ) -> tuple[Prior, str]:
         """Return the prior of the parameter that these rows share, and its source.
 
@@ -95,7 +95,7 @@ class PriorChoice:
         return self.by_class.get((row.kind, row.lhs in latent)) or self.by_class.get((row.kind, None))
 
 
-def _small_variance_prior(rows: Sequence[Row], sd: float, scales: Sequence[Scales]) -> Prior:
+def _small_variance_prior(rows: Sequence[Row], sd: float, scales: Sequence[PriorWidths]) -> Prior:
     """Return a narrow normal prior on a difference under `wiggle`, a correlation or a cross-loading."""
     if rows[0].near:
         return Prior("normal", (0.0, sd), DIFFERENCE)

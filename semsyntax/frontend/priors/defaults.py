@@ -20,7 +20,7 @@ _SD_DEGREES_OF_FREEDOM = 3.0
 UNIFORM_CORRELATION = Prior("beta", (1.0, 1.0), CORRELATION)
 
 
-def default_prior(rows: Sequence[Row], scales: Sequence[Scales]) -> Prior:
+def default_prior(rows: Sequence[Row], scales: Sequence[PriorWidths]) -> Prior:
     """Return the default prior of the parameter that these rows share; the first row gives its class.
 
     `scales` has one entry for each block. Without data it is empty, and the numbers that need data are NaN.
@@ -41,7 +41,7 @@ def default_prior(rows: Sequence[Row], scales: Sequence[Scales]) -> Prior:
     return Prior("cauchy" if kind == "weight" else "normal", (location, scale))
 
 
-def _location_and_scale(rows: Sequence[Row], scales: Sequence[Scales]) -> tuple[float, float]:
+def _location_and_scale(rows: Sequence[Row], scales: Sequence[PriorWidths]) -> tuple[float, float]:
     """Return the first row's location, and a scale wide enough for all these tied rows, both rounded."""
     location = scales[rows[0].block - 1].location(rows[0])
     widths = []
@@ -57,7 +57,7 @@ def rounded(scale: float) -> float:
     return float(f"{scale:.3g}")
 
 
-class Scales:
+class PriorWidths:
     """The location and width that one block's data suggest for each row's prior.
 
     `split` has the variables that are on two levels, and on the second, `below` is the first. The priors
@@ -70,7 +70,7 @@ class Scales:
         sample: Sample,
         units: Units,
         split: Sequence[str],
-        below: Scales | None,
+        below: PriorWidths | None,
         standardized: Collection[str],
     ) -> None:
         self._rows = rows

@@ -19,14 +19,14 @@ class Distribution:
     support: tuple[float, float]
     log_density: Callable[..., Array]  # takes x, then the arguments
 
-    def at(self, x: Array, arguments: Iterable[Array | float], stretched: bool) -> Array:
+    def log_density_at(self, x: Array, arguments: Iterable[Array | float], stretched: bool) -> Array:
         """Return the log density at each element of `x`. `stretched` moves it from (0, 1) to (-1, 1)."""
         if stretched:
             return self.log_density((x + 1) / 2, *arguments) - math.log(2)
         return self.log_density(x, *arguments)
 
     @property
-    def location(self) -> int | None:
+    def location_index(self) -> int | None:
         """The position of the argument that shifts a distribution which is symmetric on the whole line."""
         return self.arguments.index("location") if "location" in self.arguments else None
 

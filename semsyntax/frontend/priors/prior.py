@@ -52,7 +52,7 @@ class Prior:
     @property
     def location(self) -> float | None:
         """The centre of a distribution that is symmetric on the whole line, and None for any other."""
-        position = DISTRIBUTIONS[self.distribution].location
+        position = DISTRIBUTIONS[self.distribution].location_index
         return None if position is None else self.arguments[position]
 
     @property
@@ -62,7 +62,7 @@ class Prior:
         is_even = self.distribution in {"uniform", *JOINT} or is_symmetric_beta
         return self.bounds[0] == -self.bounds[1] and (is_even or self.location == 0)
 
-    def within(self, lower: float, upper: float) -> Prior:
+    def truncated(self, lower: float, upper: float) -> Prior:
         """Return the prior truncated further, on the sides where that changes anything."""
         # Adding 0.0 turns -0.0 into 0.0, which prints without a sign.
         lower = lower + 0.0 if lower > self.bounds[0] else self.truncation[0]

@@ -30,7 +30,7 @@ def read_prior(text: str, kind: str) -> Prior:
         raise SemError(f"The prior {text!r} is for covariances only.")
     prior = Prior(distribution, arguments, _quantity(text, call.function, scales, kind))
     for lower, upper in truncations:
-        prior = prior.within(lower, upper)
+        prior = prior.truncated(lower, upper)
     if prior.bounds[0] >= prior.bounds[1]:
         raise SemError(f"The prior {text!r} leaves no possible value for this {kind}.")
     return prior

@@ -77,7 +77,7 @@ def predictive_distributions(results: Results, variables: Sequence[str], rng: np
     names = _names_to_plot(variables, _outcomes(posterior.plan))
     figure, panels = _small_panels(len(names))
     data = simulator.observed()
-    draws = posterior.choose(min(_REPLICATES, len(posterior.flat)), rng)
+    draws = posterior.random_draws(min(_REPLICATES, len(posterior.flat)), rng)
     replicates = [simulator.replicate(values, rng)[names] for values in draws]
     for axes, name in zip(panels, names, strict=True):
         columns = [frame[name].dropna() for frame in (*replicates, data)]
@@ -200,7 +200,7 @@ def _prior_density(parameter: Parameter, prior: Prior, x: Array) -> Array:
     """Return the normalized density of a parameter's marginal prior at the points `x`."""
     if parameter.multiplier != 1:
         prior = replace(prior, truncation=UNBOUNDED)
-    log_density = DISTRIBUTIONS[prior.distribution].at(x, prior.arguments, prior.stretched)
+    log_density = DISTRIBUTIONS[prior.distribution].log_density_at(x, prior.arguments, prior.stretched)
     return np.exp(log_density - Marginal(prior).log_mass)
 
 

@@ -118,8 +118,8 @@ def _fitted_rows(specification: Specification) -> tuple[pd.DataFrame, Indices]:
     if specification.counts is not None:  # the rows are the cells of a contingency table
         return frame, np.arange(len(frame))
     is_fitted = np.zeros(len(frame), dtype=bool)
-    is_fitted[dataset.used] = True
-    group_of_row = dataset.grouping.numbers(frame)
+    is_fitted[dataset.fitted_rows] = True
+    group_of_row = dataset.grouping.group_of_row(frame)
     # A row that is no case may still hold its cluster's values.
     for group, sample in enumerate(dataset.on_level(2)):
         names = [column for name in sample.names for column in (name, *name.split(":"))]
@@ -211,8 +211,8 @@ def _restore_specification(model: Record, arrays: Arrays) -> Specification:
         return specification.with_counts(np.array(model["counts"]))
     if specification.dataset is None or "position" not in arrays:  # format 1 has every row
         return specification
-    origin = InputRecord(arrays["position"], model["left_out"])
-    return replace(specification, dataset=replace(specification.dataset, origin=origin))
+    input_record = InputRecord(arrays["position"], model["left_out"])
+    return replace(specification, dataset=replace(specification.dataset, input_record=input_record))
 
 
 def _restore_data_options(model: Record, arrays: Arrays) -> DataOptions:

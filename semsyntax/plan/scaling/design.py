@@ -11,7 +11,7 @@ from semsyntax.errors import SemError
 from semsyntax.frontend.algebra.formula import Formula, leaves
 from semsyntax.frontend.analysis.equations import Equations
 from semsyntax.frontend.priors.choice import PriorChoice
-from semsyntax.frontend.priors.defaults import Scales, default_prior
+from semsyntax.frontend.priors.defaults import PriorWidths, default_prior
 from semsyntax.frontend.priors.prior import Prior
 from semsyntax.frontend.priors.units import Units, variable_units
 from semsyntax.frontend.table.rows import KINDS, Row
@@ -120,7 +120,7 @@ def design_priors(
         by_default |= {key for key, _ in freed.values()}
     standardized = {key: members[key] for key in _keys_to_standardize(equations, members, by_default, scales)}
 
-    block_samples = samples or [Sample.of_none(block.roles.observed) for block in equations.blocks]
+    block_samples = samples or [Sample.empty(block.roles.observed) for block in equations.blocks]
     measured = [factor for scale in scales for factor in scale.measured]
     units = variable_units([block.rows for block in equations.blocks], block_samples, measured)
     steps = Steps(has_data=bool(samples))
@@ -175,13 +175,15 @@ def _spheres_and_multipliers(
 
 def _prior_widths(
     equations: Equations, samples: Sequence[Sample], units: Sequence[Units], standardized: Collection[str]
-) -> list[Scales]:
+) -> list[PriorWidths]:
     """Return, by block, the locations and widths that the data suggest for priors; nothing without data."""
-    by_block: dict[BlockKey, Scales] = {}
+    by_block: dict[BlockKey, PriorWidths] = {}
     for block, sample, block_units in zip(equations.blocks, samples, units, strict=False):
         key = BlockKey(block.rows[0].group, block.rows[0].level)
         below = by_block.get(key.below)
-        by_block[key] = Scales(block.rows, sample, block_units, block.structure.split, below, standardized)
+        by_block[key] = PriorWidths(
+            block.rows, sample, block_units, block.structure.split, below, standardized
+        )
     return list(by_block.values())
 
 

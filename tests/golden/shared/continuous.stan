@@ -149,7 +149,7 @@ functions {
   }
 
   // The same term as integrate_missing, for patterns that lack few values, by one list of scalar steps.
-  // backends/stan/elimination.py describes the list, which begins after steps[start].
+  // families/normal/stan/elimination.py describes the list, which begins after steps[start].
   real follow_elimination(matrix K, matrix Mean, data matrix lacking, array[] int steps, int start) {
     int p = rows(K), at = start + 4, n = 1 + p * p, column = steps[start + 1];
     matrix[p, cols(Mean) + p] pull = append_col(-(K * Mean), K);

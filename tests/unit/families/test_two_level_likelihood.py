@@ -78,7 +78,7 @@ def test_likelihood_score_and_effects_by_brute_force(name):
         np.testing.assert_allclose(likelihood.pointwise(values), np.subtract(joint, of_given), atol=1e-8)
         pooled = likelihood.joint(levels.statistics, likelihood.observed_moments(values[None]))
         assert pooled[0] == pytest.approx(sum(joint), abs=1e-8)
-        drawn = TwoLevelConditional.of_data(levels).draw(likelihood.map(values[None]), None)[1]
+        drawn = TwoLevelConditional.of_data(levels).draw(likelihood.level_map(values[None]), None)[1]
         np.testing.assert_allclose(drawn[0, levels.between.observed].T, effects, atol=1e-8)
         steps = 1e-6 * np.eye(len(values))
         slopes = (likelihood.log_density(values + steps) - likelihood.log_density(values - steps)) / 2e-6

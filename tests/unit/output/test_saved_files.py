@@ -60,8 +60,9 @@ def test_an_old_fit_is_the_same_after_saving_it_again(path, tmp_path):
     old = ss.load(path)
     old.save(tmp_path / "fit.nc")
     new = ss.load(tmp_path / "fit.nc")
-    assert new._given.options.rules_of_format_1
+    assert new._specification.options.rules_of_format_1
     pd.testing.assert_frame_equal(new.estimates(standardized=True), old.estimates(standardized=True))
     pd.testing.assert_frame_equal(
-        new._posterior.dataset.cases().set_axis(old._posterior.dataset.used), old._posterior.dataset.cases()
+        new._posterior.dataset.cases().set_axis(old._posterior.dataset.fitted_rows),
+        old._posterior.dataset.cases(),
     )

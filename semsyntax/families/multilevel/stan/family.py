@@ -5,7 +5,7 @@ from typing import Any
 
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.family import StanFamily
-from semsyntax.backends.stan.statements import Statements
+from semsyntax.backends.stan.statements import BlockWriter
 from semsyntax.backends.symbols import Symbols, group_suffix
 from semsyntax.families.multilevel.levels import levels_of
 from semsyntax.families.multilevel.stan import shared
@@ -27,12 +27,12 @@ class MultilevelStan(StanFamily):
     def bind_shared(self, plan: Plan, coordinates: Coordinates) -> Binding:
         return shared.bind(plan, coordinates)
 
-    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[Statements]:
+    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[BlockWriter]:
         return [
             LevelWriter(plan, levels, block, symbols, group_suffix(plan, block))
             for levels in levels_of(plan)
             for block in levels.blocks
         ]
 
-    def specialized_context(self, writers: Sequence[Statements]) -> dict[str, Any]:
+    def specialized_context(self, writers: Sequence[BlockWriter]) -> dict[str, Any]:
         return linear_context(writers, "implied_moments")

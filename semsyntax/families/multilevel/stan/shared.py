@@ -19,7 +19,7 @@ from semsyntax.families.multilevel.stan.data import (
     level_layout,
     split_positions,
 )
-from semsyntax.families.normal.stan.layout import ARGUMENTS, OF_MOMENTS, Conditions
+from semsyntax.families.normal.stan.layout import ARGUMENTS, MOMENT_ARGUMENTS, Conditions
 from semsyntax.families.normal.stan.shared_matrices import MATRIX_ARRAYS, matrix_data
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
@@ -34,9 +34,9 @@ def source() -> str:
     integers = [*SPLITS, *(argument.name for argument in arguments if argument.is_integer)]
     ragged = [*SPLITS, *(argument.name for argument in arguments)]
     # The arguments of the function that computes one level's moments, as it declares and as it is given them.
-    declared = [f"{ARGUMENTS[name]} {name}" for name in OF_MOMENTS]
+    declared = [f"{ARGUMENTS[name]} {name}" for name in MOMENT_ARGUMENTS]
     declared += [f"int {condition}" for condition in Conditions._fields]
-    passed = ["run(varying, varying_end, g)" if name == "varying" else name for name in OF_MOMENTS]
+    passed = ["run(varying, varying_end, g)" if name == "varying" else name for name in MOMENT_ARGUMENTS]
     passed += [f"{condition}[g]" for condition in Conditions._fields]
     return render_shared(
         TEMPLATES,

@@ -5,7 +5,7 @@ from typing import Any
 
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.family import StanFamily
-from semsyntax.backends.stan.statements import Statements
+from semsyntax.backends.stan.statements import BlockWriter
 from semsyntax.backends.symbols import Symbols, group_suffix
 from semsyntax.data.sample import Sample
 from semsyntax.families.normal.stan import shared
@@ -27,13 +27,13 @@ class NormalStan(StanFamily):
     def bind_shared(self, plan: Plan, coordinates: Coordinates) -> Binding:
         return shared.bind(plan, coordinates)
 
-    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[Statements]:
+    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[BlockWriter]:
         return [
             LinearWriter(plan, block, symbols, group_suffix(plan, block), Layout(block))
             for block in plan.blocks
         ]
 
-    def specialized_context(self, writers: Sequence[Statements]) -> dict[str, Any]:
+    def specialized_context(self, writers: Sequence[BlockWriter]) -> dict[str, Any]:
         return linear_context(writers, "log_likelihood")
 
     def export_context(self, plan: Plan) -> dict[str, Any]:

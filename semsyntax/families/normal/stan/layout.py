@@ -48,7 +48,7 @@ ARGUMENTS = {
     "patterns": "array[,] int",
 }
 # Those of them that a block's implied moments need.
-OF_MOMENTS = ("Lambda", "B", "Nu", "Alpha", "Psi_root", "Theta", "psi", "theta", "varying")
+MOMENT_ARGUMENTS = ("Lambda", "B", "Nu", "Alpha", "Psi_root", "Theta", "psi", "theta", "varying")
 
 
 class Layout:
@@ -61,7 +61,7 @@ class Layout:
         """
         structure = block.structure
         form = form or structure.forms[0]
-        self._possible_arguments = OF_MOMENTS if moments_only else tuple(ARGUMENTS)
+        self._possible_arguments = MOMENT_ARGUMENTS if moments_only else tuple(ARGUMENTS)
         self.eta = block.indices(structure.structural)
         observed = [variable for variable in self.eta if variable not in block.latent]
         indicators = block.indices(structure.indicators)

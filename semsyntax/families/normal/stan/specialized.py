@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from semsyntax.backends.stan.statements import Statements, array, vector
+from semsyntax.backends.stan.statements import BlockWriter, array, vector
 from semsyntax.backends.symbols import Line, Symbols
 from semsyntax.families.normal.stan.layout import ARGUMENTS, Conditions, Layout
 from semsyntax.families.normal.stan.patterns import moment_data, pattern_data
 from semsyntax.plan.parts import Block, Origin, Plan
 
 
-class LinearWriter(Statements):
+class LinearWriter(BlockWriter):
     """Writes the data, the matrices and the likelihood of one block of continuous variables."""
 
     def __init__(self, plan: Plan, block: Block, symbols: Symbols, suffix: str, layout: Layout) -> None:
@@ -145,7 +145,7 @@ class LinearWriter(Statements):
         return ", ".join(code.get(name, name) for name in self.layout.arguments)
 
 
-def linear_context(writers: Sequence[Statements], stem: str) -> dict[str, Any]:
+def linear_context(writers: Sequence[BlockWriter], stem: str) -> dict[str, Any]:
     """Return the template's context, with one Stan function for all the blocks that take the same shortcuts.
 
     The functions are named `stem`, `stem_2` and so on.

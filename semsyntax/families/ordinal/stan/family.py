@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.family import StanFamily
-from semsyntax.backends.stan.statements import Statements
+from semsyntax.backends.stan.statements import BlockWriter
 from semsyntax.backends.symbols import Symbols, group_suffix
 from semsyntax.families.ordinal.stan import shared
 from semsyntax.families.ordinal.stan.specialized import SubsetWriter
@@ -25,7 +25,7 @@ class OrdinalStan(StanFamily):
     def bind_shared(self, plan: Plan, coordinates: Coordinates) -> Binding:
         return shared.bind(plan, coordinates)
 
-    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[Statements]:
+    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[BlockWriter]:
         return [
             SubsetWriter(plan, block, symbols, group_suffix(plan, block), number)
             for block in plan.blocks

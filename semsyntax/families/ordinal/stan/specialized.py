@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from semsyntax.backends.stan.statements import Statements, array, vector
+from semsyntax.backends.stan.statements import BlockWriter, array, vector
 from semsyntax.backends.symbols import Line, Symbols
 from semsyntax.families.ordinal.methods import MAX_GRID_FACTORS, method_for
 from semsyntax.families.ordinal.stan.data import (
@@ -19,7 +19,7 @@ from semsyntax.families.ordinal.subsets import item_columns, subsets_of
 from semsyntax.plan.parts import Block, Origin, Plan
 
 
-class SubsetWriter(Statements):
+class SubsetWriter(BlockWriter):
     """Writes the likelihood of one subset of a block's cases, which the program calls a part.
 
     `number` is a position in `subsets_of(block)`. Without data there is one subset, with every continuous
