@@ -14,6 +14,7 @@ from semsyntax.fit import Fit, results_of
 from semsyntax.posterior.batches import Estimate
 from semsyntax.posterior.criteria import CRITERIA, Criteria
 from semsyntax.posterior.results import Results
+from semsyntax.posterior.shared_priors import log_evidence_change
 
 # By fit, the positions of its cases or of its clusters, in an order that pairs them across the fits.
 type Orders = Mapping[str, Sequence[int]]
@@ -106,7 +107,10 @@ class BayesFactor(Estimate):
 
 
 def bayes_factor(first: Fit, second: Fit) -> BayesFactor:
-    """Return the logarithm of the Bayes factor for `first` over `second`, with its Monte Carlo error."""
+    """Return the logarithm of the Bayes factor for `first` over `second`, with its Monte Carlo error.
+
+    An intercept or a slope that both models have, under default priors, gets the wider of the two in both.
+    """
     fits = {"the first": first, "the second": second}
     case_orders = _match_cases(fits)
     if any(results_of(fit).evidence_depends_on_units for fit in fits.values()):
@@ -116,7 +120,9 @@ def bayes_factor(first: Fit, second: Fit) -> BayesFactor:
     failed = [name for name, fit in fits.items() if not fit.converged]
     note = f"Do not rely on this: {listing(failed)} fit did NOT converge." if failed else ""
     mcse = math.hypot(numerator.mcse, denominator.mcse)
-    return BayesFactor(numerator.value - denominator.value, mcse, note)
+    of_first, of_second = results_of(first).posterior, results_of(second).posterior
+    change = log_evidence_change(of_first, of_second.plan) - log_evidence_change(of_second, of_first.plan)
+    return BayesFactor(numerator.value - denominator.value + change, mcse, note)
 
 
 def _ranked(fits: Mapping[str, Fit], criteria: Mapping[str, Criteria], criterion: str) -> pd.DataFrame:

@@ -150,3 +150,40 @@ def test_a_bayes_factor_says_what_it_is():
     with pytest.warns(ss.ConvergenceWarning):
         short = ss.sem("a ~ x", frame, draws=20, random_seed=1)
     assert "the second fit did NOT converge" in str(ss.bayes_factor(poor, short))
+
+
+_SCHOOLS = {"group": "school", "group_equal": ["loadings"]}
+_SCALAR = _SCHOOLS | {"group_equal": ["loadings", "intercepts"]}
+
+
+@pytest.mark.parametrize(
+    "models",
+    [
+        [("f =~ x4 + x5 + x6", _SCALAR), ("f =~ x4 + x5 + x6", _SCHOOLS)],
+        [("f =~ x4 + x5 + x6", _SCALAR | {"group_partial": "x5 ~ 1"}), ("f =~ x4 + x5 + x6", _SCALAR)],
+        [("x1 ~ x2 + x3 + x2:x3", {}), ("x1 ~ x2 + x3", {})],
+        [("f =~ x4 + x5 + x6; f ~ x1", {}), ("f =~ x4 + x5 + x6", {})],
+    ],
+    ids=["invariance", "partial", "product", "covariate"],
+)
+def test_a_bayes_factor_does_not_depend_on_the_origin_of_the_data(models):
+    frame = cases.data("holzinger")
+    near, far = (
+        ss.bayes_factor(*(ss.sem(text, data, random_seed=1, **options) for text, options in models))
+        for data in (frame, frame.assign(**(frame.filter(regex="^x") + 100)))
+    )
+    # The priors' scales are rounded to three digits, which moves each log density by up to 0.005.
+    assert abs(near.value - far.value) < 4 * np.hypot(near.mcse, far.mcse) + 0.03
+
+
+def test_the_bayes_factor_of_a_slope_is_the_savage_dickey_ratio_however_far_its_predictor_is_from_zero():
+    frame = cases.simulated(200).assign(year=lambda data: data.w + 2000)
+    model = ss.Model("a ~ year; a ~~ 2*a", frame)
+    without = ss.sem("a ~ 1; a ~~ 2*a", frame, random_seed=1)
+    line = stats.linregress(frame.year, frame.a)
+    error = np.sqrt(2 / (len(frame) * frame.year.var(ddof=0)))
+    prior_sd = 5 * frame.a.std(ddof=0) / frame.year.std(ddof=0)
+    expected = stats.norm.logpdf(line.slope, 0, np.hypot(prior_sd, error)) - stats.norm.logpdf(
+        line.slope, 0, error
+    )
+    assert_near(ss.bayes_factor(model.fit(random_seed=1), without), expected, error=0.005)

@@ -88,3 +88,16 @@ def test_a_weak_first_loading_is_not_truncated():
     estimates = cases.by_term(fit.estimates())
     assert estimates.lower["f=~w"] < 0 < estimates.upper["f=~w"]
     assert estimates.lower["f=~u1"] > 0
+
+
+@pytest.mark.parametrize("pinned", ["x4 ~ c(0, NA)*1; f ~ NA*1", "f ~ c(100, NA)*1"])
+def test_a_latent_mean_far_from_zero_is_not_shrunk_in_the_group_that_ties_give_it_to(pinned):
+    frame = cases.data("holzinger")
+    frame = frame.assign(**(frame.filter(regex="^x") + 100))
+    text = "f =~ x4 + c(b, b)*x5 + c(c, c)*x6; x5 ~ c(m, m)*1; x6 ~ c(n, n)*1; "
+    far, near = (
+        cases.by_term(ss.sem(text + means, frame, group="school", random_seed=1).estimates())
+        for means in (pinned, "f ~ c(0, NA)*1")
+    )
+    difference = far.loc["f~1.g2", "mean"] - far.loc["f~1", "mean"]
+    assert difference == pytest.approx(near.loc["f~1.g2", "mean"], abs=0.2 * near.loc["f~1.g2", "sd"])

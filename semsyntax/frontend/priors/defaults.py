@@ -61,7 +61,8 @@ class PriorWidths:
     """The location and width that one block's data suggest for each row's prior.
 
     `split` has the variables that are on two levels, and on the second, `below` is the first. The priors
-    of the keys in `standardized` are on values with their factors standardized.
+    of the keys in `standardized` are on values with their factors standardized. The intercepts of the
+    variables in `absorbing` take up their means, so those say nothing of how large a latent mean is.
     """
 
     def __init__(
@@ -72,11 +73,13 @@ class PriorWidths:
         split: Sequence[str],
         below: PriorWidths | None,
         standardized: Collection[str],
+        absorbing: Collection[str],
     ) -> None:
         self._rows = rows
         self._sample = sample
         self._units = units
         self._standardized = standardized
+        self._absorbing = absorbing
         self._means = dict(zip(sample.names, sample.mean.tolist(), strict=True))
         # A split variable's mean belongs to level 2, which must also offset what level 1 predicts of it.
         self._offsets: dict[str, float] = {}
@@ -96,15 +99,19 @@ class PriorWidths:
 
     def width(self, row: Row) -> float:
         """Return the scale of a row's prior, which for a variance is on the SD."""
-        if row.op == "~~":
-            return self._units[row.lhs]
-        if row.is_path and row.key in self._standardized:
-            return _WIDTH[row.kind] * self._target_size(row) * self._inflation.get(row.name, 1.0)
-        if row.is_path:
-            return _WIDTH[row.kind] * row_unit(row, self._units) * self._inflation.get(row.name, 1.0)
+        if row.op != "~1":
+            return self.base_width(row) * self._inflation.get(row.name, 1.0)
         # An intercept must be able to offset whatever the means of its predictors contribute.
         reach = self._units[row.lhs] + (0.0 if row.lhs in self._means else self._mean_size(row.lhs))
         return _WIDTH["intercept"] * (reach + self._predicted_size(row.lhs) + self._offsets.get(row.lhs, 0.0))
+
+    def base_width(self, row: Row) -> float:
+        """Return the scale that a row's prior would have if all predictors were centred and uncorrelated."""
+        if row.op == "~~":
+            return self._units[row.lhs]
+        if row.is_path and row.key in self._standardized:
+            return _WIDTH[row.kind] * self._target_size(row)
+        return _WIDTH[row.kind] * row_unit(row, self._units)
 
     def standardizing_unit(self, loading: Row) -> float:
         """Return roughly the size that a loading has when its standardized value is 1."""
@@ -162,11 +169,10 @@ class PriorWidths:
 
     @cached_property
     def _farthest_mean(self) -> float:
-        """The largest distance from zero of any mean or fixed intercept, in units of its variable."""
+        """The largest size, in its own units, of any mean or fixed intercept that moves a latent mean."""
+        means = [(name, mean) for name, mean in self._means.items() if name not in self._absorbing]
         fixed = [(row.lhs, row.value) for row in self._rows if row.op == "~1" and row.value]
-        return max(
-            (abs(value) / self._units[name] for name, value in [*self._means.items(), *fixed]), default=0.0
-        )
+        return max((abs(value) / self._units[name] for name, value in [*means, *fixed]), default=0.0)
 
     @cached_property
     def _with_mean(self) -> set[str]:

@@ -1,6 +1,6 @@
 """Chooses every parameter's prior, once for all the ways in which the factors can be scaled."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from semsyntax.data.sample import Sample
 from semsyntax.errors import SemError
 from semsyntax.frontend.algebra.formula import Formula, leaves
-from semsyntax.frontend.analysis.equations import Equations
+from semsyntax.frontend.analysis.equations import BlockEquations, Equations
 from semsyntax.frontend.priors.choice import PriorChoice
 from semsyntax.frontend.priors.defaults import PriorWidths, default_prior
 from semsyntax.frontend.priors.prior import Prior
@@ -45,6 +45,7 @@ class PriorDesign:
     spheres: tuple[Sphere, ...]  # one for each scale
     multipliers: Mapping[str, Formula]  # by key: the prior is on the value times this
     steps: Mapping[str, Formula]  # by name, the intermediate results that spheres and multipliers refer to
+    base_widths: Mapping[str, float]  # by key, of intercepts and slopes; see `PriorWidths.base_width`
 
     @property
     def anchors(self) -> tuple[Anchor, ...]:
@@ -128,7 +129,7 @@ def design_priors(
         equations, scales, standardized, block_samples, units, steps
     )
 
-    widths = _prior_widths(equations, samples, units, multipliers.keys())
+    widths = _prior_widths(equations, samples, units, multipliers.keys(), _absorbing(equations, by_default))
     chosen = [
         (default_prior(rows, widths), "default")
         if key in anchor_keys  # the user's prior for a class is not meant for a freed anchor
@@ -143,7 +144,14 @@ def design_priors(
     for sphere in spheres:
         for key in sphere.keys:
             priors[key] = Prior("spherical", (), priors[key][0].quantity), "default"
-    return PriorDesign(equations, members, priors, tuple(scales), tuple(spheres), multipliers, steps.formulas)
+    base_widths = {
+        row.key: widths[row.block - 1].base_width(row)
+        for row in leads
+        if widths and row.kind in {"intercept", "regression"}
+    }
+    return PriorDesign(
+        equations, members, priors, tuple(scales), tuple(spheres), multipliers, steps.formulas, base_widths
+    )
 
 
 def _spheres_and_multipliers(
@@ -174,17 +182,59 @@ def _spheres_and_multipliers(
 
 
 def _prior_widths(
-    equations: Equations, samples: Sequence[Sample], units: Sequence[Units], standardized: Collection[str]
+    equations: Equations,
+    samples: Sequence[Sample],
+    units: Sequence[Units],
+    standardized: Collection[str],
+    absorbing: Collection[Variable],
 ) -> list[PriorWidths]:
     """Return, by block, the locations and widths that the data suggest for priors; nothing without data."""
     by_block: dict[BlockKey, PriorWidths] = {}
     for block, sample, block_units in zip(equations.blocks, samples, units, strict=False):
         key = BlockKey(block.rows[0].group, block.rows[0].level)
         below = by_block.get(key.below)
+        names = {name for number, name in absorbing if number == block.rows[0].block}
         by_block[key] = PriorWidths(
-            block.rows, sample, block_units, block.structure.split, below, standardized
+            block.rows, sample, block_units, block.structure.split, below, standardized, names
         )
     return list(by_block.values())
+
+
+def _absorbing(equations: Equations, by_default: Collection[str]) -> set[Variable]:
+    """Find the variables that predict nothing and whose intercepts take up their means, at any origin.
+
+    Intercepts may be tied across groups or waves, which makes a latent mean a difference between those. But
+    one that is fixed, constrained, given a prior, or tied between the indicators of one factor can make any
+    latent mean as large as the observed ones. Then there are no such variables.
+    """
+    rows = [row for block in equations.blocks for row in block.rows]
+    key_of = {row.name: row.key for row in rows}
+    intercept_keys = {
+        ends(row)[0]: key_of.get(row.near, row.key)
+        for block in equations.blocks
+        for row in block.rows
+        if row.op == "~1" and not row.exo and not _is_zero_by_convention(row, block)
+    }
+    paths = [ends(row) for row in rows if row.is_path and not row.is_zero]
+    uses = Counter((source, intercept_keys.get(target)) for target, source in paths)
+    tied_within_factor = {key for (_, key), count in uses.items() if count > 1}
+    in_equalities = {leaf.key for formula in equations.solved.values() for leaf in leaves(formula)}
+    if not set(intercept_keys.values()) <= set(by_default) - in_equalities - tied_within_factor:
+        return set()
+    return set(intercept_keys) - {source for _, source in paths}
+
+
+def _is_zero_by_convention(intercept: Row, block: BlockEquations) -> bool:
+    """Say whether an intercept is zero only because this block's data do not show its variable's mean."""
+    if not intercept.is_zero:
+        return False
+    name = intercept.lhs
+    is_lower_part = name in block.structure.split and block.structure.level == 1
+    return (
+        name in block.roles.latent
+        or is_lower_part
+        or any(row.op == "|" and row.lhs == name for row in block.reported)
+    )
 
 
 def _with_default_priors(equations: Equations, members: Members, choice: PriorChoice) -> set[str]:
