@@ -56,6 +56,13 @@ class DataOptions:
     is_saved: bool = False  # the data come from a saved fit, which no newer check may refuse
     categories: Categories | None = None  # the saved fit's categories, if its file lists them
 
+    def __post_init__(self) -> None:
+        for option, value in {"group": self.group, "cluster": self.cluster}.items():
+            if pd.api.types.is_list_like(value):
+                raise SemError(
+                    f"{option}= takes the name of one column of the data, not a {type(value).__name__}."
+                )
+
     @property
     def moments(self) -> tuple[Any, Any, Any]:
         """The summary statistics: `sample_cov`, `sample_mean` and `sample_nobs`."""

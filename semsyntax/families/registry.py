@@ -21,6 +21,7 @@ def family_of(table: ParameterTable) -> Family:
 
 def family_named(name: str) -> Family:
     """Return the family of this name, as `semsyntax setup` takes it."""
-    if name not in FAMILIES:
+    key = name.replace("-", "_")
+    if key not in FAMILIES:
         raise SemError(f"The families are {', '.join(FAMILIES)}, not {name!r}.")
-    return FAMILIES[name]
+    return FAMILIES[key]

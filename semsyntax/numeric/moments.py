@@ -148,8 +148,18 @@ def log_det_correlation(covariances: Array) -> Array:
         return np.log(np.where(eigenvalues > 1e-14, eigenvalues, np.nan)).sum(axis=-1)
 
 
-def implied_sd(block: Block, values: Array) -> Array:
-    """Return each variable's total standard deviation, shape (..., variables)."""
+def implied_sd(block: Block, values: Array, given_covariates: bool = False) -> Array:
+    """Return each variable's standard deviation, in total or given the covariates, shape (..., variables)."""
     moments = MomentMap(block)
+    covariates = [block.observed[column] for column in block.exogenous] if given_covariates else []
+
+    def variances(draws: Array) -> Array:
+        cov = moments(draws).cov
+        if not covariates:
+            return diagonal(cov)
+        with_covariates = cov[:, covariates]
+        slopes = np.linalg.solve(submatrix(cov, covariates), with_covariates)
+        return diagonal(cov) - (slopes * with_covariates).sum(axis=1)
+
     with np.errstate(invalid="ignore"):
-        return np.sqrt(moments.map_draws(values, lambda draws: diagonal(moments(draws).cov)))
+        return np.sqrt(moments.map_draws(values, variances))

@@ -128,6 +128,6 @@ class PlanFamily(ABC):
     def residual_reliability(self, plan: Plan, block: Block, values: Array) -> Array:
         """Return the share of each variable's residual variance that a typical unit's data reveal."""
 
-    def implied_sd(self, block: Block, values: Array) -> Array:
-        """Return each variable's total SD, shape (..., variables), by which estimates are standardized."""
+    def implied_sd(self, block: Block, values: Array, given_covariates: bool = False) -> Array:
+        """Return each variable's SD, shape (..., variables). The total one standardizes the estimates."""
         raise self.unsupported("Standardized values")

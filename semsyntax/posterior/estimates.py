@@ -119,6 +119,12 @@ class Posterior:
         return by_block
 
     @cached_property
+    def sd_given_covariates(self) -> list[Array]:
+        """The SDs of each block's variables given its covariates, shape (chains, draws, variables)."""
+        family = self.plan.family
+        return [family.implied_sd(block, self.values, given_covariates=True) for block in self.plan.blocks]
+
+    @cached_property
     def marker_directions(self) -> dict[tuple[int, str], Array]:
         """The direction, 1 or -1 in each draw, of each factor that a marker scales, by block and name."""
         return marker_directions(self.plan, self.values)
@@ -165,10 +171,11 @@ class Posterior:
     def _raw(self) -> list[Array]:
         """Return each table row's unstandardized draws.
 
-        They are on lavaan's theta scale, where a scaling factor is one over the SD of its response.
+        They are on lavaan's theta scale, where a scaling factor is one over the SD of its response given
+        the covariates.
         """
         return [
-            1 / self.sd[cell.row.block - 1][..., cell.target]
+            1 / self.sd_given_covariates[cell.row.block - 1][..., cell.target]
             if cell.row.op == "~*~"
             else cell_value(cell, self.values)
             for cell in self.cells

@@ -190,3 +190,15 @@ def test_groups_with_a_category_that_one_lacks():
         ss.cfa("f =~ q0 + q1 + q2", frame, ordered=True, **options, random_seed=1).estimates()
     ).loc["f~1.g2"]
     assert abs(row["mean"] + 0.7) < 3 * row.sd < 0.5
+
+
+def test_with_covariates_the_delta_scale_is_given_them_and_their_own_pairs_are_no_residuals():
+    """In a probit regression the response has variance 1 given the covariates, so lavaan's scales agree."""
+    frame = cases.data("holzinger").assign(high=lambda data: data.x1 > 5)
+    fit = ss.sem("high ~ x2 + x3", frame, ordered=["high"], random_seed=1)
+    theta, delta = (
+        cases.by_term(fit.estimates(parameterization=name))["mean"] for name in ("theta", "delta")
+    )
+    np.testing.assert_allclose(delta, theta, atol=1e-9)
+    assert theta["high~*~high"] == pytest.approx(1)
+    assert fit.residuals()[["lhs", "rhs"]].to_numpy().tolist() == [["x2", "high"], ["x3", "high"]]

@@ -111,6 +111,8 @@ def test_errors(assert_golden):
         "levels and marginal": lambda: cases.two_level("mediation").code("jags", "marginal"),
         "levels without clusters": lambda: ss.Model(LEVELS, schools),
         "levels from moments": lambda: ss.Model(LEVELS, **moments),
+        "clusters as values": lambda: ss.Model(LEVELS, schools, cluster=schools.school),
+        "a gap in a simulated covariate": lambda: ss.simulate("a ~ x", data=cases.with_gaps(frame, ["x"])),
         "clusters without levels": lambda: ss.Model("a ~ x", schools, cluster="school"),
         "nothing on both levels": lambda: ss.Model("level: 1\na ~ x\nlevel: 2\nq ~ p").code(),
         "the prior of levels without data": lambda: ss.sem(LEVELS, prior_only=True),

@@ -28,8 +28,8 @@ from semsyntax.support.arrays import Array
 class LinearFamily(Family):
     """A family in which a draw implies one mean vector and one covariance matrix for each block."""
 
-    def implied_sd(self, block: Block, values: Array) -> Array:
-        return implied_sd(block, values)
+    def implied_sd(self, block: Block, values: Array, given_covariates: bool = False) -> Array:
+        return implied_sd(block, values, given_covariates)
 
     def residual_reliability(self, plan: Plan, block: Block, values: Array) -> Array:
         return residual_reliability(block, values)

@@ -88,6 +88,8 @@ def _read_covariate(
     if name in block.structure.split:
         raise SemError(f"'{name}' is on both levels, so its parts are drawn. Leave it out of the data.")
     by_row = numeric_columns(frame, {name: table.mentions[name]}, {})[:, 0]
+    if missing := int(np.isnan(by_row).sum()):
+        raise SemError(f"The covariate '{name}' is missing in {missing:,} of the rows to simulate.")
     by_unit = np.empty(count)
     by_unit[unit] = by_row
     if (by_unit[unit] != by_row).any():

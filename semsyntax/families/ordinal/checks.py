@@ -38,11 +38,10 @@ class Checks:
     tables: Array
 
     def correlations(self) -> Correlations:
-        """Return the observed, the implied and the replicated correlations of every pair."""
-        every_pair = np.ones(self.observed.shape, dtype=bool)
-        return Correlations(
-            self.block, self.observed, self.expected.mean(axis=0), self.replicated, every_pair
-        )
+        """Return the observed, implied and replicated correlations. Pairs of covariates are not modelled."""
+        is_covariate = np.isin(np.arange(len(self.observed)), self.block.exogenous)
+        modelled = ~np.outer(is_covariate, is_covariate)
+        return Correlations(self.block, self.observed, self.expected.mean(axis=0), self.replicated, modelled)
 
     def chi_square(self, sample_correlations: Array) -> Array:
         """Return the normal-theory discrepancy from each draw's expected correlations, shape (draws,).

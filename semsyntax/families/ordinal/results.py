@@ -61,7 +61,7 @@ class OrdinalResults(SingleLevelResults):
         return conditioned_on(self.plan, block)
 
     def delta_units(self) -> Mapping[str, Array]:
-        return _delta_units(self.plan.blocks[0], self.posterior.sd[0])
+        return _delta_units(self.plan.blocks[0], self.posterior.sd_given_covariates[0])
 
     def likelihood_facts(self) -> dict[str, str]:
         methods = dict.fromkeys(method_for(self.plan, block) for block in self.plan.blocks)
@@ -90,7 +90,8 @@ def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iter
 def _delta_units(block: Block, sd: Array) -> dict[str, Array]:
     """Return draws of the unit of each response and factor on the delta scale, by name.
 
-    On that scale the first group's responses have unit variance, and a marker keeps its loading.
+    On that scale the first group's responses have unit variance given the covariates, and a marker keeps
+    its loading.
     """
     units = {item: sd[..., item] for item in block.thresholds}
     for factor in reversed(block.latent):

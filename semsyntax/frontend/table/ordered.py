@@ -32,7 +32,10 @@ def find_categories(
     observed, outcomes = _observed_and_outcomes(syntax)
     names = list(outcomes) if ordered is True else _declared_names(ordered, observed, frame)
     if frame is None and not isinstance(ordered, Mapping):
-        raise SemError("Without data, ordered must give the numbers of categories, as in {'x1': 3}.")
+        raise SemError(
+            "Without data, ordered must give the numbers of categories, as in {'x1': 3}. "
+            "That holds for simulate too. To fit ordered variables, give their cases, not sample_cov."
+        )
     counts = dict(ordered) if isinstance(ordered, Mapping) else {}
     categories: Categories = {}
     if frame is not None:
