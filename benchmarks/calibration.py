@@ -164,29 +164,31 @@ def calibrate(names, replications, executor=None, **options):
     return ss.fit_many(tasks, replications, executor, collect=ranks, random_seed=1, progress=False, **options)
 
 
-def calibrate_defaults(replications, executor, backend):
-    runs = (
-        executor.map(partial(ranks_under_defaults, name, backend), range(replications))
-        for name in DEFAULT_PRIOR_STUDIES
-    )
+def calibrate_defaults(names, replications, executor, backend):
+    runs = (executor.map(partial(ranks_under_defaults, name, backend), range(replications)) for name in names)
     return pd.concat(chain.from_iterable(runs), ignore_index=True)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", choices=list(STUDIES), help="all by default")
+    parser.add_argument(
+        "models", nargs="*", choices=list(STUDIES | DEFAULT_PRIOR_STUDIES), help="all by default"
+    )
     parser.add_argument("--backend", choices=["stan", "jags"], default="stan")
     parser.add_argument("--replications", type=int, default=500)
     parser.add_argument("--folder", help="keeps the results, so that an interrupted run goes on")
     parser.add_argument("--default-priors", action="store_true", help="run the models under the defaults")
     given = parser.parse_args()
-    if given.default_priors and (given.models or given.folder):
-        parser.error("--default-priors takes no models and no folder")
+    studies = DEFAULT_PRIOR_STUDIES if given.default_priors else STUDIES
+    names = given.models or list(studies)
+    if not set(names) <= set(studies):
+        parser.error(f"the models under these priors are {', '.join(studies)}")
+    if given.default_priors and given.folder:
+        parser.error("--default-priors takes no folder")
     began = time.perf_counter()
     with ProcessPoolExecutor(mp_context=get_context("spawn")) as pool:
         if given.default_priors:
-            table = calibrate_defaults(given.replications, pool, given.backend)
+            table = calibrate_defaults(names, given.replications, pool, given.backend)
         else:
-            names = given.models or STUDIES
             table = calibrate(names, given.replications, pool, backend=given.backend, folder=given.folder)
     print(verdicts(table).round(3).to_string(), f"{time.perf_counter() - began:.0f} s", sep="\n")
