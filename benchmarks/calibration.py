@@ -123,21 +123,21 @@ def judge(table):
     table = table.dropna(subset="rank")
     levels = (table["rank"] + np.random.default_rng(0).random(len(table))) / (DRAWS + 1)
 
-    def tests(own):
-        z, count = stats.norm.ppf(own), len(own)
+    def tests(quantiles):
+        z, count = stats.norm.ppf(quantiles), len(quantiles)
         spread = stats.chi2.cdf(np.square(z).sum(), count)
-        found = [
+        p_values = [
             2 * stats.norm.sf(abs(z.mean()) * count**0.5),
             2 * min(spread, 1 - spread),
-            stats.kstest(own, "uniform").pvalue,
+            stats.kstest(quantiles, "uniform").pvalue,
         ]
         return pd.Series(
             {
                 "fits": count,
                 "mean": z.mean(),
                 "sd": z.std(),
-                "covered": own.between(0.025, 0.975).mean(),
-                "p": min(found),
+                "covered": quantiles.between(0.025, 0.975).mean(),
+                "p": min(p_values),
             }
         )
 
@@ -146,14 +146,20 @@ def judge(table):
 
 def verdicts(table):
     """For each model. `p` is the smallest, times the number of tests."""
-    found, fits = judge(table), table.drop_duplicates(["task", "replication"]).groupby("task", sort=False)
-    by_model, likelihood = found.groupby("task", sort=False), found.xs("log-likelihood", level="term")
+    by_quantity, fits = (
+        judge(table),
+        table.drop_duplicates(["task", "replication"]).groupby("task", sort=False),
+    )
+    by_model, likelihood = (
+        by_quantity.groupby("task", sort=False),
+        by_quantity.xs("log-likelihood", level="term"),
+    )
     figures = {
         "fits": by_model.fits.min(),
         "converged": fits.converged.sum(),
         "covered": by_model.covered.mean(),
     }
-    figures |= {"largest_mean": by_model["mean"].agg(lambda own: own.abs().max())}
+    figures |= {"largest_mean": by_model["mean"].agg(lambda means: means.abs().max())}
     figures |= {"least_sd": by_model.sd.min(), "largest_sd": by_model.sd.max()}
     figures |= {"likelihood_mean": likelihood["mean"], "likelihood_sd": likelihood.sd}
     return pd.DataFrame(figures | {"p": (3 * by_model.size() * by_model.p.min()).clip(upper=1)})

@@ -21,12 +21,12 @@ from semsyntax.numeric.density import Density
 
 
 def seconds(work, repeats=5):
-    found = []
+    durations = []
     for _ in range(repeats):
         began = time.perf_counter()
         work()
-        found.append(time.perf_counter() - began)
-    return median(found)
+        durations.append(time.perf_counter() - began)
+    return median(durations)
 
 
 def compiler():
@@ -84,12 +84,12 @@ def shortcuts():
         "100 items": RANDOM["100_items"](),
         "12 observed, paths": workload(rng, path_model(rng, 12), 500),
     }
-    for name, own in chosen.items():
-        plan = ss.Model(own.syntax, own.data, own.kind, **own.options)._plan
-        found = {form: gradient_microseconds(plan, form) for form in plan.blocks[0].structure.forms}
+    for name, case in chosen.items():
+        plan = ss.Model(case.syntax, case.data, case.kind, **case.options)._plan
+        timings = {form: gradient_microseconds(plan, form) for form in plan.blocks[0].structure.forms}
         if plan.blocks[0].structure.has_b:
-            found["covariance, general solve"] = gradient_microseconds(plan, "covariance", triangular=0)
-        print(f"{name}:", "; ".join(f"{form} {took:.0f} µs" for form, took in found.items()), flush=True)
+            timings["covariance, general solve"] = gradient_microseconds(plan, "covariance", triangular=0)
+        print(f"{name}:", "; ".join(f"{form} {took:.0f} µs" for form, took in timings.items()), flush=True)
 
 
 if __name__ == "__main__":

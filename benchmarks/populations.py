@@ -26,11 +26,11 @@ def factor_model(rng, factors, items, covariates=0, extras=0):
         values[term] = rng.uniform(low, high) * (-1 if signed and rng.random() < 0.2 else 1)
 
     names = [[f"y{f}_{k}" for k in range(count)] for f, count in enumerate(np.broadcast_to(items, factors))]
-    for f, own in enumerate(names):
-        lines.append(f"f{f} =~ {own[0]}")
-        for name in own[1:]:
+    for f, indicators in enumerate(names):
+        lines.append(f"f{f} =~ {indicators[0]}")
+        for name in indicators[1:]:
             add(f"f{f} =~ {name}", 0.6, 1.3)
-        values |= {f"{name} ~~ {name}": rng.uniform(0.3, 1) for name in own}
+        values |= {f"{name} ~~ {name}": rng.uniform(0.3, 1) for name in indicators}
         values[f"f{f} ~~ f{f}"] = rng.uniform(0.6, 1.2)
     has_paths = rng.random() < 0.5 or covariates
     for f in range(factors):

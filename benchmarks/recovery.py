@@ -48,21 +48,21 @@ def against_truth(fit, data):
     """In the right mode, the truth's log-likelihood is like a draw's. In a minor one it is far higher."""
     plan, flat = fit._posterior.plan, fit._posterior.flat
     truth = np.array([data.attrs["truth"][parameter.cell.row.name] for parameter in plan.parameters])
-    own, *others = Likelihood.of(plan).log_density(np.vstack([truth, flat[::40]]))
+    at_truth, *others = Likelihood.of(plan).log_density(np.vstack([truth, flat[::40]]))
     z = (truth - flat.mean(axis=0)) / flat.std(axis=0)
     lower, upper = np.quantile(flat, [0.025, 0.975], axis=0)
     return {
         "parameters": len(truth),
         "covered": ((lower < truth) & (truth < upper)).mean(),
         "largest_z": np.abs(z).max(),
-        "likelihood_z": (own - np.mean(others)) / np.std(others),
+        "likelihood_z": (at_truth - np.mean(others)) / np.std(others),
         "seconds": sum(fit.timing.values()),
     }
 
 
 def random_task(seed):
-    own = random_workload(seed)
-    return {"syntax": own.syntax, "data": own.data, "kind": own.kind} | own.options
+    workload = random_workload(seed)
+    return {"syntax": workload.syntax, "data": workload.data, "kind": workload.kind} | workload.options
 
 
 def random_models(count, **options):

@@ -35,9 +35,9 @@ def ours(workload, seed, backend):
     return figures(time.perf_counter() - began, fit.diagnostics) | fit.timing
 
 
-def figures(seconds, found):
-    ess = {"ess": found.min_ess_bulk, "tail_ess": found.min_ess_tail}
-    return {"seconds": seconds, "converged": not found.problems, "rhat": found.max_rhat} | ess
+def figures(seconds, diagnostics):
+    ess = {"ess": diagnostics.min_ess_bulk, "tail_ess": diagnostics.min_ess_tail}
+    return {"seconds": seconds, "converged": not diagnostics.problems, "rhat": diagnostics.max_rhat} | ess
 
 
 def in_r(workload, seed, tool, rscript):
@@ -79,8 +79,8 @@ def measure(name, tool, seeds, options):
         try:
             output = process.communicate(timeout=options.cap * seeds)[0]
         except subprocess.TimeoutExpired:
-            for own in (*process.children(recursive=True), process):
-                own.kill()
+            for member in (*process.children(recursive=True), process):
+                member.kill()
             output = process.communicate()[0] + json.dumps({"seconds": options.cap, "converged": False})
     return [{"workload": name, "tool": tool} | json.loads(line) for line in output.splitlines()]
 
@@ -156,9 +156,9 @@ def main():
     )
     for name in options.workloads or WORKLOADS:
         for tool in (tool for tool in tools if name in ONLY.get(tool, WORKLOADS)):
-            found = measure(name, tool, options.seeds if tool == "stan" else options.peer_seeds, options)
-            print(name, tool, *(f"{run['seconds']:.2f} s" for run in found), file=sys.stderr, flush=True)
-            runs = [run for run in runs if (run["workload"], run["tool"]) != (name, tool)] + found
+            measured = measure(name, tool, options.seeds if tool == "stan" else options.peer_seeds, options)
+            print(name, tool, *(f"{run['seconds']:.2f} s" for run in measured), file=sys.stderr, flush=True)
+            runs = [run for run in runs if (run["workload"], run["tool"]) != (name, tool)] + measured
             if options.results:
                 pd.DataFrame(runs).round(3).to_csv(options.results, index=False)
     frame = pd.DataFrame(runs)

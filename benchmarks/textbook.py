@@ -26,8 +26,8 @@ def fit(workload, seed):
     with cmdstanpy.disable_logging():
         run = executable.sample(data, parallel_chains=2, seed=seed, inits=inits, show_progress=False)
     kept = [name.startswith((*VECTORS.values(), "threshold")) for name in run.column_names]
-    found = diagnose(run.draws()[..., kept].swapaxes(0, 1), int(run.divergences.sum()))
-    return time.perf_counter() - began, found
+    diagnostics = diagnose(run.draws()[..., kept].swapaxes(0, 1), int(run.divergences.sum()))
+    return time.perf_counter() - began, diagnostics
 
 
 def stan_data(workload):
@@ -71,12 +71,12 @@ def matrices(table, names):
     cells, starts = [], {name: {} for name in VECTORS.values()}
     for row in table.itertuples():
         target, source = (row.rhs, row.lhs) if row.op == "=~" else (row.lhs, row.rhs or row.lhs)
-        own, key = starts[VECTORS[row.kind]], row.Index if pd.isna(row.tie) else f"tie {row.tie}"
+        by_key, key = starts[VECTORS[row.kind]], row.Index if pd.isna(row.tie) else f"tie {row.tie}"
         if row.free:
-            own.setdefault(key, float(row.op == "=~" or row.kind == 3))
-        number = list(own).index(key) + 1 if row.free else 0
+            by_key.setdefault(key, float(row.op == "=~" or row.kind == 3))
+        number = list(by_key).index(key) + 1 if row.free else 0
         cells.append([row.block, row.kind, names.index(target) + 1, names.index(source) + 1, number])
     sizes = dict(zip(["n_coefficient", "n_sd", "n_correlation"], map(len, starts.values()), strict=True))
     data = {"V": len(names), "blocks": table.block.max(), "rows": len(cells), "cell": cells}
-    inits = {name: list(own.values()) for name, own in starts.items()}
+    inits = {name: list(by_key.values()) for name, by_key in starts.items()}
     return data | sizes | {"fixed": table.value.fillna(0).to_numpy()}, inits

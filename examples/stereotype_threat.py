@@ -53,8 +53,10 @@ def draw(results, column, title, reference, reference_label):
     figure = Figure(figsize=(9, 3.8), layout="constrained")
     at = dict(zip(AIC, np.arange(len(AIC)), strict=True))
     for axes, likelihood in zip(figure.subplots(1, 2), ("marginal", "conditional"), strict=True):
-        own = results[results.likelihood == likelihood]
-        for offset, (backend, fits) in zip((-0.15, 0.15), own.groupby("backend", sort=False), strict=False):
+        of_likelihood = results[results.likelihood == likelihood]
+        for offset, (backend, fits) in zip(
+            (-0.15, 0.15), of_likelihood.groupby("backend", sort=False), strict=False
+        ):
             label = {"stan": "Stan", "jags": "JAGS"}[backend]
             axes.plot(fits.model.map(at) + offset, fits[column], "o", markersize=3.5, alpha=0.6, label=label)
         if likelihood == "marginal":

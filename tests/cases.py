@@ -250,8 +250,8 @@ def clustered(clusters=40, seed=1):
     p, h, *noise = rng.standard_normal((8, clusters))
     h += 0.5 * p
     frame = simulated(len(school), seed).assign(school=school, site=np.where(school % 2, "south", "north"))
-    for name, own in zip(["a", "b", "u1", "u2", "u3"], noise, strict=False):
-        frame[name] += (1.5 * h + 0.8 * own)[school]
+    for name, unique in zip(["a", "b", "u1", "u2", "u3"], noise, strict=False):
+        frame[name] += (1.5 * h + 0.8 * unique)[school]
     return frame.assign(p=p[school] + 4, q=(h + noise[-1])[school]).sample(frac=1, random_state=seed)
 
 
@@ -275,8 +275,8 @@ def with_gaps_on_two_levels(frame, columns):
 
 def in_groups(texts, frames, **options):
     """One model with a `group:` block for each text, so that one slow compile serves them all."""
-    text = "".join(f"group: {group}\n{own}\n" for group, own in enumerate(texts))
-    frame = pd.concat([own.assign(site=group) for group, own in enumerate(frames)], ignore_index=True)
+    text = "".join(f"group: {group}\n{lines}\n" for group, lines in enumerate(texts))
+    frame = pd.concat([part.assign(site=group) for group, part in enumerate(frames)], ignore_index=True)
     return ss.Model(text, frame, group="site", **options)
 
 
@@ -354,7 +354,10 @@ def assert_same_estimates(one, two, kinds=None):
 
     No error counts as larger than at the least ESS that converges, so poor mixing makes nothing easier.
     """
-    one, two = (by_term(own.assign(**own[["ess_bulk", "ess_tail"]].clip(lower=400))) for own in (one, two))
+    one, two = (
+        by_term(estimates.assign(**estimates[["ess_bulk", "ess_tail"]].clip(lower=400)))
+        for estimates in (one, two)
+    )
     compared = (one.sd > 0) & (one.op.isin(kinds) if kinds else True)
     one, two = one[compared], two[compared]
     assert len(one)

@@ -104,10 +104,10 @@ class LatentNormal:
 
     def conditional(self, names, known):
         """The mean and covariance matrix of some variables, given the values of others."""
-        own, given = ([self.at[name] for name in some] for some in (names, known))
-        slopes = np.linalg.solve(self.cov[np.ix_(given, given)], self.cov[np.ix_(given, own)]).T
-        mean = self.mean[own] + slopes @ (np.array(list(known.values())) - self.mean[given])
-        return mean, self.cov[np.ix_(own, own)] - slopes @ self.cov[np.ix_(given, own)]
+        wanted, given = ([self.at[name] for name in some] for some in (names, known))
+        slopes = np.linalg.solve(self.cov[np.ix_(given, given)], self.cov[np.ix_(given, wanted)]).T
+        mean = self.mean[wanted] + slopes @ (np.array(list(known.values())) - self.mean[given])
+        return mean, self.cov[np.ix_(wanted, wanted)] - slopes @ self.cov[np.ix_(given, wanted)]
 
     def continuous(self, case):
         """A case's continuous values, and the log density of those that are not fixed covariates."""

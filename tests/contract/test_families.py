@@ -100,7 +100,8 @@ def test_pointwise_terms_sum_to_the_total(family):
 
 
 @pytest.mark.parametrize(
-    ("family", "backend"), [(family, backend) for family, own in EXAMPLES.items() for backend in own.backends]
+    ("family", "backend"),
+    [(family, backend) for family, example in EXAMPLES.items() for backend in example.backends],
 )
 def test_known_values_are_recovered(family, backend):
     fit = fit_of(family, backend)

@@ -89,7 +89,7 @@ def test_specialized_ordinal_program():
     # The pairwise method is the table's code with other data, and for two items it is exact too.
     assert cases.ordinal("mixed_table", method="pairwise").code() == cases.ordinal("mixed_table").code()
     pairwise = emit.bind(plan.family.stan, replace(plan, method="pairwise")).data
-    binding.data.update({name: own for name, own in pairwise.items() if "_g1" in name})
+    binding.data.update({name: value for name, value in pairwise.items() if "_g1" in name})
     assert len(binding.data["node_g1"])  # the quadrature rule that the exact table has no use for
     np.testing.assert_allclose(stan_density(binding, free, scores), expected, rtol=0, atol=1e-4)
 

@@ -37,10 +37,10 @@ class Block:
             if position >= 2 and rng.random() < 0.3:
                 self.add(factor, "=~", rng.sample(factors[:position], rng.randint(1, 2)))
                 continue
-            own = [self.items.pop() for _ in range(rng.randint(1, 3))]
+            fresh = [self.items.pop() for _ in range(rng.randint(1, 3))]
             shared = rng.sample(self.used, 1) if self.used and rng.random() < 0.2 else []
-            self.add(factor, "=~", rng.sample(own + shared, len(own + shared)))
-            self.used += own
+            self.add(factor, "=~", rng.sample(fresh + shared, len(fresh + shared)))
+            self.used += fresh
         return factors
 
     def compose(self):

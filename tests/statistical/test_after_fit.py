@@ -49,8 +49,8 @@ def test_an_ordinal_model_with_narrow_priors_has_degrees_of_freedom():
     narrow = 'prior("normal(0, 0.01)")'
     text = f"u1 ~~ {narrow}*u2 + {narrow}*u3; u2 ~~ u3"
     held, fixed = (
-        ss.sem(own, frame, ordered=True, random_seed=1).fit_indices()["mean"]["brmsea"]
-        for own in (text, text.replace(narrow, "0"))
+        ss.sem(syntax, frame, ordered=True, random_seed=1).fit_indices()["mean"]["brmsea"]
+        for syntax in (text, text.replace(narrow, "0"))
     )
     assert held == pytest.approx(fixed, rel=0.1)
 

@@ -86,8 +86,8 @@ def test_the_marginal_likelihood_on_two_levels_is_given_the_covariates():
     frame = cases.clustered(60)
     text = "level: 1\na ~ x + z\nlevel: 2\na ~ p"
     complete, incomplete = (
-        ss.sem(text, own, cluster="school", random_seed=1).log_marginal_likelihood().value
-        for own in (frame, frame.assign(z=frame.z.mask(frame.index == 5)))
+        ss.sem(text, data, cluster="school", random_seed=1).log_marginal_likelihood().value
+        for data in (frame, frame.assign(z=frame.z.mask(frame.index == 5)))
     )
     assert incomplete == pytest.approx(complete, abs=1)
 

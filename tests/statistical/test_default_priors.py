@@ -98,7 +98,7 @@ def test_a_marker_that_is_uncorrelated_with_everything(useless_marker, sampler):
 
 def test_results_of_a_useless_marker_are_those_of_a_good_one(useless_marker):
     text, frame = useless_marker
-    weak, good = (ss.sem(own, frame, random_seed=1) for own in (text, text.replace("m + y0", "y0 + m")))
+    weak, good = (ss.sem(syntax, frame, random_seed=1) for syntax in (text, text.replace("m + y0", "y0 + m")))
     one, two = weak.criteria(), good.criteria()
     assert ((one.value - two.value).abs() < 4.5 * np.hypot(one.mcse, two.mcse)).all()
     largest = [fit.modification_indices().query("op == '~~'").mi.iloc[0] for fit in (weak, good)]
@@ -115,7 +115,10 @@ def test_a_latent_basis_curve_whose_first_interval_is_flat():
     level, change = rng.normal(5, 1, 300), rng.normal(1, 0.4, 300)
     shape = [0, 0, 0.5, 1, 1.3]
     frame = pd.DataFrame(
-        {f"t{k}": level + own * change + 0.7 * rng.standard_normal(300) for k, own in enumerate(shape)}
+        {
+            f"t{k}": level + loading * change + 0.7 * rng.standard_normal(300)
+            for k, loading in enumerate(shape)
+        }
     )
     text = "i =~ 1*t0 + 1*t1 + 1*t2 + 1*t3 + 1*t4\ns =~ 0*t0 + 1*t1 + t2 + t3 + t4"
     growth, shown = (

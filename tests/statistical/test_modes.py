@@ -49,8 +49,8 @@ def weak_first_item(seed, cases_each=200):
     x = rng.standard_normal(2 * cases_each)
     factor = 0.6 * x + rng.standard_normal(len(x))
     items = {
-        f"y{k}": own * factor + 0.7 * rng.standard_normal(len(x))
-        for k, own in enumerate([0.05, 0.8, 0.7, 0.7])
+        f"y{k}": loading * factor + 0.7 * rng.standard_normal(len(x))
+        for k, loading in enumerate([0.05, 0.8, 0.7, 0.7])
     }
     return pd.DataFrame(items).assign(x=x, site=np.arange(len(x)) % 2)
 

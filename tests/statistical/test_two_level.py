@@ -46,7 +46,7 @@ def test_units_origins_and_row_order_do_not_matter():
     moved = frame.assign(
         x=frame.x + 2_000, a=frame.a / 1_000, b=100 * frame.b + 5_000, school="s" + frame.school.astype(str)
     )
-    one, two = (ss.sem(text, own, cluster="school", random_seed=1) for own in (frame, moved[::-1]))
+    one, two = (ss.sem(text, data, cluster="school", random_seed=1) for data in (frame, moved[::-1]))
     cases.assert_same_posterior(one, two, standardized=True, kinds=["~", "~~"])
 
 

@@ -57,9 +57,9 @@ def test_the_report_is_whole_and_has_no_markup_of_the_users(tmp_path):
         "&lt;script&gt;alert",
     ):
         assert part in page
-    assert [own["src"][:19] for _, own in tags(page) if "src" in own or "href" in own] == [
-        "data:image/svg+xml;"
-    ]
+    assert [
+        attributes["src"][:19] for _, attributes in tags(page) if "src" in attributes or "href" in attributes
+    ] == ["data:image/svg+xml;"]
     for text in (page, fit.summary()._repr_html_(), ss.Model("y ~ x # <script>")._repr_html_()):
         assert "script" not in dict(tags(text)) and "table" in dict(tags(text))
 

@@ -89,7 +89,7 @@ def test_ctrl_c_ends_the_compiler_too(cmdstan, tmp_path, monkeypatch):
     process.wait()
     left = psutil.wait_procs(started, timeout=2)[1]
     (cmdstan / "hold").unlink()
-    assert started and not [own for own in left if own.status() != psutil.STATUS_ZOMBIE]
+    assert started and not [child for child in left if child.status() != psutil.STATUS_ZOMBIE]
     assert not list((tmp_path / "cache" / "programs").iterdir())
 
 

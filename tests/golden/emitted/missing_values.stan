@@ -69,8 +69,8 @@ functions {
       int n = pattern[2], k = pattern[3];
       array[k] int lacks = pattern[4:3 + k];
       matrix[k, k] A = K[lacks, lacks];
-      matrix[k, cols(pull)] own = pull[lacks];
-      matrix[k, n] Z = own * incomplete[:, done + 1:done + n];
+      matrix[k, cols(pull)] pull_missing = pull[lacks];
+      matrix[k, n] Z = pull_missing * incomplete[:, done + 1:done + n];
       matrix[k, k] L = lower_cholesky(A);
       lp += 0.5 * dot_self(to_vector(mdivide_left_tri_low(L, Z)))
             - pattern[1] * (sum(log(diagonal(L))) - 0.5 * k * log(2 * pi()));

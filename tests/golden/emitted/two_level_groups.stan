@@ -86,12 +86,12 @@ functions {
     done = 0;
     for (type in types) {
       if (type[4]) {
-        matrix[s, type[2]] own = G[:, done + 1:done + type[2]];
+        matrix[s, type[2]] G_type = G[:, done + 1:done + type[2]];
         vector[s * s] precision = A[:, segment(cells, cells_done + 1, type[4])] * segment(cell_size, cells_done + 1, type[4]);
         matrix[s, s] mixed = add_diag(C[type[3]] * to_matrix(precision, s, s), 1);
         real log_det = log_determinant(mixed);
         if (!(log_det > -1e-6)) reject("Rounding has taken the digits of a determinant that is at least 1.");
-        explained += sum(own .* (inverse(mixed) * (C[type[3]] * own)));
+        explained += sum(G_type .* (inverse(mixed) * (C[type[3]] * G_type)));
         lp -= 0.5 * type[1] * log_det;
       }
       done += type[2];

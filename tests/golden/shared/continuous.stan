@@ -138,8 +138,8 @@ functions {
       int n = pattern[2], k = pattern[3];
       array[k] int lacks = pattern[4:3 + k];
       matrix[k, k] A = K[lacks, lacks];
-      matrix[k, cols(pull)] own = pull[lacks];
-      matrix[k, n] Z = own * incomplete[:, done + 1:done + n];
+      matrix[k, cols(pull)] pull_missing = pull[lacks];
+      matrix[k, n] Z = pull_missing * incomplete[:, done + 1:done + n];
       matrix[k, k] L = lower_cholesky(A);
       lp += 0.5 * dot_self(to_vector(mdivide_left_tri_low(L, Z)))
             - pattern[1] * (sum(log(diagonal(L))) - 0.5 * k * log(2 * pi()));
@@ -160,8 +160,8 @@ functions {
       int count = steps[at + j];
       for (i in 1:p) entry[1 + (j - 1) * p + i] = K[i, j];
       if (count) {
-        matrix[1, cols(pull)] own = pull[{j}];
-        matrix[1, count] Z = own * lacking[:cols(pull), column + 1:column + count];
+        matrix[1, cols(pull)] pull_missing = pull[{j}];
+        matrix[1, count] Z = pull_missing * lacking[:cols(pull), column + 1:column + count];
         for (i in 1:count) entry[n + i] = Z[1, i];
       }
       n += count;
@@ -521,10 +521,10 @@ model {
   value[soft_at] = soft_edge + knee .* log1p_exp(sampled[soft_at]);
   target += sum(log_inv_logit(sampled[soft_at])) + log_knees;
   for (s in 1:(n_partial_end - 1)) {
-    array[partial_end[s + 1] - partial_end[s]] int own = run(partial_at, partial_end, s);
-    tuple(vector[size(own)], real) block
-        = correlations(sampled[own], run(partial_row, partial_end, s), run(partial_col, partial_end, s));
-    value[own] = block.1;
+    array[partial_end[s + 1] - partial_end[s]] int positions = run(partial_at, partial_end, s);
+    tuple(vector[size(positions)], real) block
+        = correlations(sampled[positions], run(partial_row, partial_end, s), run(partial_col, partial_end, s));
+    value[positions] = block.1;
     target += block.2;
   }
   for (s in 1:n_operation) {

@@ -559,10 +559,10 @@ model {
   value[soft_at] = soft_edge + knee .* log1p_exp(sampled[soft_at]);
   target += sum(log_inv_logit(sampled[soft_at])) + log_knees;
   for (s in 1:(n_partial_end - 1)) {
-    array[partial_end[s + 1] - partial_end[s]] int own = run(partial_at, partial_end, s);
-    tuple(vector[size(own)], real) block
-        = correlations(sampled[own], run(partial_row, partial_end, s), run(partial_col, partial_end, s));
-    value[own] = block.1;
+    array[partial_end[s + 1] - partial_end[s]] int positions = run(partial_at, partial_end, s);
+    tuple(vector[size(positions)], real) block
+        = correlations(sampled[positions], run(partial_row, partial_end, s), run(partial_col, partial_end, s));
+    value[positions] = block.1;
     target += block.2;
   }
   for (s in 1:n_operation) {

@@ -145,12 +145,12 @@ functions {
     done = 0;
     for (type in types) {
       if (type[4]) {
-        matrix[s, type[2]] own = G[:, done + 1:done + type[2]];
+        matrix[s, type[2]] G_type = G[:, done + 1:done + type[2]];
         vector[s * s] precision = A[:, segment(cells, cells_done + 1, type[4])] * segment(cell_size, cells_done + 1, type[4]);
         matrix[s, s] mixed = add_diag(C[type[3]] * to_matrix(precision, s, s), 1);
         real log_det = log_determinant(mixed);
         if (!(log_det > -1e-6)) reject("Rounding has taken the digits of a determinant that is at least 1.");
-        explained += sum(own .* (inverse(mixed) * (C[type[3]] * own)));
+        explained += sum(G_type .* (inverse(mixed) * (C[type[3]] * G_type)));
         lp -= 0.5 * type[1] * log_det;
       }
       done += type[2];
@@ -476,10 +476,10 @@ model {
   value[soft_at] = soft_edge + knee .* log1p_exp(sampled[soft_at]);
   target += sum(log_inv_logit(sampled[soft_at])) + log_knees;
   for (s in 1:(n_partial_end - 1)) {
-    array[partial_end[s + 1] - partial_end[s]] int own = run(partial_at, partial_end, s);
-    tuple(vector[size(own)], real) block
-        = correlations(sampled[own], run(partial_row, partial_end, s), run(partial_col, partial_end, s));
-    value[own] = block.1;
+    array[partial_end[s + 1] - partial_end[s]] int positions = run(partial_at, partial_end, s);
+    tuple(vector[size(positions)], real) block
+        = correlations(sampled[positions], run(partial_row, partial_end, s), run(partial_col, partial_end, s));
+    value[positions] = block.1;
     target += block.2;
   }
   for (s in 1:n_operation) {

@@ -99,7 +99,7 @@ def test_a_number_typed_as_text_is_the_same_category():
     frame = five_points()
     mixed = frame.assign(q=[str(answer) if at % 2 else answer for at, answer in enumerate(frame.q)])
     found, expected = (
-        ss.Model("q ~ x2", own, ordered=["q"])._specification.dataset for own in (mixed, frame)
+        ss.Model("q ~ x2", data, ordered=["q"])._specification.dataset for data in (mixed, frame)
     )
     assert found.categories == {"q": (1, 2, 3, 4, 5)}
     pd.testing.assert_frame_equal(found.cases(), expected.cases())

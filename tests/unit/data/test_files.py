@@ -19,9 +19,9 @@ CLEAN = cases.with_gaps(
 
 
 def assert_clean(data, **options):
-    found, expected = (ss.Model(MODEL, own, group="school", **options) for own in (data, CLEAN))
+    found, expected = (ss.Model(MODEL, source, group="school", **options) for source in (data, CLEAN))
     assert found.groups == expected.groups
-    pd.testing.assert_frame_equal(*(own._specification.dataset.cases() for own in (found, expected)))
+    pd.testing.assert_frame_equal(*(model._specification.dataset.cases() for model in (found, expected)))
 
 
 def csv(**options):

@@ -29,7 +29,7 @@ def test_density_equals_that_of_each_cases_own_variables():
 def test_what_stan_reads_grows_with_patterns_and_not_with_cases():
     def columns(n):
         sample = ss.Model(FACTOR, cases.with_gaps(cases.simulated(n), ITEMS, 0.4))._plan.blocks[0].data
-        return sum(own.shape[1] for own in sample.pseudo_cases)
+        return sum(pseudo.shape[1] for pseudo in sample.pseudo_cases)
 
     assert columns(2_000) == columns(50_000) == 4 * 4 + 6 * 3 + 4 * 2
 

@@ -42,15 +42,15 @@ def test_log_likelihood_is_lavaans():
 
 def one_large_normal(levels, at, cluster):
     """A cluster's values, with their mean and covariance matrix, and which are covariates."""
-    cases_, own = (
+    cases_, of_cluster = (
         levels.within.data.cases[levels.cluster_of_case == cluster],
         levels.between.data.cases[cluster],
     )
-    (n, p), q = cases_.shape, len(own)
+    (n, p), q = cases_.shape, len(of_cluster)
     within, between = np.eye(n * p + q, n * p), np.eye(n * p + q, q, -n * p)
     for lower, upper in zip(*levels.split, strict=True):
         between[lower : n * p : p, upper] = 1
-    values = np.append(cases_, own)
+    values = np.append(cases_, of_cluster)
     mean = within @ np.tile(at.within_mean, n) + between @ at.between_mean
     cov = within @ np.kron(np.eye(n), at.within_cov) @ within.T + between @ at.between_cov @ between.T
     given = np.append(
@@ -87,7 +87,7 @@ def test_likelihood_score_and_effects_by_brute_force(name):
 
 def test_complete_data_have_statistics_that_do_not_grow():
     few, many = (levels_of(cases.two_level("factors", count)._plan)[0].statistics for count in (100, 2_000))
-    assert [own.shape for own in few] == [own.shape for own in many]
+    assert [array.shape for array in few] == [array.shape for array in many]
 
 
 @pytest.mark.parametrize(

@@ -35,14 +35,14 @@ def test_isolating_an_unknown_keeps_exactly_the_solutions():
             value = np.broadcast_to(evaluate(formula, points), 300)
             usable = np.isfinite(value) & (np.abs(value) > 1e-9) & positive(domain(formula))
             for unknown in leaves(formula):
-                own = points[unknown.key]
+                sampled = points[unknown.key]
                 if found := isolate(formula, unknown):
                     bounded += 1
                     inside = positive(found.conditions)
                     for end in found.lower:
-                        inside &= own > evaluate(end, points)
+                        inside &= sampled > evaluate(end, points)
                     for end in found.upper:
-                        inside &= own < evaluate(end, points)
+                        inside &= sampled < evaluate(end, points)
                     assert (inside == (value > 0))[usable].all(), (formula, unknown)
                 # Shifted by a new leaf, the formula is zero at each point, and the solution must find it.
                 if found := solve(apply("-", formula, Leaf(3)), unknown):
@@ -52,7 +52,7 @@ def test_isolating_an_unknown_keeps_exactly_the_solutions():
                     # Where a step of 1e-6 is lost in rounding, the value does not determine the unknown.
                     change = np.abs(evaluate(formula, moved) - value) / np.maximum(np.abs(value), 1)
                     kept = usable & (change > 1e-12)
-                    close = np.isclose(evaluate(found[0], at), own, 0, 1e-6) & positive(found[1], at)
+                    close = np.isclose(evaluate(found[0], at), sampled, 0, 1e-6) & positive(found[1], at)
                     checked, missed = checked + kept.sum(), missed + (kept & ~close).sum()
                     assert close[kept & (value > -25)].all(), (formula, unknown)
     assert min(solved, bounded) > 400 and checked > 250_000

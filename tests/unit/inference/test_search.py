@@ -54,8 +54,10 @@ def greatest_likelihood(frame, pattern, starts):
 @pytest.mark.parametrize("std_lv", [True, False])
 def test_the_highest_mode_of_a_bifactor_model_is_found(std_lv):
     items = {trait: [f"{trait}{k}" for k in range(1, 6)] for trait in "ACENO"}
-    every = [item for own in items.values() for item in own]
-    text = "\n".join(f"{name} =~ {' + '.join(own)}" for name, own in {"g": every, **items}.items())
+    every = [item for indicators in items.values() for item in indicators]
+    text = "\n".join(
+        f"{name} =~ {' + '.join(indicators)}" for name, indicators in {"g": every, **items}.items()
+    )
     best = greatest_likelihood(
         BFI[every], np.column_stack([np.ones(25), np.repeat(np.eye(5), 5, axis=0)]), 20
     )

@@ -18,7 +18,7 @@ from semsyntax.output.plots.paths import path_diagram
 def test_a_diagram_has_everything_and_no_text_on_other_text(name):
     makers = dict.fromkeys(cases.EXAMPLES, cases.example) | {
         "gaps": cases.two_level,
-        "big_five": lambda own: ss.Model(cases.syntax(own)),
+        "big_five": lambda workload: ss.Model(cases.syntax(workload)),
     }
     table = makers.get(name, cases.small)(name)._specification.table
     figure = path_diagram(table, -10 - np.arange(len(table.rows)) / 100)

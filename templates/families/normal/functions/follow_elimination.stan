@@ -10,8 +10,8 @@ real follow_elimination(matrix K, matrix Mean, data matrix lacking, array[] int 
     int count = steps[at + j];
     for (i in 1:p) entry[1 + (j - 1) * p + i] = K[i, j];
     if (count) {
-      matrix[1, cols(pull)] own = pull[{j}];
-      matrix[1, count] Z = own * lacking[:cols(pull), column + 1:column + count];
+      matrix[1, cols(pull)] pull_missing = pull[{j}];
+      matrix[1, count] Z = pull_missing * lacking[:cols(pull), column + 1:column + count];
       for (i in 1:count) entry[n + i] = Z[1, i];
     }
     n += count;
