@@ -70,7 +70,7 @@ def ordinal_density(model, plan, free, scores):
 def cases_in_stans_order(block):
     """For each set of cases with the same continuous variables: each case's values, by name."""
     for subset in subsets_of(block):
-        rows = block.data.cases[subset.members[np.argsort(subset.row_of, kind="stable")]]
+        rows = block.data.cases[subset.members[np.argsort(subset.row_of_member, kind="stable")]]
         yield [
             {name: value for name, value in zip(block.structure.observed, row, strict=True) if value == value}
             for row in rows
