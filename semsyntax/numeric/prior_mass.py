@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-import scipy
 
 from semsyntax.errors import SemError
 from semsyntax.frontend.algebra.formula import Formula, Leaf, evaluate, leaves, subtract
@@ -234,7 +233,8 @@ class Marginal:
 
 def _scipy_distribution(prior: Prior) -> Any:
     """Return a prior as a frozen SciPy distribution, without its truncation."""
-    stats = scipy.stats
+    from scipy import stats  # slow to import
+
     match prior.distribution, prior.arguments:
         case "spherical", _:  # the direction of independent normals is uniform
             return stats.norm()
@@ -336,10 +336,11 @@ def _log_share(
     The method is subset simulation (Au and Beck 2001). A particle is `size` standard normal scores z, whose
     probabilities `to_points` takes. Each stage keeps those nearest the region, and spreads them again.
     """
+    from scipy import special  # slow to import
 
     def assess(z: Array) -> tuple[Array, Array]:
         with np.errstate(all="ignore"):
-            points = to_points(scipy.special.ndtr(z))
+            points = to_points(special.ndtr(z))
             margins, log_weights = zip(
                 *(restriction.assess(points) for restriction in restrictions), strict=True
             )

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy  # which loads each of its modules on first use
 
 from semsyntax.families.ordinal import rectangles
 from semsyntax.families.ordinal.cuts import answer_cuts, cut_values, find_corners, grid, steepest
@@ -115,6 +114,8 @@ class OrdinalLikelihood:
 
     def by_row(self, terms: Array) -> Array:
         """Sum some terms, or their slopes, for each subset's distinct rows: (..., terms) to (..., rows)."""
+        from scipy import sparse  # slow to import
+
         by_subset = []
         start = 0
         for number, subset in enumerate(self._subsets):
@@ -122,7 +123,7 @@ class OrdinalLikelihood:
             if self._corners:
                 cells = self._corners[number].cells
                 end = answers_start + len(cells.counts)
-                shares = scipy.sparse.csr_array(
+                shares = sparse.csr_array(
                     (cells.share, (cells.cell, cells.row)), (len(cells.counts), len(subset.counts))
                 )
                 of_answers = terms[..., answers_start:end] @ shares
@@ -211,6 +212,8 @@ class OrdinalLikelihood:
 
     def _by_cell(self, number: int, conditional: _ConditionalMoments) -> Array:
         """Return the probability of each cell of a subset's two-way tables, from the CDF at its corners."""
+        from scipy import special  # slow to import
+
         corners = self._corners[number]
         item, stratum, cut = corners.points.T
         sd = np.sqrt(diagonal(conditional.cov))
@@ -218,7 +221,7 @@ class OrdinalLikelihood:
         first, second = corners.corners.T
         rho = correlations(conditional.cov)[item[first], item[second]]
         joint = rectangles.bivariate_cdf(z[first], z[second], rho)
-        cdf = np.concatenate([[0, 1], scipy.special.ndtr(z), joint])
+        cdf = np.concatenate([[0, 1], special.ndtr(z), joint])
         return rectangles.cell_probabilities(cdf, corners.cell_entries)
 
     def _by_quadrature(self, number: int, conditional: _ConditionalMoments) -> Array:

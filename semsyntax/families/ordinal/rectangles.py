@@ -1,7 +1,6 @@
 """Probabilities of intervals and rectangles under normal distributions."""
 
 import numpy as np
-import scipy  # which loads each of its modules on first use
 
 from semsyntax.support.arrays import Array, Indices
 
@@ -10,26 +9,32 @@ _LEAST_PROBABILITY = 1e-18  # below this, a difference of CDFs is rounding error
 
 def between(low: Array, high: Array) -> Array:
     """Return P(low < Z < high) for standard normal Z, with full precision in either tail."""
+    from scipy import special  # slow to import
+
     side = np.where(low + high > 0, -1, 1)
-    return np.abs(scipy.special.ndtr(side * high) - scipy.special.ndtr(side * low)) + 1e-300
+    return np.abs(special.ndtr(side * high) - special.ndtr(side * low)) + 1e-300
 
 
 def truncated(low: Array, high: Array, uniforms: Array) -> tuple[Array, Array]:
     """Return the quantiles at `uniforms` of a standard normal within each interval, and its probability."""
+    from scipy import special  # slow to import
+
     is_upper = low + high > 0  # such an interval is reflected, since the CDF is precise below zero
-    start = scipy.special.ndtr(np.where(is_upper, -high, low))
-    probability = scipy.special.ndtr(np.where(is_upper, -low, high)) - start + 1e-300
-    z = scipy.special.ndtri(start + probability * np.where(is_upper, 1 - uniforms, uniforms))
+    start = special.ndtr(np.where(is_upper, -high, low))
+    probability = special.ndtr(np.where(is_upper, -low, high)) - start + 1e-300
+    z = special.ndtri(start + probability * np.where(is_upper, 1 - uniforms, uniforms))
     return np.clip(np.where(is_upper, -z, z), low, high), probability
 
 
 def bivariate_cdf(h: Array, k: Array, rho: Array) -> Array:
     """Return P(X < h, Y < k) for standard normal X and Y with correlation `rho`, by Owen's T (Owen 1956)."""
+    from scipy import special  # slow to import
+
     h = np.where(h == 0, 1e-150, h)
     k = np.where(k == 0, 1e-150, k)
     root = np.sqrt(np.maximum(1 - np.square(rho), 1e-12))
-    t_terms = scipy.special.owens_t(h, (k / h - rho) / root) + scipy.special.owens_t(k, (h / k - rho) / root)
-    return (scipy.special.ndtr(h) + scipy.special.ndtr(k)) / 2 - t_terms - np.where(h * k < 0, 0.5, 0.0)
+    t_terms = special.owens_t(h, (k / h - rho) / root) + special.owens_t(k, (h / k - rho) / root)
+    return (special.ndtr(h) + special.ndtr(k)) / 2 - t_terms - np.where(h * k < 0, 0.5, 0.0)
 
 
 def cell_probabilities(cdf: Array, corners: Indices) -> Array:

@@ -14,7 +14,6 @@ from itertools import count, islice
 
 import numpy as np
 import pandas as pd
-import scipy
 
 from semsyntax.families.normal.reliability import Items, MeasuredFactor, measured_factors
 from semsyntax.plan.coordinates import cell_value
@@ -106,7 +105,9 @@ def _hermite_coefficients(items: _Responses) -> Iterator[Array]:
 
 def _category_variances(thresholds: Array) -> Array:
     """Return the variance of the number of thresholds that a standard normal response passes."""
-    passed = scipy.special.ndtr(-thresholds)
+    from scipy import special  # slow to import
+
+    passed = special.ndtr(-thresholds)
     # Passing the k-th threshold raises the squared category number from (k - 1)² to k².
     rises = 2 * np.arange(thresholds.shape[-1]) + 1
     return passed @ rises - np.square(passed.sum(axis=-1))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import scipy
 
 from semsyntax.data.dataset import label_of
 from semsyntax.families.normal.scores import Mixture, Scorer, columns_with_values
@@ -24,9 +23,11 @@ class CategoryMixture(Mixture):
         self._below = np.zeros(1)  # the probability of a response under each threshold
 
     def add(self, run: Indices, mean: Array, variance: Array) -> None:
+        from scipy import special  # slow to import
+
         for values, centre, sd in zip(self._draws[run], mean, np.sqrt(variance), strict=True):
             cuts = np.array([cell_value(cell, values) for cell in self._thresholds])
-            below = scipy.special.ndtr((cuts - centre[:, None]) / sd[:, None])
+            below = special.ndtr((cuts - centre[:, None]) / sd[:, None])
             self._below = self._below + below / len(self._draws)
 
     def figures(self) -> Array:

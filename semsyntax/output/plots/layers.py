@@ -12,7 +12,6 @@ from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
-import scipy
 
 from semsyntax.support.arrays import Array
 
@@ -133,6 +132,8 @@ def _spread(targets: Array, heights: Array) -> list[float]:
 
     Nodes do not overlap if their shifts from a tight stack never decrease, so this is an isotonic regression.
     """
+    from scipy import optimize  # slow to import
+
     stacked = np.cumsum(heights) - heights / 2
-    shifts = scipy.optimize.isotonic_regression(targets - stacked).x
+    shifts = optimize.isotonic_regression(targets - stacked).x
     return (stacked + shifts).tolist()
