@@ -14,11 +14,20 @@ from semsyntax.output.storage import netcdf
 SAVED = cases.ROOT / "tests" / "saved"
 
 
+def scaling_factors_of_one_factor(draws):
+    """The posterior mean of each item's 1 / sqrt(loading² × the factor's residual variance + 1)."""
+    loadings = np.insert(draws.loading.to_numpy(), 0, 1, axis=-1)
+    return np.mean((loadings**2 * draws.variance.to_numpy() + 1) ** -0.5, axis=(0, 1))
+
+
 @pytest.mark.parametrize("path", sorted(SAVED.glob("*.nc")), ids=lambda path: path.stem)
 def test_files_of_every_format(path):
     """Each CSV has what the release that wrote the file gave."""
     fit = ss.load(path)
     expected = pd.read_csv(path.with_suffix(".csv"), keep_default_na=False)
+    if path.name == "ordinal_covariates.2.nc":
+        # Its release derived these from the total variance. They are given the covariates, as in lavaan.
+        expected.loc[expected.op == "~*~", "raw"] = scaling_factors_of_one_factor(fit.idata.posterior)
     if "raw" in expected:
         np.testing.assert_allclose(fit.estimates()["mean"], expected.raw, rtol=1e-6, atol=1e-9)
         assert list(fit.estimates().free) == list(expected.free)
