@@ -8,13 +8,12 @@ import time
 from pathlib import Path
 from statistics import median
 
-import cmdstanpy
 import numpy as np
+from exports import microseconds_a_gradient
 from populations import factor_model, path_model, workload
 from workloads import CLASSIC, EXAMPLES, RANDOM, factors
 
 import semsyntax as ss
-from semsyntax.backends.stan.build import compiled
 from semsyntax.families.normal.stan import shared as shared_continuous
 from semsyntax.inference.guess import first_guess
 from semsyntax.numeric.density import Density
@@ -58,22 +57,10 @@ def command_line(empty_cache):
 
 
 def gradient_microseconds(plan, form, **flags):
-    """From steps so small that every path has its full length."""
     density = Density(plan)
     binding = shared_continuous.bind(plan, density.coordinates, form)
     data = binding.data | {name: [value] * len(plan.blocks) for name, value in flags.items()}
-    settings = {"iter_warmup": 0, "iter_sampling": 4, "adapt_engaged": False, "step_size": 1e-7, "chains": 1}
-    with cmdstanpy.disable_logging():
-        program = compiled(binding.source, False)
-        run = program.sample(
-            data, inits={"white": first_guess(density)}, seed=1, show_progress=False, **settings
-        )
-    log = Path(run.stdout_files[0]).read_text()
-    return (
-        1e6
-        * float(log.split("seconds (Sampling)")[0].split()[-1])
-        / run.method_variables()["n_leapfrog__"].sum()
-    )
+    return microseconds_a_gradient(binding.source, data, {"white": first_guess(density)})
 
 
 def shortcuts():

@@ -1,6 +1,6 @@
-"""JAGS beside Stan, on the democracy model and on a dual change score model.
+"""Stan beside both forms of JAGS, on the democracy model and on a dual change score model.
 
-Usage: jags_beside_stan.py [--models democracy dual_change] [--form FORM] [--max-iterations N] [--out FOLDER]
+Usage: jags_beside_stan.py [--models democracy dual_change] [--max-iterations N] [--out FOLDER]
 """
 
 import argparse
@@ -12,7 +12,6 @@ HERE = Path(__file__).parent
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--models", nargs="+", default=["democracy", "dual_change"])
-parser.add_argument("--form", choices=["marginal", "overparameterized"], help="of the JAGS program")
 parser.add_argument("--max-iterations", type=int, help="at which JAGS gives up")
 parser.add_argument("--out", type=Path, default=HERE / "figures")
 options = parser.parse_args()
@@ -22,8 +21,6 @@ for name in options.models:
     model = ss.Model(
         (HERE / "models" / f"{name}.lav").read_text(encoding="utf-8"), HERE / "data" / f"{name}.csv"
     )
-    comparison = ss.compare_backends(
-        model, random_seed=1, form=options.form, max_iterations=options.max_iterations
-    )
+    comparison = ss.compare_backends(model, form="both", max_iterations=options.max_iterations, random_seed=1)
     print(f"\n{name}\n{comparison}", flush=True)
     comparison.plot().savefig(options.out / f"{name}_backends.png", dpi=90)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.backends import BACKENDS
-from semsyntax.backends.request import Draws
+from semsyntax.backends.request import RAN_AS_PRINTED, Draws
 from semsyntax.data.frames import Data
 from semsyntax.errors import SemError
 from semsyntax.frontend.table.options import strings
@@ -85,9 +85,10 @@ class Fit:
             "Back end": f"{self._backend.title}: {self._draws.method}",
             "Draws": f"{chains} {'chains' if chains > 1 else 'chain'} of {draws:,}, seed {self.random_seed}",
         }
-        if self._backend.uses_family_likelihood and not self._posterior.plan.prior_only:
+        is_own_program = self._run.program or self._draws.what_ran == RAN_AS_PRINTED
+        if self._backend.uses_family_likelihood and not (is_own_program or self._posterior.plan.prior_only):
             facts |= self._results.likelihood_facts()
-        return summarize(self._results, facts, prob, edited=bool(self._run.program))
+        return summarize(self._results, facts, prob, bool(self._run.program), self._draws.added)
 
     def left_out(self) -> pd.Series:
         """Return the reason why each row that was not fitted was left out, on the index of your data.
@@ -310,6 +311,8 @@ class Fit:
             syntax=self._specification.text.strip("\n"),
             code=self._run.program
             or self._backend.program(self._specification.family, plan, self._draws.form),
+            what_ran=self._draws.what_ran
+            or "The saved fit does not record whether this is the text that ran.",
             provenance={"Seed": self.random_seed, **self._run.versions},
         )
         write_file(path, text)
@@ -319,8 +322,10 @@ class Fit:
         """The fit as an ArviZ DataTree.
 
         Its groups are posterior, sample_stats, observed_data and log_likelihood, which is the marginal one.
+        The posterior also has whatever an edited program added. If the edit changed the likelihood,
+        log_likelihood is the program's own `log_lik`, if it has one.
         """
-        return to_tree(self._results, self._draws.sample_stats, self._run.same_likelihood)
+        return to_tree(self._results, self._draws, self._run.same_likelihood)
 
     def __repr__(self) -> str:
         state = "converged" if self.converged else "NOT converged"

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from semsyntax.backends import backend_named
+from semsyntax.backends.protocol import Backend
 from semsyntax.backends.request import Settings, Timer
 from semsyntax.data.files import read_text
 from semsyntax.data.frames import Data
@@ -156,13 +157,15 @@ class Model:
         """A table of every free parameter, its prior, and where that prior comes from."""
         return prior_table(self._plan)
 
-    def code(self, backend: str = "stan", form: str | None = None) -> str:
+    def code(self, backend: str = "stan", form: str | None = None, *, casewise: bool = False) -> str:
         """Return the Stan or JAGS program that is written for this model.
 
         This needs no data, and neither Stan nor JAGS has to be installed. The JAGS program is
-        overparameterized, unless `form` is "marginal".
+        overparameterized, unless `form` is "marginal". With `casewise=True`, the Stan program takes the cases
+        one by one and has their `log_lik`, so that you can change its likelihood.
         """
-        return backend_named(backend, form).program(self._specification.family, self._plan, form)
+        engine = _writer(backend, form, casewise)
+        return engine.program(self._specification.family, self._plan, form, casewise)
 
     def fit(
         self,
@@ -195,7 +198,7 @@ class Model:
             prior_only: If True, the prior is sampled in place of the posterior.
             method: How the likelihood of ordinal variables is computed. It replaces the model's `method`.
             specialize: If True, exactly the text of `code(backend)` is run. Otherwise Stan runs its
-                precompiled shared program, and JAGS may sample small residuals in a form that mixes faster.
+                precompiled shared program, and JAGS runs a version of its program that is tuned to the data.
             max_iterations: The iteration at which each JAGS chain stops if it has not converged. The default
                 is 200,000.
             form: The form of the JAGS program, which is "overparameterized" or "marginal". By default the
@@ -210,6 +213,8 @@ class Model:
         edited = "" if program is None else _program_text(program)
         if edited and (not engine.runs_edited_programs or self._is_approximate(method)):
             raise SemError("program is for Stan, with an exact method.")
+        if specialize and self._is_approximate(method):
+            raise SemError("specialize needs an exact method, since the model's own program is always exact.")
         cores = _available_cores() if cores is None else cores
         settings = Settings(
             draws, tune, chains, cores, progress, specialize or bool(edited), max_iterations, edited, form
@@ -219,14 +224,20 @@ class Model:
         return fit_model(self._specification, engine, settings, seed, prior_only, method)
 
     def export(
-        self, folder: FilePath, backend: str = "stan", overwrite: bool = False, form: str | None = None
+        self,
+        folder: FilePath,
+        backend: str = "stan",
+        overwrite: bool = False,
+        form: str | None = None,
+        *,
+        casewise: bool = False,
     ) -> None:
         """Write the program, its data and its starting values to a folder, for plain CmdStan or JAGS to run.
 
         If the folder already has one of the files with other contents, such as your edits, that file is
-        replaced only if `overwrite` is True.
+        replaced only if `overwrite` is True. `form` and `casewise` choose the program, as in `code`.
         """
-        engine = backend_named(backend, form)
+        engine = _writer(backend, form, casewise)
         family = self._specification.family
         if self._specification.dataset is None or self._is_approximate(None):
             raise SemError("export needs data, and an exact method. code() gives the program alone.")
@@ -241,7 +252,7 @@ class Model:
             form=form,
         )
         sampler = family.sampler(engine, family, settings, np.random.default_rng(1), Timer())
-        write_folder(folder, engine.files(family, sampler.prepare(self._plan)), overwrite)
+        write_folder(folder, engine.files(family, sampler.prepare(self._plan), casewise), overwrite)
 
     def plot_paths(self) -> Figure:
         """Draw a path diagram that shows the labels and the fixed values."""
@@ -316,6 +327,18 @@ def growth(syntax: str, data: Data | None = None, **options: Any) -> Fit:
     This is `Model(syntax, data, "growth").fit()` in one call, and it takes the options of both.
     """
     return _fit_at_once(syntax, data, "growth", options)
+
+
+def _writer(backend: str, form: str | None, casewise: bool) -> Backend:
+    """Return the back end of this name, unless it cannot write such a program."""
+    engine = backend_named(backend, form)
+    if casewise not in (True, False):
+        raise SemError(f"casewise must be True or False, not {casewise!r}.")
+    if casewise and not engine.has_casewise_program:
+        raise SemError(
+            f"casewise is for Stan. The usual {engine.title} program has a loop over the cases already."
+        )
+    return engine
 
 
 def _fit_at_once(syntax: str, data: Data | None, kind: str, options: Mapping[str, Any]) -> Fit:

@@ -29,7 +29,8 @@ class Backend(ABC):
     package: ClassVar[str]  # the Python package that runs it, whose version a fit records
     forms: ClassVar[tuple[str, ...]] = ()  # the forms that its program can take, where there is a choice
     runs_edited_programs: ClassVar[bool] = False
-    # True if it evaluates the likelihood by the family's method. False if it samples every latent variable.
+    has_casewise_program: ClassVar[bool] = False  # whether it can write `log_lik`, unit by unit
+    # True if a default fit evaluates the likelihood by the family's method. A specialized program does not.
     uses_family_likelihood: ClassVar[bool]
 
     @abstractmethod
@@ -37,7 +38,7 @@ class Backend(ABC):
         """Raise an error of one line, with what to do, if the back end cannot run here."""
 
     @abstractmethod
-    def program(self, programs: Programs, plan: Plan, form: str | None = None) -> str:
+    def program(self, programs: Programs, plan: Plan, form: str | None = None, casewise: bool = False) -> str:
         """Return a plan's specialized program. This needs no toolchain, and loads no sampler."""
 
     @abstractmethod
@@ -45,7 +46,7 @@ class Backend(ABC):
         """Run the chains until the diagnostics pass, or until trying harder is of no use."""
 
     @abstractmethod
-    def files(self, programs: Programs, request: Request) -> dict[str, str]:
+    def files(self, programs: Programs, request: Request, casewise: bool) -> dict[str, str]:
         """Return, by name, the files with which the sampler runs the model without semsyntax."""
 
     def keeps_likelihood(self, programs: Programs, plan: Plan, edited: str) -> bool:

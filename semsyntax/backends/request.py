@@ -15,6 +15,8 @@ from semsyntax.support.arrays import Array
 from semsyntax.support.counts import check_count
 from semsyntax.support.diagnostics import MIN_ESS, Diagnostics, diagnose
 
+RAN_AS_PRINTED = "This is the program that ran."
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -28,7 +30,7 @@ class Settings:
     specialize: bool  # whether to run the program that `Model.code` prints
     max_iterations: int | None  # the cap on a JAGS chain's iterations after warm-up
     program: str = ""  # the user's edit of the specialized program
-    form: str | None = None  # the form of the JAGS program
+    form: str | None = None  # the form of the program, among its back end's `forms`
 
     def __post_init__(self) -> None:
         check_count("draws", self.draws, 4)
@@ -85,6 +87,11 @@ class Request:
     rng: np.random.Generator
     timer: Timer
 
+    def stated_at(self, free: Array) -> Array:
+        """Convert points in free coordinates, shape (..., K), to the sampled plan's stated quantities."""
+        sampled, _ = self.coordinates.constrain(free)
+        return self.coordinates.expand(sampled).stated
+
     def to_reported(self, stated: Array) -> Array:
         """Convert draws of the sampled plan to the reported one, with every factor facing one way."""
         stated = convert(stated, self.plan, self.reported)
@@ -106,3 +113,6 @@ class Draws:
     sample_stats: dict[str, Array] = field(default_factory=dict)
     sampled: Array | None = None  # the draws in the sampler's own coordinates, where it has them
     form: str | None = None  # the form of the program that ran, unless it is the usual one
+    what_ran: str = ""  # how the program that ran relates to the printed one, in sentences for the report
+    # By name, the draws of what an edit added to the program, shape (chains, draws) or (chains, draws, n).
+    added: dict[str, Array] = field(default_factory=dict)

@@ -8,18 +8,24 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from semsyntax.errors import listing
 from semsyntax.frontend.algebra.formula import Apply, Formula, Leaf, is_positive, power
-from semsyntax.frontend.priors.prior import DIFFERENCE
+from semsyntax.frontend.priors.prior import CORRELATION, DIFFERENCE, STANDARDIZED
 from semsyntax.frontend.table.rows import Row
 from semsyntax.plan.parts import Block, Cell, Derived, Origin, Parameter, Plan, Shift
 
 type Line = tuple[str, str]  # a statement and its comment
 
 _PREFIXES = {"loading": "load", "regression": "slope", "variance": "var", "covariance": "cov"}
+_AS_STATED = {
+    "sd": "as an SD",
+    "prec": "as a precision",
+    CORRELATION: "as a correlation",
+    STANDARDIZED: "standardized",
+}
 _SUM, _PRODUCT, _POWER, _ATOM = range(4)  # precedences: how tightly an expression binds
 
 
@@ -28,13 +34,16 @@ def number(value: float) -> str:
     return str(int(value)) if abs(value) < 1e9 and value == int(value) else repr(float(value))
 
 
-def describe(parameter: Parameter) -> str:
-    """Return the parameter's lavaan terms, for a comment."""
+def describe(parameter: Parameter, as_stated: bool = True) -> str:
+    """Return the parameter's lavaan terms, for a comment on its stated quantity or else on its value."""
     labels = [cell.row.label for cell in parameter.cells if cell.row.label]
     terms = listing([cell.row.term for cell in parameter.cells], 3)
-    if parameter.prior.quantity == DIFFERENCE:
+    if labels:
+        terms += f" ({labels[0]})"
+    quantity = parameter.prior.quantity if as_stated else ""
+    if quantity == DIFFERENCE:
         return f"{terms}, less {parameter.cell.row.near}"
-    return f"{terms} ({labels[0]})" if labels else terms
+    return f"{terms}, {_AS_STATED[quantity]}" if quantity in _AS_STATED else terms
 
 
 class Symbols:
@@ -60,6 +69,12 @@ class Symbols:
         self.derived = [self._derived_name(derived) for derived in plan.derived]
         self.prior_steps = [self.fresh(step.name) for step in plan.joint_prior.steps]
         self._leaf_names = self.stated + self.derived + self.prior_steps
+        # By its name in the syntax, the identifier of each `:=`.
+        self.defined = {
+            definition.name: self.fresh(definition.name)
+            for definition in plan.design.equations.table.definitions
+        }
+        self.purposes: dict[str, str] = {}  # the purpose of each identifier that `working` has made
         # The length of each data vector that stands in for prior arguments which wait for data.
         self.open_priors: Counter[str] = Counter()
 
@@ -76,6 +91,12 @@ class Symbols:
             self._copies[stem] += 1
             name = f"{stem.rstrip('_')}_{self._copies[stem] + 1}"
         self._taken.add(name)
+        return name
+
+    def working(self, purpose: str, *words: str) -> str:
+        """Return an unused identifier that starts with its purpose, which the program is to explain."""
+        name = self.fresh(purpose, *words)
+        self.purposes[name] = purpose
         return name
 
     def for_row(self, prefix: str, row: Row) -> str:
@@ -108,8 +129,13 @@ class Symbols:
                 arguments.append(self._open_prior("prior_scale" if is_scale else "prior_location"))
             else:
                 arguments.append(number(value))
-        if parameter.multiplier != 1:  # such a prior is centred on zero
-            arguments[-1] = f"({arguments[-1]} / {self._printed(parameter.multiplier, _POWER, {})})"
+        match parameter.multiplier:  # a prior with one is centred on zero
+            case 1.0:
+                pass
+            case Apply("/", (1.0, size)):
+                arguments[-1] += f" * {self._printed(size, _PRODUCT, {})}"
+            case multiplier:
+                arguments[-1] += f" / {self._printed(multiplier, _POWER, {})}"
         return arguments
 
     def prior_definitions(self) -> list[tuple[str, str]]:
@@ -136,6 +162,14 @@ class Symbols:
         def code(operand: Formula, needed: int = _SUM) -> str:
             return self._printed(operand, needed, renamed)
 
+        def weighted(weight: float, operand: Formula) -> str:
+            match operand:
+                case Apply("/", (float(numerator), denominator)):
+                    return f"{number(weight * numerator)} / {code(denominator, _POWER)}"
+                case Apply("/"):
+                    return _times_number(weight, code(operand))
+            return _times_number(weight, code(operand, _PRODUCT))
+
         precedence = _ATOM
         match formula:
             case float(value):
@@ -145,7 +179,9 @@ class Symbols:
             case Leaf(k):
                 text = renamed.get(k) or self._leaf_names[k]
             case Apply("+", operands, weights, constant):
-                text = _weighted_sum(weights, [code(operand, _PRODUCT) for operand in operands], constant)
+                terms = [weighted(*pair) for pair in zip(weights, operands, strict=True)]
+                terms.insert(0 if weights[0] < 0 else len(terms), number(constant))
+                text = total(terms)
                 precedence = _SUM
             case Apply("*", (first, second)):
                 text = f"{code(first, _PRODUCT)} * {code(second, _PRODUCT)}"
@@ -203,17 +239,24 @@ def grouped(expression: str) -> str:
     return f"({expression})" if " " in expression or expression.startswith("-") else expression
 
 
+def negated(factors: str) -> str:
+    """Return the code of minus a product."""
+    return factors[1:] if factors.startswith("-") else f"-{factors}"
+
+
 def total(terms: Iterable[str]) -> str:
     """Return the code of a sum, leaving out terms of 0."""
     return " + ".join(term for term in terms if term != "0").replace("+ -", "- ") or "0"
 
 
-def _weighted_sum(weights: Sequence[float], operands: Sequence[str], constant: float) -> str:
-    """Return the code of a linear combination. The constant comes first if the first weight is negative."""
-    terms = [product(number(weight), operand) for weight, operand in zip(weights, operands, strict=True)]
-    terms = [term.replace("-1 * ", "-", 1) if term.startswith("-1 * ") else term for term in terms]
-    terms.insert(0 if weights[0] < 0 else len(terms), number(constant))
-    return total(terms)
+def _times_number(weight: float, code: str) -> str:
+    """Return the code of a number times a factor, as a quotient where that takes far fewer digits."""
+    sign = "-" if weight < 0 else ""
+    factor = number(abs(weight))
+    divisor = float(f"{1 / abs(weight):.6g}")
+    if len(factor) > 12 and math.isclose(divisor * abs(weight), 1, rel_tol=1e-15):
+        return f"{sign}{code} / {number(divisor)}"
+    return sign + product(factor, code)
 
 
 def _spell(character: str) -> str:

@@ -72,7 +72,10 @@ SAMPLING: Options = {
     "chains": _COUNT | {"help": "(4)"},
     "cores": _COUNT | {"help": "(all)"},
     "max_iterations": _COUNT | {"help": "at which JAGS gives up"},
-    "form": _JAGS_FORM | {"help": "of the JAGS program (the faster)"},
+    "form": {
+        "choices": [*_JAGS_FORM["choices"], "both"],
+        "help": "of the JAGS program (the faster); both is for compare --backends",
+    },
     "prior_only": _SWITCH | {"help": "sample the prior"},
     "specialize": _SWITCH | {"help": "compile and run the program that emit prints"},
 }
@@ -91,6 +94,7 @@ def parser() -> argparse.ArgumentParser:
 
     emit = _add_model_command(commands, "emit", "print the Stan or JAGS program", output_formats=())
     emit.add_argument("--form", **_JAGS_FORM, help="of the JAGS program (overparameterized)")
+    emit.add_argument("--casewise", action="store_true", help="give the Stan program a log_lik for each case")
     emit.add_argument(
         "--export", metavar="FOLDER", help="also write it there, with its data and starting values"
     )

@@ -75,8 +75,8 @@ def _run_emit(args: Namespace) -> bool:
     """Print the model's program, and export it if that is asked for."""
     model = _read_model(args, args.model, _read_data(args))
     if args.export:
-        model.export(args.export, args.backend, form=args.form)
-    print(model.code(args.backend, args.form), end="")
+        model.export(args.export, args.backend, form=args.form, casewise=args.casewise)
+    print(model.code(args.backend, args.form, casewise=args.casewise), end="")
     return True
 
 

@@ -55,9 +55,12 @@ def _kept_draws(request: Request, draws: Draws, is_met: Mask) -> Draws:
         evenly_spread = np.linspace(0, len(accepted) - 1, request.settings.draws).round().astype(int)
         by_chain.append(accepted[evenly_spread])
     kept = np.arange(request.settings.chains)[:, None], np.array(by_chain)
-    return Draws(
-        draws.stated[kept],
-        request.diagnose(draws.stated[kept], draws.diagnostics.divergences),
-        f"{draws.method}; {1 - is_met.mean():.0%} of the draws broke a constraint and were discarded",
-        {name: statistic[kept] for name, statistic in draws.sample_stats.items()},
+    return replace(
+        draws,
+        stated=draws.stated[kept],
+        diagnostics=request.diagnose(draws.stated[kept], draws.diagnostics.divergences),
+        method=f"{draws.method}; {1 - is_met.mean():.0%} of the draws broke a constraint and were discarded",
+        sample_stats={name: statistic[kept] for name, statistic in draws.sample_stats.items()},
+        sampled=None,
+        added={name: added[kept] for name, added in draws.added.items()},
     )

@@ -18,7 +18,7 @@ from semsyntax.plan.covariances import covariance_sets, with_joint_priors
 from semsyntax.plan.family import PlanFamily
 from semsyntax.plan.parts import Block, Cell, Derived, Parameter, Plan, Region, cell_formula
 from semsyntax.plan.region import find_region
-from semsyntax.plan.scaling.design import Anchor, PriorDesign, design_priors
+from semsyntax.plan.scaling.design import Anchor, PriorDesign, design_priors, fixed_values
 from semsyntax.plan.scaling.joint import JointPriorWriter
 from semsyntax.plan.scaling.scales import with_values
 from semsyntax.plan.thresholds import continuous_means
@@ -59,7 +59,7 @@ def _assemble(
     """Fix the anchors in a design, and make a plan of what is left."""
     equations = _with_anchors_fixed(design, anchors)
     units = variable_units([block.rows for block in equations.blocks], samples) if samples else []
-    anchor_keys = {anchor.key for anchor in anchors}
+    anchor_keys = fixed_values(anchors)
     keys = [key for key in design.members if key not in anchor_keys]  # a key for each parameter
     leads = [design.members[key][0] for key in keys]
     means = [continuous_means(block, sample) for block, sample in zip_longest(equations.blocks, samples)]
@@ -106,7 +106,8 @@ def _assemble(
 
 def _with_anchors_fixed(design: PriorDesign, anchors: Sequence[Anchor]) -> Equations:
     """Return the design's equations with the anchors fixed, and with no inequalities if a scale has none."""
-    fixed_rows = {row.name: ("", anchor.value) for anchor in anchors for row in design.members[anchor.key]}
+    fixed = fixed_values(anchors)
+    fixed_rows = {row.name: ("", value) for key, value in fixed.items() for row in design.members[key]}
     equations = with_values(design.equations, fixed_rows)
     if len(anchors) < len(design.scales):
         return replace(equations, inequalities=())

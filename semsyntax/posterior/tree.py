@@ -1,11 +1,11 @@
 """The draws as an ArviZ DataTree."""
 
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from semsyntax.backends.request import Draws
 from semsyntax.frontend.table.rows import KINDS
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.results import Results
@@ -16,7 +16,7 @@ MAX_LOG_LIKELIHOOD_VALUES = 250_000_000  # 2 GB
 _STAT_TYPES = {"diverging": bool, "tree_depth": int, "n_steps": int}
 
 
-def to_tree(results: Results, sample_stats: Mapping[str, Array], with_likelihood: bool) -> Any:
+def to_tree(results: Results, sampled: Draws, with_likelihood: bool) -> Any:
     """Return a DataTree with a variable for each kind of parameter, and lavaan's terms as its coordinates."""
     import arviz  # slow to import, and most fits never need it
 
@@ -24,8 +24,12 @@ def to_tree(results: Results, sample_stats: Mapping[str, Array], with_likelihood
     prior_only = posterior.plan.prior_only
     draws, coords = _draws_by_kind(posterior)
     stats: dict[str, Any] = {
-        name: stat.astype(_STAT_TYPES.get(name, float)) for name, stat in sample_stats.items()
+        name: stat.astype(_STAT_TYPES.get(name, float)) for name, stat in sampled.sample_stats.items()
     }
+    dims = {name: [f"{name}_term"] for name in draws}
+    for name, added in sampled.added.items():
+        if name != "log_lik":
+            draws[f"{name}_added" if name in {*dims, "chain", "draw", "y", "data"} else name] = added
     groups = {"prior": draws, "sample_stats_prior": stats} if prior_only else {}
     groups |= {"posterior": draws, "sample_stats": stats}
     if posterior.dataset.index is not None:
@@ -38,7 +42,10 @@ def to_tree(results: Results, sample_stats: Mapping[str, Array], with_likelihood
         coords |= results.unit_coordinates()
         if with_likelihood and results.has_pointwise_likelihood and not prior_only:
             groups["log_likelihood"] = _log_likelihood(results, len(coords[results.unit]))
-    dims = {name: [f"{name}_term"] for name in draws}
+        elif "log_lik" in sampled.added and sampled.added["log_lik"].shape[2:] == (
+            len(coords[results.unit]),
+        ):
+            groups["log_likelihood"] = {"y": sampled.added["log_lik"]}
     dims |= {"y": [results.unit], "data": ["case", "column"]}
     return arviz.from_dict({name: group for name, group in groups.items() if group}, coords=coords, dims=dims)
 

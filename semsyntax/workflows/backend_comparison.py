@@ -16,7 +16,9 @@ from semsyntax.fit import Fit, results_of
 from semsyntax.model import Model
 from semsyntax.support.diagnostics import diagnose
 
+_JAGS = BACKENDS["jags"]
 _TITLES = {name: backend.title for name, backend in BACKENDS.items()}
+_TITLES |= {form: f"{form} {_JAGS.title}" for form in _JAGS.forms}
 _FALSE_ALARM = 0.001  # the chance that two correct samplers are said to differ, over all parameters
 
 
@@ -24,7 +26,8 @@ _FALSE_ALARM = 0.001  # the chance that two correct samplers are said to differ,
 class BackendComparison:
     """The fits of one model on Stan and on JAGS, side by side.
 
-    It prints as a summary. `fits` has both fits, under the names "stan" and "jags".
+    It prints as a summary. `fits` has the fits under the names "stan" and "jags". With both forms of JAGS,
+    those are named "overparameterized" and "marginal".
     """
 
     fits: dict[str, Fit]
@@ -33,7 +36,8 @@ class BackendComparison:
     def table(self) -> pd.DataFrame:
         """Each free parameter's mean, SD and effective sample size on each back end.
 
-        The columns `mean_z` and `sd_z` are the differences, JAGS minus Stan, in Monte Carlo errors.
+        The columns `mean_z` and `sd_z` are the differences, JAGS minus Stan, in Monte Carlo errors. With
+        both forms of JAGS, each has its own, as in `marginal_mean_z`.
         """
         rows = [parameter.cell.row for parameter in results_of(self.fits["stan"]).posterior.plan.parameters]
         table = pd.DataFrame(
@@ -41,14 +45,14 @@ class BackendComparison:
             index=[row.name for row in rows],
             columns=["lhs", "op", "rhs", "block"],
         )
-        stan = _statistics(self.fits["stan"])
-        jags = _statistics(self.fits["jags"])
+        by_fit = {name: _statistics(fit) for name, fit in self.fits.items()}
+        stan = by_fit["stan"]
         for statistic in ("mean", "sd", "ess", "ess_per_second"):
-            table[f"stan_{statistic}"] = stan[statistic]
-            table[f"jags_{statistic}"] = jags[statistic]
-            if statistic in ("mean", "sd"):
-                error = np.hypot(stan[f"{statistic}_error"], jags[f"{statistic}_error"])
-                table[f"{statistic}_z"] = (jags[statistic] - stan[statistic]) / error
+            for name, statistics in by_fit.items():
+                table[f"{name}_{statistic}"] = statistics[statistic]
+            for name, prefix in self._prefixes.items() if statistic in ("mean", "sd") else ():
+                error = np.hypot(stan[f"{statistic}_error"], by_fit[name][f"{statistic}_error"])
+                table[f"{prefix}{statistic}_z"] = (by_fit[name][statistic] - stan[statistic]) / error
         return table
 
     @property
@@ -59,7 +63,7 @@ class BackendComparison:
 
     @property
     def agree(self) -> bool:
-        """Whether both fits converged, and no mean or SD differs by more than Monte Carlo error explains."""
+        """Whether all fits converged, and no mean or SD differs by more than Monte Carlo error explains."""
         converged = all(fit.converged for fit in self.fits.values())
         return converged and bool((self._largest_z < self._z_limit).all())
 
@@ -73,8 +77,9 @@ class BackendComparison:
         ]
         if failures:
             return f"No verdict: {' and '.join(failures)}."
+        jags = "JAGS" if "jags" in self.fits else "both forms of JAGS"
         return (
-            f"Stan and JAGS {'agree' if self.agree else 'DIFFER'}: the largest difference, "
+            f"Stan and {jags} {'agree' if self.agree else 'DIFFER'}: the largest difference, "
             f"in {self._largest_z.idxmax()}, is {self._largest_z.max():.1f} "
             f"Monte Carlo errors (limit {self._z_limit:.1f})."
         )
@@ -86,7 +91,8 @@ class BackendComparison:
         """
         from semsyntax.output.plots.comparisons import backend_differences  # slow to import
 
-        return backend_differences(self.table, self._z_limit, _TITLES, self.verdict)
+        titles = {name: _TITLES[name] for name in self.fits}
+        return backend_differences(self.table, self._z_limit, titles, self._prefixes, self.verdict)
 
     def __repr__(self) -> str:
         timing, parameters = self._rounded_tables()
@@ -105,20 +111,31 @@ class BackendComparison:
         return timing, numbers.rename(columns=lambda name: name.replace("_per_second", "/s"))
 
     @property
+    def _prefixes(self) -> dict[str, str]:
+        """What starts the names of the z columns of each fit that is compared with Stan's."""
+        others = [name for name in self.fits if name != "stan"]
+        return {name: f"{name}_" if len(others) > 1 else "" for name in others}
+
+    @property
+    def _z(self) -> pd.DataFrame:
+        """The columns of `table` that are differences in Monte Carlo errors."""
+        return self.table[[column for column in self.table if column.endswith("_z")]]
+
+    @property
     def _largest_z(self) -> pd.Series:
-        """The larger in size of each parameter's `mean_z` and `sd_z`."""
-        return self.table[["mean_z", "sd_z"]].abs().max(axis=1, skipna=False)
+        """The largest in size of each parameter's differences."""
+        return self._z.abs().max(axis=1, skipna=False)
 
     @property
     def _z_limit(self) -> float:
-        """The critical z under Bonferroni's correction, for two two-sided tests of each parameter."""
-        return NormalDist().inv_cdf(1 - _FALSE_ALARM / (4 * len(self.table)))
+        """The critical z under Bonferroni's correction, for a two-sided test of every difference."""
+        return NormalDist().inv_cdf(1 - _FALSE_ALARM / (2 * self._z.size))
 
 
 def compare_backends(model: Model, *, max_iterations: int | None = None, **options: Any) -> BackendComparison:
     """Fit a model on both Stan and JAGS, one after the other, and compare the results.
 
-    It takes the options of `Model.fit`.
+    It takes the options of `Model.fit`. With `form="both"`, JAGS fits the model in each of its two forms.
     """
     if not isinstance(model, Model):
         raise SemError(f"compare_backends takes a Model, not {type(model).__name__}.")
@@ -127,8 +144,12 @@ def compare_backends(model: Model, *, max_iterations: int | None = None, **optio
     form = options.pop("form", None)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         # What JAGS cannot sample is refused before Stan has run.
-        jags = model.fit("jags", max_iterations=max_iterations, form=form, **options)
-        fits = {"stan": model.fit("stan", **options), "jags": jags}
+        forms = {name: name for name in reversed(_JAGS.forms)} if form == "both" else {"jags": form}
+        jags = {
+            name: model.fit("jags", max_iterations=max_iterations, form=form, **options)
+            for name, form in forms.items()
+        }
+        fits = {"stan": model.fit("stan", **options), **jags}
     comparison = BackendComparison(fits)
     if not all(fit.converged for fit in fits.values()):
         warnings.warn(comparison.verdict, ConvergenceWarning, stacklevel=2)

@@ -28,21 +28,21 @@ def mild_points(density):
     return guess + 0.1 * np.random.default_rng(0).standard_normal((2, len(guess)))
 
 
-def stan_density(binding, free, scores=None):
-    """At each row of `free`, with the same `scores`: all of the program's vectors of them, end to end."""
-    program = compiled(binding.source, progress=False)
-    sampled, _ = binding.coordinates.constrain(free)
-    named = {}
-    if scores is not None:
-        ends = np.cumsum(list(binding.latent_z_sizes.values()))
-        named = dict(zip(binding.latent_z_sizes, np.split(scores, ends[:-1]), strict=True))
+def log_prob(source, data, parameters):
+    """A program's log density, with its Jacobian, at each of some points given as Stan's inits."""
+    program = compiled(source, progress=False)
     with cmdstanpy.disable_logging():
-        found = [program.log_prob(binding.inits(x) | named, binding.data, sig_figs=18) for x in sampled]
-    return np.array([table.iloc[0, 0] for table in found])
+        return np.array([program.log_prob(point, data, sig_figs=18).iloc[0, 0] for point in parameters])
+
+
+def stan_density(binding, free, scores=None):
+    """A shared program's density at each row of `free`, with the same `scores`."""
+    named = {} if scores is None or not len(scores) else {"scores": scores}
+    return log_prob(binding.source, binding.data, [{"white": point} | named for point in free])
 
 
 def draw_scores(binding):
-    return np.random.default_rng(1).standard_normal(sum(binding.latent_z_sizes.values()))
+    return np.random.default_rng(1).standard_normal(binding.latent_z_count)
 
 
 def ordinal_density(model, plan, free, scores):

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import semsyntax as ss
-from semsyntax.families.normal import jags as marginal
+from semsyntax.families.normal.jags import marginal
 
 
 def test_back_ends_agree_on_tied_covariances_among_indicators():

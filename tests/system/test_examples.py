@@ -11,7 +11,7 @@ import pytest
     ("script", "arguments", "printed"),
     [
         ("democracy", "", "JAGS: Gibbs"),
-        ("jags_beside_stan", "--models democracy --out .", "Stan and JAGS agree"),
+        ("jags_beside_stan", "--models democracy --out .", "Stan and both forms of JAGS agree"),
         ("stereotype_threat", "--replications 1 --backends stan --out .", "0 fits did not converge"),
         ("power_analysis", "--replications 2", "coverage"),
     ],

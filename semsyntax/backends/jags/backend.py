@@ -20,13 +20,13 @@ class Jags(Backend):
     def check_installed(self) -> None:
         check_pyjags()
 
-    def program(self, programs: Programs, plan: Plan, form: str | None = None) -> str:
+    def program(self, programs: Programs, plan: Plan, form: str | None = None, casewise: bool = False) -> str:
         if form == "marginal":
-            return programs.jags.marginal_program(plan).source
+            return programs.jags.marginal_program(plan, is_printed=True).source
         return OverparameterizedProgram(programs.jags, plan).source
 
     def sample(self, programs: Programs, request: Request) -> Draws:
         return run.sample(programs.jags, request)
 
-    def files(self, programs: Programs, request: Request) -> dict[str, str]:
+    def files(self, programs: Programs, request: Request, casewise: bool) -> dict[str, str]:
         return export.files(programs.jags, request)

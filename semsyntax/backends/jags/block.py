@@ -1,18 +1,19 @@
 """One block of a JAGS program: its loop over cases, and the nodes that only that loop uses."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from semsyntax.backends.jags.equations import DirectedEquations, arrange
 from semsyntax.backends.jags.factorizations import lkj_factor, loop_determinant, phantoms
-from semsyntax.backends.symbols import Line, Symbols, group_suffix, grouped, product, total
-from semsyntax.frontend.algebra.formula import Formula, power
+from semsyntax.backends.jags.tuning import Tuning
+from semsyntax.backends.symbols import Line, Symbols, group_suffix, grouped, negated, product, total
+from semsyntax.frontend.algebra.formula import Formula, Leaf, multiply, power, substitute, subtract
 from semsyntax.plan.centring import Centring
 from semsyntax.plan.coordinates import Point, cell_value
-from semsyntax.plan.parts import Block, Cell, Origin, Plan
+from semsyntax.plan.parts import Block, Cell, Origin, Plan, Shift
 from semsyntax.support.arrays import Array
 
 
@@ -25,8 +26,7 @@ class ProgramContext:
     # By variance parameter, the name of its precision node if it has one. The priors fill this in, after the
     # loops are made and before any is asked for its `context`.
     precisions: Mapping[int, str]
-    # Lists a block's variables whose residuals are written as an SD times a standard normal node.
-    noncentred: Callable[[Block], Sequence[int]]
+    tuning: Tuning
 
 
 class CaseLoop:
@@ -57,7 +57,7 @@ class CaseLoop:
         self._precisions = writing.precisions
         self._suffix = group_suffix(plan, block) + suffix
         self._count = symbols.fresh("N", self._suffix) if self._suffix else "N"
-        noncentred = writing.noncentred(block)
+        noncentred = writing.tuning.noncentred.get(block, ())
         self._equations = DirectedEquations({}, {}, set()) if plan.prior_only else arrange(block, noncentred)
         self.names = [symbols.fresh(name, self._suffix) for name in block.names]
         self._zeros: list[str] = []  # the observed zeros that `_zero` has made
@@ -70,10 +70,10 @@ class CaseLoop:
         self._working_means = {
             variable: self._fresh("working_mean", variable) for variable in self._movable()
         }
-        self._set_up_centring(carried or {})
+        self._set_up_centring(carried or {}, writing.tuning.drifts)
         self._set_up_phantoms()
 
-    def _set_up_centring(self, carried: Mapping[Origin, str]) -> None:
+    def _set_up_centring(self, carried: Mapping[Origin, str], drifts: Mapping[int, Formula]) -> None:
         """Find the block's shifts, and name its origins and its centred intercepts."""
         block = self.block
         prior_only = self._plan.prior_only
@@ -81,6 +81,15 @@ class CaseLoop:
         self._centring = Centring(block, self._plan.formula, self._carried)
         self.shifts = () if prior_only else self._centring.shifts(self._working_means)
         self._shift_of = {shift.variable: shift for shift in self.shifts}
+        # A factor's node and its centred intercept are both measured from any drift; see tuning.py.
+        self._drifts = {
+            variable: drifts[k]
+            for variable, k in block.centred.items()
+            if k in drifts and variable in self._equations.explicit
+        }
+        for variable, drift in self._drifts.items():
+            shift = self._shift_of.get(variable, Shift(variable, (), 0.0, block.centred[variable]))
+            self._shift_of[variable] = replace(shift, amount=subtract(shift.amount, drift))
         has_origin = {path.source for path in block.paths if path.source not in block.unmeasured}
         has_origin |= set(block.indices(block.structure.covariates))  # PyJAGS refuses data that go unused
         has_origin |= {shift.variable for shift in self.shifts if shift.intercept is None}
@@ -91,10 +100,16 @@ class CaseLoop:
             **carried,
             **{Origin(block.key, variable): name for variable, name in self._origins.items()},
         }
+        # The origins that are just minus a working mean, and so need no node of their own.
+        self._plain_origins = {
+            Origin(block.key, shift.variable): multiply(-1.0, Leaf(self._working_means[shift.variable]))
+            for shift in self.shifts
+            if shift.amount == 0 and shift.variable in self._working_means
+        }
         # By parameter: the node that is sampled in place of an intercept, and what has been added to it.
         self.centred_intercepts = {
-            shift.intercept: (self._fresh("level", shift.variable), self._code(shift.amount))
-            for shift in self.shifts
+            shift.intercept: (self._fresh("centred", shift.variable), self._code(shift.amount))
+            for shift in self._shift_of.values()
             if shift.intercept is not None
         }
 
@@ -155,14 +170,17 @@ class CaseLoop:
             loop_determinant(block, block.indices(loop), self._symbols) for loop in feedback_loops
         ]
         cases = [line for variable in self._equations.into for line in self._equation(variable)]
-        cases += self._jacobian([pivot for _, pivots in determinants for pivot in pivots])
+        if jacobian := self._jacobian([pivot for _, pivots in determinants for pivot in pivots]):
+            zero = self._zero("jacobian", "[i]")
+            cases.append((f"{zero} ~ dexp({jacobian})", "the Jacobian, from the residuals to the variables"))
         joint_priors = list(self._joint_priors())
+        sections = self._sections(jacobian)
         return {
             "count": self._count,
             "unit": self.unit,
             "where": self._suffix.replace("_g", " of group ").replace("_l", " on level "),
             "observed": [self.names[variable] for variable in self._data_nodes] + self._index_names(),
-            "sections": self._sections(),
+            "sections": sections,
             "renamed": {
                 new: old
                 for new, old in zip(self.names, block.names, strict=True)
@@ -206,6 +224,19 @@ class CaseLoop:
         """Return the code of anything besides this block's own equation that a variable's node holds."""
         return None
 
+    def _in_row(self, constant: str) -> str:
+        """Return the code with which a constant, such as an intercept, enters row i."""
+        return constant
+
+    @property
+    def _case_count(self) -> str:
+        """The code of the number of cases that the loop stands for."""
+        return self._count
+
+    def _means_passed_as_data(self) -> list[int]:
+        """List the variables whose origin is a sample mean that JAGS cannot compute, because of NAs."""
+        return [variable for variable in self._at_sample_means if variable in self._incomplete]
+
     def _index_names(self) -> list[str]:
         """List the data vectors that hold positions, not values."""
         return []
@@ -214,14 +245,17 @@ class CaseLoop:
         """Return the vectors of `_index_names` by name, each of shape (cases,)."""
         return {}
 
-    def _sections(self) -> dict[str, list[Line]]:
-        """Return further statements outside the loop, by the comment that heads them."""
+    def _sections(self, jacobian: str) -> dict[str, list[Line]]:
+        """Return further statements outside the loop, by the comment that heads them.
+
+        `jacobian` is the code of any Jacobian that each case has.
+        """
         return {}
 
     def _computed_data(self) -> Iterator[str]:
         """Yield the statements of the program's data block: sample means and observed zeros."""
         for variable in self._at_sample_means:
-            if variable not in self._incomplete:
+            if variable not in self._means_passed_as_data():
                 yield f"{self._origins[variable]} <- mean({self.names[variable]})"
         for zero in self._zeros:
             yield f"for (i in 1:{self._count}) {{ {zero} <- 0 }}" if "[" in zero else f"{zero} <- 0"
@@ -250,14 +284,10 @@ class CaseLoop:
 
     # The same for every family.
 
-    def _means_passed_as_data(self) -> list[int]:
-        """List the variables whose origin is a sample mean that JAGS cannot compute, because of NAs."""
-        return [variable for variable in self._at_sample_means if variable in self._incomplete]
-
     def _equation(self, variable: int) -> Iterator[Line]:
         """Yield the statements of one variable's equation for case i."""
         unknown = self._equations.solved_for.get(variable)
-        terms = [self._constant(variable), self._offset(variable) or "0"]
+        terms = [self._in_row(self._constant(variable)), self._offset(variable) or "0"]
         terms += (self._effect(path) for path in self._equations.into[variable] if path.source != unknown)
         terms += (
             f"{weight} * {self._phantoms[earlier]}[i]"
@@ -271,10 +301,9 @@ class CaseLoop:
 
     def _normal_density(self, variable: int, node: str, mean: str) -> Iterator[Line]:
         """Yield the statements that give a variable's residual its normal density, and define its phantom."""
-        if variable in self._phantoms:
+        if variable in self._phantoms and " " in mean:
             expected = f"{self._fresh('mu', variable)}[i]"
             yield f"{expected} <- {mean}", ""
-            yield f"{self._phantoms[variable]}[i] <- {node} - {expected}", ""
             mean = expected
         if variable in self._equations.explicit:
             yield f"{node} ~ dnorm({mean}, {self._precision(variable)})", ""
@@ -283,6 +312,11 @@ class CaseLoop:
             yield (
                 f"{self._zero(self.block.names[variable], '[i]')} ~ {residual}",
                 "the density of its residual",
+            )
+        if variable in self._phantoms:
+            yield (
+                f"{self._phantoms[variable]}[i] <- {total([node, '0' if mean == '0' else negated(mean)])}",
+                "",
             )
 
     def _constant(self, variable: int) -> str:
@@ -306,12 +340,18 @@ class CaseLoop:
         """Return the code of a path's coefficient times its predictor, measured from its origin."""
         predictor = f"{self.names[path.source]}[i]"
         if path.source not in self.block.latent:
-            predictor = f"({predictor} - {self._offset(path.source) or self._origins[path.source]})"
+            origin = self._offset(path.source) or self._in_row(self._origins[path.source])
+            predictor = f"({predictor} - {origin})"
+        elif path.source in self._drifts:
+            predictor = f"({predictor} + {self._in_row(self._code(self._drifts[path.source]))})"
         return product(self._symbols.value(path), predictor)
 
     def _code(self, amount: Formula) -> str:
         """Return the code of a formula that may refer to origins."""
-        return self._symbols.formula(amount, self.origin_names)
+        if self._plain_origins:
+            amount = substitute(amount, lambda leaf: self._plain_origins.get(leaf.key, leaf))
+        working_means = {name: name for name in self._working_means.values()}
+        return self._symbols.formula(amount, self.origin_names | working_means)
 
     def _latent_origins(self) -> Iterator[Line]:
         """Yield the statements that define the origins which shifts give, and the working means in them."""
@@ -321,13 +361,15 @@ class CaseLoop:
             origin = self._code(shift.amount)
             if working := self._working_means.get(shift.variable):
                 # Five standard errors of the factor's mean: loose enough to move, and free of units.
-                yield f"{working} ~ dnorm(0, {self._count} / 25 * {self._precision(shift.variable)})", ""
-                origin = f"-{working}" if origin == "0" else f"{origin} - {working}"
-            yield f"{self._origins[shift.variable]} <- {origin}", ""
+                precision = f"{self._case_count} / 25 * {self._precision(shift.variable)}"
+                yield f"{working} ~ dnorm(0, {precision.replace(' * 1 / ', ' / ')})", ""
+                origin = f"{origin} - {working}"
+            if Origin(self.block.key, shift.variable) not in self._plain_origins:
+                yield f"{self._origins[shift.variable]} <- {origin}", ""
 
     def _fresh(self, prefix: str, variable: int) -> str:
         """Return an unused name for a node that belongs to one of the block's variables."""
-        return self._symbols.fresh(prefix, self.block.names[variable], self._suffix)
+        return self._symbols.working(prefix, self.block.names[variable], self._suffix)
 
     def _movable(self) -> list[int]:
         """List the factors with a fixed mean whose indicators' intercepts can offset a working mean."""
@@ -353,17 +395,14 @@ class CaseLoop:
             return self._precisions[cell.slot]
         return self._symbols.formula(power(self._plan.formula(cell), -1.0))
 
-    def _jacobian(self, pivots: list[str]) -> Iterator[Line]:
-        """Yield each case's Jacobian, which comes from feedback loops and from paths followed backwards."""
+    def _jacobian(self, pivots: list[str]) -> str:
+        """Return the code of any Jacobian of a case, from feedback loops and paths followed backwards."""
         divisors = [
             self._symbols.value(path) for path in self._equations.inverted.values() if path.slot is not None
         ]
-        if pivots or divisors:
-            factor = " / ".join([product(*pivots), *map(grouped, divisors)])
-            yield (
-                f"{self._zero('jacobian', '[i]')} ~ dexp(abs({factor}))",
-                "from the residuals to the variables",
-            )
+        if not pivots and not divisors:
+            return ""
+        return f"abs({' / '.join([product(*pivots), *map(grouped, divisors)])})"
 
     def _joint_priors(self) -> Iterator[Line]:
         """Yield the prior's factors that need a whole matrix: positive definiteness and the LKJ density."""
@@ -381,5 +420,5 @@ class CaseLoop:
 
         `index` is "[i]" for a zero in each case, and empty for a single one.
         """
-        self._zeros.append(self._symbols.fresh("zero", purpose, self._suffix) + index)
+        self._zeros.append(self._symbols.working("zero", purpose, self._suffix) + index)
         return self._zeros[-1]

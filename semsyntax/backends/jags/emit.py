@@ -5,13 +5,15 @@ by phantom variables. Working means and gamma mixtures add parameters that the d
 speed up Gibbs sampling; they leave the plan's posterior as it is.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 from semsyntax.backends.jags.block import ProgramContext
 from semsyntax.backends.jags.family import JagsFamily
+from semsyntax.backends.jags.glossary import Glossary
 from semsyntax.backends.jags.priors import (
     Node,
     flat_node,
@@ -21,11 +23,14 @@ from semsyntax.backends.jags.priors import (
     prior_node,
     shifted_node,
 )
+from semsyntax.backends.jags.tuning import Tuning
+from semsyntax.backends.reported import Reported
 from semsyntax.backends.request import Request
 from semsyntax.backends.symbols import Line, Symbols, describe
 from semsyntax.frontend.priors.prior import UNBOUNDED
-from semsyntax.plan.coordinates import Point
-from semsyntax.plan.parts import Block, Parameter, Plan
+from semsyntax.plan.coordinates import Coordinates, Point
+from semsyntax.plan.parts import Parameter, Plan
+from semsyntax.plan.scaling.rescaling import convert
 from semsyntax.support.arrays import Array
 from semsyntax.support.resources import render
 
@@ -51,22 +56,38 @@ def jags_symbols(plan: Plan, reserved: Sequence[str] = ()) -> Symbols:
     return Symbols(plan, _FUNCTION_NAMES, (*_RESERVED, *reserved), guard=True)
 
 
+def jags_reported(plan: Plan, symbols: Symbols) -> Reported:
+    """Return what a printed JAGS program reports beside its parameters."""
+    return Reported(plan, symbols, "ifelse({} < 0, -1, 1)", {})
+
+
+def reported_context(reported: Reported | None) -> dict[str, Any]:
+    """Return what the templates need of the reported quantities, which only a printed program has."""
+    sections = reported.sections if reported else {}
+    return {
+        "version": version("semsyntax"),
+        "directions": list(reported.directions) if reported else [],
+        "reported": {
+            title: [(f"{name} <- {code}" if name else "", comment) for name, code, comment in quantities]
+            for title, quantities in sections.items()
+        },
+    }
+
+
 class OverparameterizedProgram:
     """A `JagsProgram` with a node for every latent variable of every case.
 
-    The residuals of each block's `noncentred` variables are sampled as an SD times a standard normal node.
+    Without a `tuning` it is the program that is printed, which also computes what is reported.
     """
 
     is_marginal = False
 
-    def __init__(
-        self, family: JagsFamily, plan: Plan, noncentred: Callable[[Block], Sequence[int]] = lambda _: ()
-    ) -> None:
-        self._plan = plan
+    def __init__(self, family: JagsFamily, plan: Plan, tuning: Tuning | None = None) -> None:
+        self.plan = plan
         self._symbols = jags_symbols(plan)
         self.monitors = self._symbols.stated
         self._precisions: dict[int, str] = {}  # by variance parameter, the name of its precision node
-        writing = ProgramContext(plan, self._symbols, self._precisions, noncentred)
+        writing = ProgramContext(plan, self._symbols, self._precisions, tuning or Tuning())
         self._case_loops = [
             loop for blocks in plan.blocks_by_group for loop in family.case_loops(writing, blocks)
         ]
@@ -76,20 +97,23 @@ class OverparameterizedProgram:
         # The terms of the log prior that no node's own distribution gives. `_prior_node` adds more.
         self._log_priors = [self._symbols.formula(term) for term in plan.joint_prior.terms]
         self._nodes = [self._prior_node(k, parameter) for k, parameter in enumerate(plan.parameters)]
-        self.flags = [self._symbols.fresh("holds") for _ in plan.region.rejection_constraints]
+        self._flags = [self._symbols.fresh("holds") for _ in plan.region.rejection_constraints]
+        self._reported = None if tuning else jags_reported(plan, self._symbols)
+        self.outputs = self._flags + (self._reported.names if self._reported else [])
         self.source = self._render()
 
     def data(self) -> dict[str, Array | float]:
         """Return the program's data by name, with NaN for NA."""
-        loops = () if self._plan.prior_only else self._case_loops
+        loops = () if self.plan.prior_only else self._case_loops
         return {name: value for loop in loops for name, value in loop.data().items()}
 
     def jobs(self, request: Request) -> list[dict[str, Any]]:
         """Return the data and the starting values of each chain."""
-        data = self.data()
-        starts, _ = request.coordinates.constrain(request.starts)
+        data = self.data() | (self._reported.data(request) if self._reported else {})
+        coordinates = Coordinates(self.plan.with_plain_coordinates())
+        starts = coordinates.centred(convert(request.stated_at(request.starts), request.plan, self.plan))
         return [
-            {"data": data, "inits": self.inits(start, request.coordinates.expand(start), request.rng)}
+            {"data": data, "inits": self.inits(start, coordinates.expand(start), request.rng)}
             for start in starts
         ]
 
@@ -102,7 +126,7 @@ class OverparameterizedProgram:
             node.name: node.start(sampled[k] if k in self._centred_intercepts else point.stated[k])
             for k, node in enumerate(self._nodes)
         }
-        plan = self._plan
+        plan = self.plan
         drawn = [] if plan.prior_only else plan.family.draw_latent(plan, point.values, rng)
         for loop, (cases, residuals) in zip(self._case_loops, drawn, strict=False):
             inits |= loop.inits(point, cases, residuals)
@@ -123,45 +147,49 @@ class OverparameterizedProgram:
         is_conjugate = all(
             self._case_loops[cell.row.block - 1].keeps_conjugacy(cell) for cell in parameter.cells
         )
-        if is_half_t(prior) and is_conjugate and k not in self._plan.constrained:
+        if is_half_t(prior) and is_conjugate and k not in self.plan.constrained:
             row = parameter.cell.row
-            self._precisions[k] = symbols.for_row("prec", row)
-            return half_t_node(name, self._precisions[k], symbols.for_row("rate", row), arguments)
+            self._precisions[k] = symbols.working("prec", row.lhs, row.suffix)
+            rate = symbols.working("rate", row.lhs, row.suffix)
+            return half_t_node(name, self._precisions[k], rate, arguments)
         return prior_node(name, prior, arguments, symbols)
 
     def _parameter_statements(self) -> list[Line]:
         """Return the statements of the parameters' nodes, and then those of the steps of the priors."""
         lines = []
-        for node, parameter in zip(self._nodes, self._plan.parameters, strict=True):
-            first, *others = node.statements
-            lines.append((first, describe(parameter)))
+        for node, parameter in zip(self._nodes, self.plan.parameters, strict=True):
+            *others, last = node.statements  # the last one gives the stated quantity
             lines += [(statement, "") for statement in others]
+            lines.append((last, describe(parameter)))
         return lines + [(f"{name} <- {code}", "") for name, code in self._symbols.prior_definitions()]
 
     def _render(self) -> str:
         """Return the text of the program."""
         symbols = self._symbols
-        plan = self._plan
+        plan = self.plan
         blocks = [loop.context() for loop in self._case_loops]
 
-        def gathered(section: str) -> list[object]:
+        def gathered(section: str) -> list[Any]:
             return [statement for block in blocks for statement in block[section]]
 
         priors = self._parameter_statements()
         # An observed zero under dpois(c - t) adds t to the log density. The constant keeps the mean positive.
-        prior_zeros = {symbols.fresh("zero_prior"): term for term in self._log_priors if term != "0"}
+        prior_zeros = {symbols.working("zero", "prior"): term for term in self._log_priors if term != "0"}
         priors += [
-            (f"{zero} ~ dpois(1e4 - ({term}))", "adds this log density") for zero, term in prior_zeros.items()
+            (f"{zero} ~ dpois(1e4 - ({term}))", "adds the part in brackets to the log prior")
+            for zero, term in prior_zeros.items()
         ]
         inequality_zeros = {
-            symbols.fresh("zero_violated"): inequality for inequality in plan.region.inequalities
+            symbols.working("zero", "violated"): inequality for inequality in plan.region.inequalities
         }
         zeros = [f"{zero} <- 0" for zero in (*prior_zeros, *inequality_zeros)]
         return render(
             "jags/model.jags.j2",
+            **reported_context(self._reported),
+            explained=Glossary(symbols.purposes).explained,
             blocks=blocks,
             open_priors=symbols.open_priors,
-            computed_data=gathered("computed_data") + zeros,
+            computed_data=[(statement, "") for statement in gathered("computed_data") + zeros],
             priors=priors + gathered("joint_priors"),
             derived=[
                 (f"{name} <- {symbols.formula(derived.value)}", derived.row.term if derived.row else "")
@@ -173,7 +201,7 @@ class OverparameterizedProgram:
             ],
             rejection_constraints=[
                 (f"{flag} <- {symbols.formula(constraint.formula)} > 0", constraint.text)
-                for flag, constraint in zip(self.flags, plan.region.rejection_constraints, strict=True)
+                for flag, constraint in zip(self._flags, plan.region.rejection_constraints, strict=True)
             ],
             family_sections=_joined_sections(block["sections"] for block in blocks),
             origins=gathered("origins"),

@@ -19,7 +19,7 @@ def files(family: JagsFamily, request: Request) -> dict[str, str]:
     for chain, job in enumerate(jobs, 1):
         seed = f'".RNG.name" <- "base::Mersenne-Twister"\n".RNG.seed" <- {job["seed"]}\n'
         contents[f"init_{chain}.R"] = _dump(job["inits"]) + seed
-    monitors = [*program.monitors, *program.flags]
+    monitors = [*program.monitors, *program.outputs]
     if program.is_marginal:
         data_kind = "moments"
         inits_by_case = False
@@ -29,7 +29,12 @@ def files(family: JagsFamily, request: Request) -> dict[str, str]:
         inits_by_case = any(np.ndim(value) for value in jobs[0]["inits"].values())
     return contents | {
         "run.jags": render("jags/run.jags.j2", chains=len(jobs), warmup=WARMUP, monitors=monitors),
-        "README.txt": render("jags/README.txt.j2", holds=data_kind, inits_by_case=inits_by_case),
+        "README.txt": render(
+            "jags/README.txt.j2",
+            holds=data_kind,
+            has_flags=bool(request.plan.region.rejection_constraints),
+            inits_by_case=inits_by_case,
+        ),
     }
 
 

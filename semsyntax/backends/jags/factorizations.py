@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from semsyntax.backends.symbols import Symbols, grouped, number, product
+from semsyntax.backends.symbols import Symbols, grouped, negated, number, product, total
 from semsyntax.plan.parts import Block, CovarianceSet
 
 
@@ -41,12 +41,14 @@ def phantoms(block: Block, covariances: CovarianceSet, symbols: Symbols, suffix:
                 if phantom in row
             ]
             if shared or (member, earlier) in entries:
-                row[earlier] = symbols.fresh(
+                row[earlier] = symbols.working(
                     "weight", block.names[member], "on", block.names[earlier], suffix
                 )
                 remainder = _difference(entries.get((member, earlier), "0"), shared)
-                statements.append(f"{row[earlier]} <- ({remainder}) / {variances[earlier]}")
-        variances[member] = symbols.fresh("unique", block.names[member], suffix)
+                statements.append(
+                    f"{row[earlier]} <- {grouped(remainder) if shared else remainder} / {variances[earlier]}"
+                )
+        variances[member] = symbols.working("unique", block.names[member], suffix)
         explained = [f"{weight}^2 * {variances[phantom]}" for phantom, weight in row.items()]
         unexplained = _difference(symbols.value(block.variances[member]), explained)
         statements.append(f"{variances[member]} <- {unexplained}")
@@ -73,7 +75,7 @@ def loop_determinant(block: Block, loop: list[int], symbols: Symbols) -> tuple[l
     matrix = {(member, member): "1" for member in loop}
     for path in block.paths:
         if path.target in loop and path.source in loop:
-            matrix[path.target, path.source] = f"(0 - {symbols.value(path)})"
+            matrix[path.target, path.source] = f"({negated(symbols.value(path))})"
     statements = []
     for position, pivot in enumerate(loop):
         later = loop[position + 1 :]
@@ -89,4 +91,5 @@ def loop_determinant(block: Block, loop: list[int], symbols: Symbols) -> tuple[l
 
 
 def _difference(first: str, rest: list[str]) -> str:
-    return " - ".join([first, *rest])
+    """Return the code of `first` less each product in `rest`."""
+    return total([first, *map(negated, rest)])

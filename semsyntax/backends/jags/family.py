@@ -12,9 +12,11 @@ from semsyntax.plan.parts import Block, Plan
 class JagsProgram(Protocol):
     """A JAGS program with its data. `monitors` hold the stated quantities, in the order of the parameters."""
 
+    plan: Plan  # may have other anchors than the request's
     source: str
     monitors: list[str]
-    flags: list[str]  # the nodes that say whether each rejection constraint holds
+    # The other nodes that an export monitors: whether each rejection constraint holds, and what is reported.
+    outputs: list[str]
     is_marginal: bool  # it takes sufficient statistics, and has no node for any case
 
     def jobs(self, request: Request) -> list[dict[str, Any]]:
@@ -30,8 +32,11 @@ class JagsFamily:
         """Return the writers of one group's blocks."""
         return [CaseLoop(writing, block) for block in blocks]
 
-    def marginal_program(self, plan: Plan) -> JagsProgram:
-        """Return a program with the latent variables integrated out, or refuse by name."""
+    def marginal_program(self, plan: Plan, is_printed: bool) -> JagsProgram:
+        """Return a program with the latent variables integrated out, or refuse by name.
+
+        A printed program also computes what is reported, such as each `:=`.
+        """
         raise SemError(f"form='marginal' is not supported with {self.marginal_obstacle}.")
 
     def prefers_marginal(self, plan: Plan) -> bool:

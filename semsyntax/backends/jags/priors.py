@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from semsyntax.backends.symbols import Symbols, grouped, number, total
+from semsyntax.backends.symbols import Symbols, grouped, negated, number, total
 from semsyntax.frontend.priors.distributions import DISTRIBUTIONS, JOINT
 from semsyntax.frontend.priors.prior import Prior
 
@@ -48,7 +48,7 @@ def prior_node(name: str, prior: Prior, arguments: Sequence[str], symbols: Symbo
         statements = (f"{inverse} ~ dgamma({', '.join(arguments)}){truncation}", f"{name} <- 1 / {inverse}")
         return Node(inverse, statements, lambda value: 1 / value)
     truncation = _truncation(prior.bounds, prior.support)
-    return Node(name, (f"{name} ~ {_JAGS_SPELLINGS[prior.distribution].format(*arguments)}{truncation}",))
+    return Node(name, (f"{name} ~ {_distribution(prior, arguments)}{truncation}",))
 
 
 def flat_node(name: str, prior: Prior) -> Node:
@@ -65,8 +65,14 @@ def log_prior(name: str, prior: Prior, arguments: Sequence[str]) -> str:
         return f"logdensity.gamma(1 / {name}, {', '.join(arguments)}) - 2 * log({name})"
     variable = f"({name} + 1) / 2" if prior.stretched else name
     # The log density of dnorm(a, b) at x is spelled logdensity.norm(x, a, b).
-    distribution = _JAGS_SPELLINGS[prior.distribution].format(*arguments)
+    distribution = _distribution(prior, arguments)
     return "logdensity." + distribution.removeprefix("d").replace("(", f"({variable}, ", 1)
+
+
+def _distribution(prior: Prior, arguments: Sequence[str]) -> str:
+    """Return the code of a prior's distribution. Its last argument may be a product or a quotient."""
+    *others, last = arguments
+    return _JAGS_SPELLINGS[prior.distribution].format(*others, grouped(last))
 
 
 def _truncation(bounds: Sequence[float], support: Sequence[float]) -> str:
@@ -77,7 +83,8 @@ def _truncation(bounds: Sequence[float], support: Sequence[float]) -> str:
 
 def shifted_node(name: str, centred: str, shift: str, prior: Prior, arguments: Sequence[str]) -> Node:
     """Return the node `centred`, which is an intercept plus `shift`, with the prior moved to match."""
-    subtraction = f"{name} <- {centred} - {grouped(shift)}"
+    is_product = " + " not in shift and " - " not in shift
+    subtraction = f"{name} <- {total([centred, negated(shift if is_product else grouped(shift))])}"
     if prior.distribution in JOINT:
         return Node(centred, (*flat_node(centred, prior).statements, subtraction))
     location_index = DISTRIBUTIONS[prior.distribution].location_index
@@ -85,7 +92,7 @@ def shifted_node(name: str, centred: str, shift: str, prior: Prior, arguments: S
         total([argument, shift]) if index == location_index else argument
         for index, argument in enumerate(arguments)
     ]
-    return Node(centred, (f"{centred} ~ {_JAGS_SPELLINGS[prior.distribution].format(*moved)}", subtraction))
+    return Node(centred, (f"{centred} ~ {_distribution(prior, moved)}", subtraction))
 
 
 def is_half_t(prior: Prior) -> bool:

@@ -1,7 +1,6 @@
 """Runs the chains until the diagnostics pass, or up to a cap."""
 
 import math
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,10 @@ import numpy as np
 from semsyntax.backends.jags.chains import Chains, open_chains
 from semsyntax.backends.jags.emit import OverparameterizedProgram
 from semsyntax.backends.jags.family import JagsFamily, JagsProgram
-from semsyntax.backends.request import Draws, Request
-from semsyntax.plan.parts import Block
+from semsyntax.backends.jags.tuning import Tuning, tune
+from semsyntax.backends.request import RAN_AS_PRINTED, Draws, Request
+from semsyntax.plan.parts import Plan
+from semsyntax.plan.scaling.rescaling import convert
 from semsyntax.support.arrays import Array
 from semsyntax.support.diagnostics import Diagnostics
 from semsyntax.support.progress import progress_bar
@@ -18,7 +19,15 @@ from semsyntax.support.progress import progress_bar
 WARMUP = 1_000
 _MARGINAL_WARMUP = 100
 MAX_ITERATIONS = 200_000
-_NONCENTRED_RELIABILITY = 0.5  # the reliability below which noncentred residuals mix faster than centred ones
+_RAN_MARGINAL = (
+    "JAGS ran this program, except that it may have scaled the factors otherwise, and that semsyntax "
+    "computed the reported values from its draws."
+)
+_RAN_TUNED = (
+    "This is the model as a JAGS program of its own. It is not the text that ran. JAGS ran a version with "
+    "the same posterior that mixes faster: it has further working parameters, and it may replace the "
+    "complete cases by a few rows with the same sums of squares and products."
+)
 _GROWTH = 1.4  # the factor by which the run grows after each check that fails
 
 
@@ -37,21 +46,26 @@ def sample(family: JagsFamily, request: Request) -> Draws:
             chains.each(lambda index, chain: chain.ask(jobs[index]))
         with timer.stage("warm-up"):
             _advance(chains, warmup, None, "Warming up JAGS", request)
-        stated, diagnostics, iterations = _sample_until_converged(chains, warmup, request)
+        stated, diagnostics, iterations = _sample_until_converged(chains, warmup, request, program.plan)
     sampler = "Gibbs on the marginal form" if program.is_marginal else "Gibbs"
     method = f"{sampler}, {warmup:,} warm-up iterations, then {iterations:,} a chain"
-    return Draws(stated, diagnostics, method, form="marginal" if program.is_marginal else None)
+    form = "marginal" if program.is_marginal else None
+    what_ran = RAN_AS_PRINTED if settings.specialize else _RAN_MARGINAL if form else _RAN_TUNED
+    return Draws(stated, diagnostics, method, form=form, what_ran=what_ran)
 
 
-def _sample_until_converged(chains: Chains, warmup: int, request: Request) -> tuple[Array, Diagnostics, int]:
+def _sample_until_converged(
+    chains: Chains, warmup: int, request: Request, plan: Plan
+) -> tuple[Array, Diagnostics, int]:
     """Lengthen the run until evenly spaced draws from it pass the checks, or it reaches the cap.
 
-    Returns those draws as they are reported, shape (chains, draws, parameters), their diagnostics, and the
-    number of iterations that each chain ran after warm-up.
+    `plan` is that of the program. Returns those draws as they are reported, shape
+    (chains, draws, parameters), their diagnostics, and the number of iterations that each chain ran
+    after warm-up.
     """
     settings = request.settings
     cap = settings.max_iterations or max(MAX_ITERATIONS, settings.draws)
-    kept = np.empty((settings.chains, 0, len(request.plan.parameters)))
+    kept = np.empty((settings.chains, 0, len(plan.parameters)))
     thin = 1
     steps = settings.draws
     title = "Sampling with JAGS"
@@ -61,7 +75,7 @@ def _sample_until_converged(chains: Chains, warmup: int, request: Request) -> tu
         with request.timer.stage("collect"):
             kept = np.concatenate([kept, new_draws], axis=1)
             evenly_spaced = np.linspace(0, kept.shape[1] - 1, settings.draws).round().astype(int)
-            stated = request.to_reported(kept[:, evenly_spaced])
+            stated = request.to_reported(convert(kept[:, evenly_spaced], plan, request.plan))
             diagnostics = request.diagnose(stated)
         if kept.shape[1] >= 4 * settings.draws:  # thinning keeps the memory bounded
             kept = kept[:, ::2]
@@ -71,21 +85,6 @@ def _sample_until_converged(chains: Chains, warmup: int, request: Request) -> tu
         if not diagnostics.problems or not settings.can_converge or not steps:
             return stated, diagnostics, iterations
         title = f"JAGS goes on from {iterations:,} iterations: {diagnostics.problems[0]}"
-
-
-def _noncentred(request: Request, block: Block) -> list[int]:
-    """List the variables whose residuals the data barely reveal, the least reliable first.
-
-    Given such residuals their SD is nearly fixed, and the reverse, so Gibbs sampling would crawl.
-    """
-    reliability = request.plan.family.residual_reliability(request.plan, block, request.values_at_mode)
-    candidates = [
-        variable
-        for variable, cell in block.variances.items()
-        if cell.slot is not None and variable not in block.covarying and variable not in block.thresholds
-    ]
-    unreliable = [variable for variable in candidates if reliability[variable] < _NONCENTRED_RELIABILITY]
-    return sorted(unreliable, key=lambda variable: reliability[variable])
 
 
 def jobs_of(program: JagsProgram, request: Request) -> list[dict[str, Any]]:
@@ -100,10 +99,10 @@ def program_for(family: JagsFamily, request: Request) -> JagsProgram:
     settings = request.settings
     is_free_choice = not settings.form and not settings.specialize
     if settings.form == "marginal" or (is_free_choice and family.prefers_marginal(plan)):
-        return family.marginal_program(plan)
-    if settings.specialize or plan.prior_only:
+        return family.marginal_program(plan, is_printed=settings.specialize)
+    if settings.specialize:
         return OverparameterizedProgram(family, plan)
-    return OverparameterizedProgram(family, plan, partial(_noncentred, request))
+    return OverparameterizedProgram(family, *((plan, Tuning()) if plan.prior_only else tune(request)))
 
 
 def _advance(chains: Chains, steps: int, thin: int | None, title: str, request: Request) -> Array:

@@ -2,8 +2,9 @@
 
 from semsyntax.backends.protocol import Backend, Programs
 from semsyntax.backends.request import Draws, Request
-from semsyntax.backends.stan import emit
+from semsyntax.backends.stan.specialized.program import SpecializedProgram
 from semsyntax.backends.stan.text import same_likelihood
+from semsyntax.errors import SemError
 from semsyntax.plan.parts import Plan
 
 
@@ -14,26 +15,35 @@ class Stan(Backend):
     title = "Stan"
     package = "cmdstanpy"
     runs_edited_programs = True
+    has_casewise_program = True
     uses_family_likelihood = True
 
     def check_installed(self) -> None:
         """Do nothing, since the toolchain is fetched when it is first needed."""
 
-    def program(self, programs: Programs, plan: Plan, form: str | None = None) -> str:
-        return emit.program(programs.stan, plan)
+    def program(self, programs: Programs, plan: Plan, form: str | None = None, casewise: bool = False) -> str:
+        return SpecializedProgram(programs.stan, plan, casewise).source
 
     def sample(self, programs: Programs, request: Request) -> Draws:
-        from semsyntax.backends.stan import run
+        import cmdstanpy
 
-        return run.sample(programs.stan, request)
+        from semsyntax.backends.stan import run as shared
+        from semsyntax.backends.stan.specialized import run as specialized
 
-    def files(self, programs: Programs, request: Request) -> dict[str, str]:
-        from semsyntax.backends.stan import export
+        if request.settings.max_iterations is not None:
+            raise SemError('max_iterations applies to backend="jags" only.')
+        with cmdstanpy.disable_logging():
+            sample = specialized.sample if request.settings.specialize else shared.sample
+            return sample(programs.stan, request)
 
-        return export.files(programs.stan, request)
+    def files(self, programs: Programs, request: Request, casewise: bool) -> dict[str, str]:
+        from semsyntax.backends.stan.specialized import export
+
+        return export.files(programs.stan, request, casewise)
 
     def keeps_likelihood(self, programs: Programs, plan: Plan, edited: str) -> bool:
-        return same_likelihood(edited, self.program(programs, plan))
+        originals = (self.program(programs, plan, casewise=casewise) for casewise in (False, True))
+        return any(same_likelihood(edited, original) for original in originals)
 
 
 def compile_shared(programs: Programs) -> None:

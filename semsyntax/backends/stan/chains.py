@@ -1,6 +1,5 @@
-"""One run of a Stan program's chains, from given starting points and a given metric."""
+"""One run of a shared program's chains, from given starting points and a given metric."""
 
-import math
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,17 +29,6 @@ class Attempt:
     thin: int = 1  # the number of iterations for each draw that is kept
 
 
-@dataclass(frozen=True)
-class _Inputs:
-    """What CmdStan is given for one run, in the coordinates of the program's parameters block."""
-
-    data: dict[str, Any]
-    inits: list[dict[str, Any]]  # the parameters' starting values for each chain
-    metric: Array  # the inverse metric, as a matrix or as its diagonal
-    digits: int  # the significant digits that the draws need in the output
-    whitening: Whitening | None
-
-
 def run_chains(
     model: cmdstanpy.CmdStanModel,
     binding: Binding,
@@ -55,13 +43,11 @@ def run_chains(
     covariance, shape (K, K). Both are in the binding's free coordinates. The draws are in its sampled
     coordinates, shape (chains, draws, K), and each statistic has shape (chains, draws).
     """
-    inputs = (
-        _whitened_inputs(binding, starts, metric)
-        if binding.whitened
-        else _plain_inputs(binding, starts, metric)
-    )
+    # The program takes the metric as data, and is left with a unit one.
+    covariance = np.diag(np.diag(metric)) if binding.latent_z_count else metric
+    whitening = Whitening.of(starts.mean(axis=0), covariance)
     began = perf_counter()
-    table, column_names, logs = _run_cmdstan(model, binding, request, attempt, inputs)
+    table, column_names, logs = _run_cmdstan(model, binding, request, attempt, whitening, starts)
     _record_time(request.timer, perf_counter() - began, logs)
 
     stats = {name: table[..., column_names.index(column)] for column, name in SAMPLE_STATS.items()}
@@ -72,44 +58,22 @@ def run_chains(
     stats = {name: stat[:, :: attempt.thin] for name, stat in stats.items()} | {"diverging": diverging}
 
     draws = np.ascontiguousarray(table[:, :: attempt.thin, len(stats) : len(stats) + len(metric)])
-    if inputs.whitening:
-        draws, _ = binding.coordinates.constrain(inputs.whitening.to_free(draws))
-    return draws, stats
-
-
-def _whitened_inputs(binding: Binding, starts: Array, metric: Array) -> _Inputs:
-    """Return the inputs of a shared program, which takes the metric as data and is left with a unit one."""
-    covariance = np.diag(np.diag(metric)) if binding.latent_z_count else metric
-    whitening = Whitening.of(starts.mean(axis=0), covariance)
-    return _Inputs(
-        data=binding.data | whitening.data(),
-        inits=[{"white": start} for start in whitening.to_z(starts)],
-        metric=np.ones(len(metric)),
-        digits=7,
-        whitening=whitening,
-    )
-
-
-def _plain_inputs(binding: Binding, starts: Array, metric: Array) -> _Inputs:
-    """Return the inputs of a specialized program, whose parameters are the sampled coordinates."""
-    sampled_starts, _ = binding.coordinates.constrain(starts)
-    # Enough digits to resolve each posterior SD, however far from zero the parameter is.
-    sds_from_zero = np.abs(starts).max(axis=0) / np.sqrt(np.diag(metric))
-    return _Inputs(
-        data=binding.data,
-        inits=[binding.inits(start) for start in sampled_starts],
-        metric=metric,
-        digits=min(17, 6 + math.ceil(math.log10(max(sds_from_zero.max(), 100)))),
-        whitening=None,
-    )
+    sampled, _ = binding.coordinates.constrain(whitening.to_free(draws))
+    return sampled, stats
 
 
 def _run_cmdstan(
-    model: cmdstanpy.CmdStanModel, binding: Binding, request: Request, attempt: Attempt, inputs: _Inputs
+    model: cmdstanpy.CmdStanModel,
+    binding: Binding,
+    request: Request,
+    attempt: Attempt,
+    whitening: Whitening,
+    starts: Array,
 ) -> tuple[Array, tuple[str, ...], list[str]]:
     """Run CmdStan, and return its output, shape (chains, iterations, columns), the names and the logs."""
     settings = request.settings
-    latent_z_inits = binding.latent_z_inits()
+    parameter_count = starts.shape[-1]
+    latent_z_inits = {"scores": np.zeros(binding.latent_z_count)} if binding.latent_z_count else {}
     saves_warmup = attempt.warmup > 0 and not binding.latent_z_count  # only so that progress shows
     iterations = settings.draws * attempt.thin
     rows = settings.chains * (iterations + attempt.warmup if saves_warmup else iterations)
@@ -120,23 +84,23 @@ def _run_cmdstan(
         try:
             with progress_bar("Sampling with Stan", settings.progress, rows, _LineCounter(Path(folder))):
                 fit = model.sample(
-                    data=inputs.data,
+                    data=binding.data | whitening.data(),
                     chains=settings.chains,
                     parallel_chains=settings.cores,
                     force_one_process_per_chain=True,
                     seed=int(request.rng.integers(2**31)),
-                    inits=[chain_inits | latent_z_inits for chain_inits in inputs.inits],
+                    inits=[{"white": start} | latent_z_inits for start in whitening.to_z(starts)],
                     iter_warmup=attempt.warmup,
                     iter_sampling=iterations,
                     save_warmup=saves_warmup,
-                    sig_figs=max(inputs.digits, _digits_of_energy(request)),
+                    sig_figs=max(7, _digits_of_energy(request)),
                     refresh=refresh,
                     show_progress=False,
                     output_dir=folder,
-                    **_adaptation(attempt, inputs.metric, binding.latent_z_count),
+                    **_adaptation(attempt, parameter_count, binding.latent_z_count),
                 )
             if binding.latent_z_count:
-                table = _first_columns(fit.csv_files, len(SAMPLE_STATS) + len(inputs.metric))
+                table = _first_columns(fit.csv_files, len(SAMPLE_STATS) + parameter_count)
             else:
                 table = fit.draws().swapaxes(0, 1)
         except (RuntimeError, ValueError, OSError) as error:
@@ -188,7 +152,7 @@ def _first_columns(files: list[str], count: int) -> Array:
     return np.array([pd.read_csv(file, comment="#", usecols=range(count)) for file in files])
 
 
-def _adaptation(attempt: Attempt, metric: Array, latent_z_count: int) -> dict[str, Any]:
+def _adaptation(attempt: Attempt, parameter_count: int, latent_z_count: int) -> dict[str, Any]:
     """Return CmdStanPy's options to adapt the step size and keep the metric.
 
     If latent values are sampled, a diagonal metric is adapted too.
@@ -199,15 +163,11 @@ def _adaptation(attempt: Attempt, metric: Array, latent_z_count: int) -> dict[st
     options: dict[str, Any] = (
         {"adapt_delta": attempt.acceptance} if attempt.warmup else {"adapt_engaged": False}
     )
-    options["step_size"] = (len(metric) + latent_z_count) ** -0.25
-    if latent_z_count:
-        variances = np.diag(metric) if metric.ndim > 1 else metric
-        variances = np.append(variances, np.full(latent_z_count, 0.3))
-        return options | {"metric": "diag_e", "inv_metric": variances}
-    if attempt.warmup:
+    options["step_size"] = (parameter_count + latent_z_count) ** -0.25
+    if attempt.warmup and not latent_z_count:
         options |= {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": attempt.warmup}
-    kind = "dense_e" if metric.ndim > 1 else "diag_e"
-    return options | {"metric": kind, "inv_metric": (metric + metric.T) / 2}
+    variances = np.append(np.ones(parameter_count), np.full(latent_z_count, 0.3))
+    return options | {"metric": "diag_e", "inv_metric": variances}
 
 
 class _LineCounter:

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from semsyntax.backends.stan.binding import Binding
-from semsyntax.backends.stan.statements import BlockWriter
-from semsyntax.backends.symbols import Symbols
+from semsyntax.backends.stan.specialized.statements import GroupWriter, Writing
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Plan
+from semsyntax.plan.parts import Block, Plan
 
 
 class StanFamily(ABC):
-    """Writes a family's likelihood into the shared program, and into each specialized one."""
+    """Writes a family's likelihood into the shared program, and again into each specialized one."""
 
     templates: ClassVar[str]  # the folder with its shared.stan.j2, specialized.stan.j2 and export.txt.j2
+    data_names: ClassVar[tuple[str, ...]]  # of a specialized program's data and latent values, in each group
 
     @property
     @abstractmethod
@@ -26,12 +26,8 @@ class StanFamily(ABC):
         """Write a plan as the data of the shared program."""
 
     @abstractmethod
-    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[BlockWriter]:
-        """Return the writers of a plan's specialized program: one or more for each block, in order."""
-
-    def specialized_context(self, writers: Sequence[BlockWriter]) -> dict[str, Any]:
-        """Return what specialized.stan.j2 needs of the writers, which is at least their `blocks`."""
-        return {"blocks": [writer.context() for writer in writers]}
+    def group_writer(self, writing: Writing, blocks: Sequence[Block]) -> GroupWriter:
+        """Return the writer of one group's blocks in a specialized program."""
 
     def export_context(self, plan: Plan) -> dict[str, Any]:
         """Return what export.txt.j2 needs in order to say what the exported data reveal of single cases."""

@@ -47,6 +47,11 @@ def function_templates(functions: Iterable[str]) -> list[str]:
     return [_files()[name].relative_to(resource("templates")).as_posix() for name in with_callees(functions)]
 
 
+def function_names() -> list[str]:
+    """List all the functions that have a file."""
+    return list(_files())
+
+
 @cache
 def _files() -> dict[str, Path]:
     """Return the file of each Stan function, by the function's name."""

@@ -1,4 +1,4 @@
-"""Runs NUTS from around the mode, and tries harder for as long as the diagnostics ask for it."""
+"""Runs a shared program from around the mode, and tries harder for as long as the diagnostics ask for it."""
 
 import math
 from dataclasses import replace
@@ -7,12 +7,10 @@ import cmdstanpy
 import numpy as np
 
 from semsyntax.backends.request import Draws, Request
-from semsyntax.backends.stan import edited, emit
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.chains import Attempt, run_chains
 from semsyntax.backends.stan.family import StanFamily
-from semsyntax.errors import SemError
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.support.arrays import Array
 from semsyntax.support.diagnostics import MIN_ESS
@@ -24,30 +22,26 @@ _WARMUP_WITH_LATENT_Z = 300  # the least warm-up if latent values are sampled, s
 _PARAMETER_COUNTS = (20, 30, 60)
 _FIRST_ACCEPTANCES = (0.8, 0.7, 0.65)
 
+_WHAT_RAN = (
+    "This is the model as a Stan program of its own. It is not the program that ran. The draws came from "
+    "semsyntax's precompiled Stan program, which is given the same model and priors as data."
+)
+
 # The first attempt takes its metric from the curvature at the mode; each later one from the draws before it.
 ATTEMPTS = (Attempt(100, 0.8), Attempt(200, 0.95), Attempt(500, 0.99, thin=2), Attempt(1000, 0.999, thin=4))
 
 
 def sample(family: StanFamily, request: Request) -> Draws:
-    """Sample with the shared, the specialized or an edited program, as the settings ask."""
+    """Sample with the family's shared program."""
     settings = request.settings
-    if settings.max_iterations is not None:
-        raise SemError('max_iterations applies to backend="jags" only.')
-    if settings.program:
-        with cmdstanpy.disable_logging():
-            return edited.sample(family, request, settings.program)
     with request.timer.stage("prepare"):
-        if settings.specialize:
-            binding = emit.bind(family, request.plan)
-        else:
-            binding = family.bind_shared(request.plan, _softplus_coordinates(request))
+        binding = family.bind_shared(request.plan, _softplus_coordinates(request))
         starts, _ = binding.coordinates.from_logarithms(request.starts)
         _, slope = binding.coordinates.from_logarithms(request.mode)
         metric = request.covariance * np.outer(slope, slope)
-    with cmdstanpy.disable_logging():
-        with request.timer.stage("compile"):
-            model = compiled(binding.source, settings.progress)
-        return _run_attempts(model, binding, request, starts, metric)
+    with request.timer.stage("compile"):
+        model = compiled(binding.source, settings.progress)
+    return _run_attempts(model, binding, request, starts, metric)
 
 
 def _run_attempts(
@@ -74,7 +68,7 @@ def _run_attempts(
         timer.move(timer.seconds["sample"] - seconds_before, "sample", "warm-up")
         with timer.stage("warm-up"):
             starts, metric = _adapt(binding, sampled, starts, metric)
-    return replace(draws, method=_method(attempt, number, is_extended))
+    return replace(draws, method=_method(attempt, number, is_extended), what_ran=_WHAT_RAN)
 
 
 def _adjusted_attempt(number: int, binding: Binding, request: Request) -> Attempt:

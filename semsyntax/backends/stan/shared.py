@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semsyntax.backends.stan.binding import Binding, prior_term
+from semsyntax.backends.stan.binding import prior_term
 from semsyntax.backends.stan.functions import function_templates
 from semsyntax.backends.stan.matrices import Entry, Matrix
 from semsyntax.backends.stan.tape import OPERATIONS, Tape
@@ -18,7 +18,6 @@ from semsyntax.backends.stan.whitening import Whitening
 from semsyntax.frontend.priors.distributions import DISTRIBUTIONS, JOINT
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import CovarianceSet, Plan
-from semsyntax.support.arrays import Array
 from semsyntax.support.resources import render
 
 type Arrays = dict[str, Sequence[float]]
@@ -141,17 +140,6 @@ def _bound_arrays(coordinates: Coordinates) -> Arrays:
         "lower_bound": coordinates.lower[two_sided].tolist(),
         "range": coordinates.width.tolist(),
     }
-
-
-def shared_binding(
-    source: str, data: dict[str, Any], coordinates: Coordinates, **latent_z_sizes: int
-) -> Binding:
-    """Bind a shared program to its data. Each keyword names a vector of latent values and its length."""
-
-    def inits(sampled: Array) -> dict[str, Any]:
-        return {"white": coordinates.unconstrain(sampled)}
-
-    return Binding(source, data, coordinates, inits, latent_z_sizes, whitened=True)
 
 
 def from_one(positions: Iterable[int]) -> list[int]:

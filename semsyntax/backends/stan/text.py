@@ -3,8 +3,21 @@
 import re
 
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-# In text with no white space: `target += *_lpdf(...)`, what defines or adds a `prior_*`, and any `~`.
-_PRIORS = re.compile(r"(?<=[;{}])((target\+=(\w+_lu?pdf\(|prior_)|realprior_)[^;{}]*|[^;{}]*~[^;{}]*);")
+# In text with no white space: what adds to `lprior`, any `~`, and what defines or fills a `prior_*`.
+# Also `target += *_lpdf(...)` that is not a likelihood of the program's own.
+_PRIORS = re.compile(
+    r"(?<=[;{}])((lprior\+=|target\+=(?!multi_normal|std_normal)\w+_lu?pdf\(|(real|matrix\[[\d,]+\])?prior_)[^;{}]*"
+    r"|[^;{}]*~[^;{}]*);"
+)
+# The words that cannot name a variable.
+KEYWORDS = frozenset(
+    """for in while repeat until if then else true false target struct typedef export auto extern var static
+    functions data transformed parameters model generated quantities profile return break continue void
+    reject fatal_error print lower upper offset multiplier jacobian truncate int real complex vector
+    row_vector matrix complex_vector complex_row_vector complex_matrix array tuple ordered positive_ordered
+    simplex unit_vector sum_to_zero_vector sum_to_zero_matrix cholesky_factor_corr cholesky_factor_cov
+    corr_matrix cov_matrix column_stochastic_matrix row_stochastic_matrix""".split()  # noqa: SIM905
+)
 
 
 def without_comments(source: str) -> str:
@@ -15,6 +28,12 @@ def without_comments(source: str) -> str:
 def words_in(source: str) -> set[str]:
     """Return the identifiers and other words of a program, outside its comments."""
     return set(re.findall(r"\w+", without_comments(source)))
+
+
+def data_names(source: str) -> set[str]:
+    """Return the names that a program's data block declares."""
+    block = re.search(r"(?:^|\})\s*data\s*\{([^}]*)", without_comments(source))
+    return set(re.findall(r"(\w+)\s*;", block[1])) if block else set()
 
 
 def same_likelihood(first: str, second: str) -> bool:

@@ -9,7 +9,7 @@ import pandas as pd
 from semsyntax.data.categories import Categories
 from semsyntax.data.dataset import Dataset, Grouping, split_cases
 from semsyntax.data.sample import summarize
-from semsyntax.families.normal.jags import NormalJags
+from semsyntax.families.normal.jags.family import NormalJags
 from semsyntax.families.normal.latent import draw_variables, residual_reliability
 from semsyntax.families.normal.likelihood import NormalLikelihood, covariate_log_density
 from semsyntax.families.normal.population import LinearPopulation

@@ -74,7 +74,7 @@ class AnswerLoop(CaseLoop):
                 data[name] = positions + 1.0
         return data
 
-    def _sections(self) -> dict[str, list[Line]]:
+    def _sections(self, jacobian: str) -> dict[str, list[Line]]:
         cuts = () if self._plan.prior_only else cuts_of(self.block)
         values = (self._symbols.value(cut) if isinstance(cut, Cell) else number(cut) for cut in cuts)
         lines = [(f"{self._cuts}[{position}] <- {value}", "") for position, value in enumerate(values, 1)]

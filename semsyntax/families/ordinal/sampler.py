@@ -38,7 +38,7 @@ class OrdinalSampler(Sampler):
 
     def finish(self, request: Request, draws: Draws) -> tuple[Plan, Draws]:
         """Check the grid at the draws, or correct the spread of pairwise ones."""
-        if request.plan.nodes and self.backend.uses_family_likelihood:
+        if request.plan.nodes and self.backend.uses_family_likelihood and not self.settings.specialize:
             return self._with_accurate_grid(request, draws)
         if request.plan.method == "pairwise" and not request.plan.prior_only:
             draws = self._with_sandwich(request, draws)
@@ -75,7 +75,7 @@ class OrdinalSampler(Sampler):
 
     def _without_grid(self, plan: Plan) -> Plan:
         """Return the plan with sampled factors in place of quadrature, unless the user ruled that out."""
-        if plan.method or self.settings.specialize:
+        if plan.method:
             raise SemError("No affordable quadrature grid is accurate for these data. Use method='factors'.")
         return replace(plan, method="factors", nodes=())
 

@@ -48,6 +48,7 @@ class Equations:
     composed: dict[str, Formula]  # by key, the values that composites and modelled covariates need
     inequalities: tuple[Inequality, ...]
     rules_of_format_1: bool  # see TableOptions
+    table: ParameterTable  # what they were made from, with its labels and defined parameters
 
 
 def build_equations(
@@ -78,7 +79,7 @@ def build_equations(
             )
         )
     inequalities = tuple(constrained.inequalities)
-    return Equations(tuple(blocks), constrained.solved, composed, inequalities, rules_of_format_1)
+    return Equations(tuple(blocks), constrained.solved, composed, inequalities, rules_of_format_1, table)
 
 
 def _freed_if_estimated(row: Row, roles: Roles, modelled: Names, split: Names) -> Row:

@@ -25,24 +25,45 @@ def model_differences(table: pd.DataFrame) -> Figure:
     return figure
 
 
-def backend_differences(table: pd.DataFrame, limit: float, titles: Mapping[str, str], verdict: str) -> Figure:
+def backend_differences(
+    table: pd.DataFrame, limit: float, titles: Mapping[str, str], prefixes: Mapping[str, str], verdict: str
+) -> Figure:
     """Draw each parameter's differences between the back ends, beside their effective draws a second.
 
     `table` is `BackendComparison.table`. The differences within ±`limit` are shaded as agreement, and
-    `titles` has each back end's name for the legend.
+    `titles` has each fit's name for the legend. `prefixes` starts the z columns of each fit but Stan's.
     """
     positions = np.arange(len(table))
     figure = NotebookFigure(figsize=(9, min(1.8 + 0.19 * len(table), 60)), layout="constrained")
     left, right = figure.subplots(1, 2, sharey=True)
     left.axvspan(-limit, limit, color="0.93")
-    left.plot(table.mean_z, positions, "o", color="black", markersize=4, label="mean")
-    left.plot(table.sd_z, positions, "x", color="0.45", markersize=4, label="SD")
+    colours = {name: f"C{number}" for number, name in enumerate(titles)}
+    for name, prefix in prefixes.items():
+        left.plot(table[f"{prefix}mean_z"], positions, "o", color=colours[name], markersize=4)
+        left.plot(table[f"{prefix}sd_z"], positions, "x", color=colours[name], markersize=4)
+    for marker, statistic in (("o", "mean"), ("x", "SD")):
+        left.plot([], [], marker, color="0.3", markersize=4, label=statistic)
     left.set(xlabel="JAGS minus Stan, in Monte Carlo errors", ylim=(len(table) - 0.5, -0.5))
     left.set_yticks(positions, table.index, fontsize=8)
     for backend, title in titles.items():
-        right.plot(table[f"{backend}_ess_per_second"], positions, "o", markersize=4, label=title)
+        right.plot(
+            table[f"{backend}_ess_per_second"],
+            positions,
+            "o",
+            color=colours[backend],
+            markersize=4,
+            label=title,
+        )
     right.set(xlabel="Effective draws a second", xscale="log")
     for axes in (left, right):
-        axes.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, frameon=False)
+        axes.legend(
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=3,
+            frameon=False,
+            fontsize=8,
+            columnspacing=0.6,
+            handletextpad=0.1,
+        )
     figure.suptitle(verdict, fontsize=10, wrap=True)
     return figure

@@ -1,9 +1,10 @@
 """What a summary says, laid out like lavaan's."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from semsyntax.data.sample import Sample
@@ -11,9 +12,10 @@ from semsyntax.output.report.directions import direction_notices
 from semsyntax.output.report.document import Section, Summary, Table, TableRow
 from semsyntax.plan.parts import Block
 from semsyntax.posterior.centre import has_heavy_tails, typical
-from semsyntax.posterior.estimates import Posterior
+from semsyntax.posterior.estimates import Posterior, summary_columns
 from semsyntax.posterior.results import Results
-from semsyntax.support.diagnostics import Diagnostics
+from semsyntax.support.arrays import Array
+from semsyntax.support.diagnostics import Diagnostics, diagnose
 
 _MEDIAN_MARK = "(m) "
 # The title of each table, in the order of printing, by operator; the variances have a table to themselves.
@@ -35,8 +37,13 @@ def verdict(diagnostics: Diagnostics) -> str:
     return f"The sampler did NOT converge: {'; '.join(diagnostics.problems)}. Do not rely on these estimates."
 
 
-def summarize(results: Results, facts: dict[str, str], prob: float, edited: bool) -> Summary:
-    """Lay out a fit's results. `facts` are its first lines, and `edited` says that the priors are unknown."""
+def summarize(
+    results: Results, facts: dict[str, str], prob: float, edited: bool, added: Mapping[str, Array]
+) -> Summary:
+    """Lay out a fit's results. `facts` are its first lines, and `edited` says that the priors are unknown.
+
+    `added` has the draws of what an edit added to the program, of which the single numbers are shown.
+    """
     posterior = results.posterior
     diagnostics = posterior.diagnostics
     estimates = posterior.estimates(standardized=False, prob=prob)
@@ -53,9 +60,25 @@ def summarize(results: Results, facts: dict[str, str], prob: float, edited: bool
     notices = tuple(_notices(results, edited))
     sections = (
         *_block_sections(results, shown, prob),
-        Section((), _estimate_tables(shown[shown.op == ":="], set(), prob)),
+        Section((), (*_estimate_tables(shown[shown.op == ":="], set(), prob), *_added_tables(added, prob))),
     )
     return Summary(notices, facts, sections, tuple(_notes(posterior, shown)), estimates)
+
+
+def _added_tables(added: Mapping[str, Array], prob: float) -> Iterator[Table]:
+    """Yield a table of the single numbers that an edit added to the program, if any of them vary."""
+    varying = {name: draws for name, draws in added.items() if draws.ndim == 2 and np.ptp(draws) > 0}
+    if not varying:
+        return
+    figures = summary_columns({name: draws.ravel() for name, draws in varying.items()}, prob)
+    diagnostics = diagnose(np.stack(list(varying.values()), axis=-1))
+    rows = (
+        TableRow(
+            name, (*(f"{value:.3f}" for value in figures.loc[name]), f"{rhat:.3f}", f"{ess:.0f}"), short=name
+        )
+        for name, rhat, ess in zip(varying, diagnostics.rhat, diagnostics.ess_bulk, strict=True)
+    )
+    yield Table("Added by the Edit", (*_header(prob)[:4], "R-hat", "ESS"), tuple(rows))
 
 
 def _rows_to_show(posterior: Posterior, estimates: pd.DataFrame) -> pd.DataFrame:

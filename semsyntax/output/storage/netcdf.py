@@ -62,10 +62,12 @@ def write(path: FilePath, specification: Specification, results: Results, draws:
         "model": _model_record(specification, results.posterior.dataset, descriptions),
         "sampled": _sampling_record(results.posterior.plan, draws, run),
     }
-    tree = to_tree(results, draws.sample_stats, with_likelihood=False)
+    tree = to_tree(results, replace(draws, added={}), with_likelihood=False)
     variables: dict[str, Any] = {"stated": (("chain", "draw", "parameter"), draws.stated)}
     variables |= {name: (("row",), array) for name, array in columns.items()}
     variables |= {f"stat_{name}": (("chain", "draw"), stat) for name, stat in draws.sample_stats.items()}
+    for name, added in draws.added.items():
+        variables[f"added_{name}"] = ("chain", "draw", f"element_of_{name}")[: added.ndim], added
     attributes = {name: json.dumps(record, default=_as_json) for name, record in records.items()}
     tree["semsyntax"] = xarray.Dataset(variables, attrs=attributes)
     tree.attrs |= {"semsyntax_format": FORMAT, "semsyntax_version": version("semsyntax")}
@@ -100,8 +102,15 @@ def read(path: FilePath) -> tuple[Specification, Posterior, Draws, Run]:
         raise SemError(f"{str(path)!r} is not a fit that semsyntax saved, or it is damaged.") from error
     diagnostics = diagnose(Coordinates(plan).values(stated)[..., : stated.shape[-1]], sampled["divergences"])
     diagnostics = replace(diagnostics, missed_mode=sampled.get("missed_mode", ""))
-    stats = {name.removeprefix("stat_"): array for name, array in arrays.items() if name.startswith("stat_")}
-    draws = Draws(stated, diagnostics, sampled["method"], stats, form=_program_form(sampled))
+    draws = Draws(
+        stated,
+        diagnostics,
+        sampled["method"],
+        _with_prefix("stat_", arrays),
+        form=_program_form(sampled),
+        what_ran=sampled.get("what_ran", ""),
+        added=_with_prefix("added_", arrays),
+    )
     return specification, Posterior(plan, specification.table, dataset, stated, diagnostics), draws, run
 
 
@@ -173,6 +182,7 @@ def _sampling_record(plan: Plan, draws: Draws, run: Run) -> Record:
         "plan": {"prior_only": bool(plan.prior_only), "method": plan.method, "nodes": plan.nodes},
         "method": draws.method,
         "form": draws.form,
+        "what_ran": draws.what_ran,
         "divergences": draws.diagnostics.divergences,
         "missed_mode": draws.diagnostics.missed_mode,
         "run": asdict(run),
@@ -199,6 +209,11 @@ def _as_json(value: Any) -> Any:
 
 
 # Reading.
+
+
+def _with_prefix(prefix: str, arrays: Arrays) -> Arrays:
+    """Return the arrays whose names start with a prefix, by the rest of their names."""
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _restore_specification(model: Record, arrays: Arrays) -> Specification:

@@ -1,7 +1,7 @@
 """Chooses every parameter's prior, once for all the ways in which the factors can be scaled."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -28,10 +28,20 @@ _LEAD_ORDER = ("variance", "covariance", "loading", "weight", "regression", "int
 
 
 class Anchor(NamedTuple):
-    """The parameter that is fixed to set a scale, and its value on lavaan's scale."""
+    """The parameter that sets a scale, and its value on lavaan's scale.
+
+    With a `spread` it is not fixed, but has a working prior around that value: the SD of the logarithm of
+    its stated quantity. The data then leave the scale unidentified, which is parameter expansion.
+    """
 
     key: str
     value: float
+    spread: float = 0.0
+
+
+def fixed_values(anchors: Iterable[Anchor]) -> dict[str, float]:
+    """Return, by key, the value of each anchor that is fixed."""
+    return {anchor.key: anchor.value for anchor in anchors if not anchor.spread}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +61,10 @@ class PriorDesign:
     def anchors(self) -> tuple[Anchor, ...]:
         """The anchors that the user wrote."""
         return tuple(Anchor(scale.anchor[0].name, scale.anchor[0].value or 0.0) for scale in self.scales)
+
+    def stated_value(self, anchor: Anchor) -> float:
+        """Return an anchor's value as a stated quantity, which for a variance is the SD."""
+        return anchor.value**0.5 if self.members[anchor.key][0].kind == "variance" else anchor.value
 
     @cached_property
     def standardized(self) -> set[str]:

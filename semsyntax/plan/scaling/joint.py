@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from functools import cache
 
-from semsyntax.frontend.algebra.formula import Formula, Leaf, add, multiply, substitute
+from semsyntax.frontend.algebra.formula import Formula, Leaf, add, apply, divide, multiply, power, substitute
 from semsyntax.frontend.priors.defaults import rounded
 from semsyntax.frontend.priors.prior import Prior
 from semsyntax.plan.parts import Derived, JointPrior
-from semsyntax.plan.scaling.design import Anchor, PriorDesign
+from semsyntax.plan.scaling.design import Anchor, PriorDesign, fixed_values
 from semsyntax.plan.scaling.prior import Sphere, anchor_log_density
 from semsyntax.plan.values import Values
 
@@ -22,7 +22,7 @@ class JointPriorWriter:
     def __init__(self, design: PriorDesign, anchors: Sequence[Anchor], values: Values) -> None:
         self._design = design
         self._values = values
-        self._anchor_values = dict(anchors)
+        self._anchor_values = fixed_values(anchors)
         self._steps: list[Derived] = []
         self._leaf = cache(self._convert_leaf)
         self.multipliers = {
@@ -38,6 +38,10 @@ class JointPriorWriter:
     def _log_density(self, sphere: Sphere, anchor: Anchor) -> Formula:
         """Return the log density of one scale's sphere and anchor, or 0 if an ordinary prior replaces it."""
         design = self._design
+        if anchor.spread:  # the prior is the same at every scale, so any density on the scale cancels
+            ratio = divide(Leaf(self._values.slots[anchor.key]), design.stated_value(anchor))
+            working_prior = multiply(-0.5 / anchor.spread**2, power(apply("log", ratio), 2.0))
+            return add(self._converted(sphere.log_density), working_prior)
         if anchor.key not in design.multipliers:  # it is a coordinate of this or another sphere
             # Fixing a coordinate at c multiplies the density by |c|, and by 2 if it has a sign.
             is_variance = design.members[anchor.key][0].kind == "variance"

@@ -12,7 +12,7 @@ import numpy as np
 from semsyntax.frontend.algebra.formula import Formula, Leaf, evaluate, leaves
 from semsyntax.plan.coordinates import Coordinates, stacked_by_point
 from semsyntax.plan.parts import Plan
-from semsyntax.plan.scaling.design import Anchor, PriorDesign
+from semsyntax.plan.scaling.design import PriorDesign, fixed_values
 from semsyntax.plan.scaling.prior import CoupledParameters
 from semsyntax.plan.scaling.scales import ends, exponents
 from semsyntax.support.arrays import Array
@@ -24,7 +24,8 @@ def with_anchor_values(plan: Plan, stated: Array) -> Array:
     full = np.empty((*stated.shape[:-1], len(column_of)))
     full[..., [column_of[parameter.cell.row.key] for parameter in plan.parameters]] = stated
     for anchor in plan.anchors:
-        full[..., column_of[anchor.key]] = _stated_value(plan.design, anchor)
+        if not anchor.spread:
+            full[..., column_of[anchor.key]] = plan.design.stated_value(anchor)
     return full
 
 
@@ -39,7 +40,7 @@ def at_anchors(plan: Plan, full: Array) -> Array:
     size_exponents, sign_exponents = exponent_tables(design)
     with np.errstate(all="ignore"):
         # Solve for the change of each scale that multiplies the anchors by these ratios.
-        ratios = [_stated_value(design, anchor) for anchor in plan.anchors] / full[..., anchor_columns]
+        ratios = [design.stated_value(anchor) for anchor in plan.anchors] / full[..., anchor_columns]
         inverse = np.linalg.inv(size_exponents[anchor_columns]).T
         log_stretch = np.log(np.abs(ratios)) @ inverse
         is_reflected = np.round((ratios < 0) @ inverse) % 2
@@ -66,7 +67,7 @@ def evaluated(plan: Plan, formulas: Sequence[Formula], values: Array) -> list[Ar
     """Evaluate some of the design's formulas at these values of a plan."""
     keys = [parameter.cell.row.key for parameter in plan.parameters]
     keys += [derived.name for derived in plan.derived]
-    by_key = dict(zip(keys, np.moveaxis(values, -1, 0), strict=True)) | dict(plan.anchors)
+    by_key = dict(zip(keys, np.moveaxis(values, -1, 0), strict=True)) | fixed_values(plan.anchors)
 
     @cache
     def of_leaf(leaf: Leaf) -> Array:
@@ -144,8 +145,3 @@ def _inverse_root(matrices: Array) -> Array:
 def _columns(design: PriorDesign) -> dict[str, int]:
     """Number the design's keys."""
     return {key: column for column, key in enumerate(design.members)}
-
-
-def _stated_value(design: PriorDesign, anchor: Anchor) -> float:
-    """Return an anchor's value as a stated quantity, which for a variance is the SD."""
-    return anchor.value**0.5 if design.members[anchor.key][0].kind == "variance" else anchor.value

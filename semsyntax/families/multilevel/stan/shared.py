@@ -8,7 +8,6 @@ from semsyntax.backends.stan.shared import (
     ragged_positions,
     ragged_values,
     render_shared,
-    shared_binding,
     shared_data,
 )
 from semsyntax.families.multilevel.levels import levels_of
@@ -62,4 +61,4 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
     for argument in data_arguments():
         arrays |= ragged_values(argument.name, [by_name[argument.name] for by_name in by_group])
     data |= shared_data(plan, coordinates, entries, arrays)
-    return shared_binding(source(), data, coordinates)
+    return Binding(source(), data, coordinates)

@@ -5,20 +5,19 @@ from typing import Any
 
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.family import StanFamily
-from semsyntax.backends.stan.statements import BlockWriter
-from semsyntax.backends.symbols import Symbols, group_suffix
+from semsyntax.backends.stan.specialized.statements import GroupWriter, Writing
 from semsyntax.data.sample import Sample
 from semsyntax.families.normal.stan import shared
-from semsyntax.families.normal.stan.layout import Layout
-from semsyntax.families.normal.stan.specialized import LinearWriter, linear_context
+from semsyntax.families.normal.stan.specialized import DATA_NAMES, NormalWriter
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Plan
+from semsyntax.plan.parts import Block, Plan
 
 
 class NormalStan(StanFamily):
     """The normal family in Stan, on sufficient statistics, with latent and missing values integrated out."""
 
     templates = shared.TEMPLATES
+    data_names = DATA_NAMES
 
     @property
     def shared_source(self) -> str:
@@ -27,14 +26,8 @@ class NormalStan(StanFamily):
     def bind_shared(self, plan: Plan, coordinates: Coordinates) -> Binding:
         return shared.bind(plan, coordinates)
 
-    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[BlockWriter]:
-        return [
-            LinearWriter(plan, block, symbols, group_suffix(plan, block), Layout(block))
-            for block in plan.blocks
-        ]
-
-    def specialized_context(self, writers: Sequence[BlockWriter]) -> dict[str, Any]:
-        return linear_context(writers, "log_likelihood")
+    def group_writer(self, writing: Writing, blocks: Sequence[Block]) -> GroupWriter:
+        return NormalWriter(writing, blocks)
 
     def export_context(self, plan: Plan) -> dict[str, Any]:
         samples = [block.data for block in plan.blocks]
@@ -47,7 +40,7 @@ class NormalStan(StanFamily):
 def _exposed_cases(sample: Sample) -> int:
     """Count the cases in missing-data patterns too rare for sums of squares and products to hide them.
 
-    Incomplete ones are written out as they are. Complete ones follow by subtraction from the moments.
+    The means of a pattern with one case are that case.
     """
     if sample.raw is None:
         return 0

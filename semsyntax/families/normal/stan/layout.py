@@ -1,4 +1,4 @@
-"""Where a plan's cells lie in the matrices of a Stan program, for one form of the likelihood.
+"""Where a plan's cells lie in the matrices of a shared program, for one form of the likelihood.
 
 The programs write a block as  η = Alpha x + B η + ζ  and  y = Nu x + Lambda η + ε,  where Cov ζ = Psi,
 Cov ε = Theta, and x is 1 followed by the fixed covariates. η has m members, y has p, and x has c. h counts x
@@ -6,7 +6,6 @@ and the observed members of η that the likelihood conditions on. psi and theta 
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from semsyntax.backends.stan.matrices import Entry, Matrix
@@ -61,7 +60,6 @@ class Layout:
         """
         structure = block.structure
         form = form or structure.forms[0]
-        self._possible_arguments = MOMENT_ARGUMENTS if moments_only else tuple(ARGUMENTS)
         self.eta = block.indices(structure.structural)
         observed = [variable for variable in self.eta if variable not in block.latent]
         indicators = block.indices(structure.indicators)
@@ -72,9 +70,6 @@ class Layout:
         eta_row = {variable: row for row, variable in enumerate(self.eta)}
         y_row = {variable: row for row, variable in enumerate(indicators, len(copied))}
         self.matrices = _matrices(block, eta_row, y_row, copied)
-        # By variable, the matrix and the row that have its residual variance.
-        self.position = {variable: ("Psi", row) for variable, row in eta_row.items()}
-        self.position |= {variable: ("Theta", row) for variable, row in y_row.items()}
         self.psi_blocks = [
             [eta_row[variable] for variable in block.indices(names)] for names in structure.psi_blocks
         ]
@@ -113,21 +108,6 @@ class Layout:
             has_zeros=len(self.index_arrays["varying"]) < len(self.eta),
             has_missing=structure.incomplete and not moments_only,
         )
-
-    @cached_property
-    def arguments(self) -> list[str]:
-        """The names of the arguments that the likelihood reads under these conditions."""
-        conditions = self.conditions
-        is_read = {
-            **dict.fromkeys(("Y", "R", "Lambda", "Nu"), conditions.has_outcomes),
-            **dict.fromkeys(("W", "observed"), conditions.has_observed_eta),
-            **dict.fromkeys(("incomplete", "patterns"), conditions.has_missing),
-            "Psi_root": conditions.has_psi_blocks,
-            "theta": conditions.has_outcomes and not conditions.has_theta_blocks,
-            "varying": conditions.has_zeros,
-            "latent": conditions.precision_form and conditions.has_outcomes,
-        }
-        return [name for name in self._possible_arguments if is_read.get(name, self.reads(name))]
 
     def reads(self, matrix: str) -> bool:
         """Say whether the likelihood reads this matrix; of Psi and Theta it may read the diagonal alone."""

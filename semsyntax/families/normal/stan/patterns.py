@@ -36,17 +36,6 @@ def missing_patterns(block: Block) -> list[MissingPattern]:
     ]
 
 
-def pattern_data(block: Block) -> dict[str, Array | Indices]:
-    """Return a specialized program's data on a block's incomplete cases, which is empty if there are none."""
-    patterns = missing_patterns(block)
-    if not patterns:
-        return {}
-    return {
-        "patterns": pattern_table(patterns, max(len(pattern.outcomes) for pattern in patterns)),
-        "incomplete": side_by_side(patterns, 1 + len(block.observed)),
-    }
-
-
 def pattern_table(patterns: Sequence[MissingPattern], most_missing: int) -> Indices:
     """Return a row for each pattern, shape (patterns, 3 + most_missing), padded with zeros.
 

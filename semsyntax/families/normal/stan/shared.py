@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from semsyntax.backends.stan.binding import Binding
-from semsyntax.backends.stan.shared import Arrays, render_shared, run_ends, shared_binding, shared_data
+from semsyntax.backends.stan.shared import Arrays, render_shared, run_ends, shared_data
 from semsyntax.families.normal.stan.elimination import schedule
 from semsyntax.families.normal.stan.layout import ARGUMENTS, Conditions, Layout
 from semsyntax.families.normal.stan.patterns import (
@@ -74,7 +74,7 @@ def bind(plan: Plan, coordinates: Coordinates, form: Form | None = None) -> Bind
     data |= _padded_moments(blocks)
     missing, missing_arrays = _missing_data(blocks, data["V"])
     data |= missing | shared_data(plan, coordinates, entries, arrays | missing_arrays)
-    return shared_binding(source(), data, coordinates)
+    return Binding(source(), data, coordinates)
 
 
 def _padded_moments(blocks: Sequence[Block]) -> dict[str, Any]:

@@ -66,12 +66,10 @@ def latent_z_count(block: Block, subset: CaseSubset, method: str) -> int:
     return per_case.get(method, 0) * int(subset.counts.sum())
 
 
-def subset_data(
-    block: Block, subset: CaseSubset, method: str, nodes: tuple[int, ...], shared: bool
-) -> dict[str, Any]:
+def subset_data(block: Block, subset: CaseSubset, method: str, nodes: tuple[int, ...]) -> dict[str, Any]:
     """Return a subset's data for given_continuous and the method's function, as flat arrays by name.
 
-    Positions count from 1. In the `shared` program the factors' order is data too.
+    Positions count from 1.
     """
     strata = subset.strata
     weights = subset.stratum_counts
@@ -82,8 +80,7 @@ def subset_data(
         integration = integration_of(block)
         factor_count = len(integration.factors)
         # The first axis is summed out first, so it is the cheapest to make fine.
-        finest_first = np.argsort(np.negative(nodes[:factor_count]), kind="stable")
-        order = finest_first if shared else np.arange(factor_count)
+        order = np.argsort(np.negative(nodes[:factor_count]), kind="stable")
         targets[-factor_count:] = targets[-factor_count:][order]
         factor_of = np.argsort(order)[list(integration.factor_of)]
         arrays = _pattern_data(block, subset, factor_of) | _grid_data([nodes[factor] for factor in order])

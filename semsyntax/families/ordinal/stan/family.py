@@ -4,19 +4,18 @@ from collections.abc import Sequence
 
 from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.family import StanFamily
-from semsyntax.backends.stan.statements import BlockWriter
-from semsyntax.backends.symbols import Symbols, group_suffix
+from semsyntax.backends.stan.specialized.statements import GroupWriter, Writing
 from semsyntax.families.ordinal.stan import shared
-from semsyntax.families.ordinal.stan.specialized import SubsetWriter
-from semsyntax.families.ordinal.subsets import subsets_of
+from semsyntax.families.ordinal.stan.specialized import DATA_NAMES, ordinal_writer
 from semsyntax.plan.coordinates import Coordinates
-from semsyntax.plan.parts import Plan
+from semsyntax.plan.parts import Block, Plan
 
 
 class OrdinalStan(StanFamily):
     """Conditions the latent responses on the continuous variables, and then integrates them out."""
 
     templates = shared.TEMPLATES
+    data_names = DATA_NAMES
 
     @property
     def shared_source(self) -> str:
@@ -25,9 +24,5 @@ class OrdinalStan(StanFamily):
     def bind_shared(self, plan: Plan, coordinates: Coordinates) -> Binding:
         return shared.bind(plan, coordinates)
 
-    def writers(self, plan: Plan, symbols: Symbols) -> Sequence[BlockWriter]:
-        return [
-            SubsetWriter(plan, block, symbols, group_suffix(plan, block), number)
-            for block in plan.blocks
-            for number in range(len(subsets_of(block)) if block.sample else 1)
-        ]
+    def group_writer(self, writing: Writing, blocks: Sequence[Block]) -> GroupWriter:
+        return ordinal_writer(writing, blocks)

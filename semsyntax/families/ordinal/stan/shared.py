@@ -11,7 +11,6 @@ from semsyntax.backends.stan.shared import (
     ragged_values,
     render_shared,
     run_ends,
-    shared_binding,
     shared_data,
 )
 from semsyntax.families.ordinal.methods import method_for
@@ -70,7 +69,7 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
         for subset in subsets_of(block):
             blocks.append(block)
             methods.append(method)
-            data_by_subset.append(subset_data(block, subset, method, plan.nodes, shared=True))
+            data_by_subset.append(subset_data(block, subset, method, plan.nodes))
             z_counts.append(latent_z_count(block, subset, method))
 
     z_ends = run_ends(z_counts)
@@ -86,4 +85,4 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
         "variables": [len(block.names) for block in blocks],
         "fixed": [len(block.structure.covariates) for block in blocks],
     }
-    return shared_binding(source(), data, coordinates, scores=z_ends[-1])
+    return Binding(source(), data, coordinates, z_ends[-1])

@@ -1,132 +1,190 @@
-"""One subset of an ordinal block's cases in a specialized program: its data, matrices and likelihood."""
+"""One group with ordinal variables in a specialized program, which samples what it cannot integrate out."""
 
-from collections.abc import Iterator
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
-from semsyntax.backends.stan.statements import BlockWriter, array, vector
-from semsyntax.backends.symbols import Line, Symbols
-from semsyntax.families.ordinal.methods import MAX_GRID_FACTORS, method_for
-from semsyntax.families.ordinal.stan.data import (
-    block_matrices,
-    conditioning_arguments,
-    function_for,
-    latent_z_count,
-    method_arguments,
-    subset_data,
-    target_variables,
-)
-from semsyntax.families.ordinal.subsets import item_columns, subsets_of
-from semsyntax.plan.parts import Block, Origin, Plan
+import numpy as np
+
+from semsyntax.backends.stan.specialized.statements import GroupWriter, Writing, vector
+from semsyntax.backends.symbols import Line, grouped, number, total
+from semsyntax.families.normal.stan.matrices import Matrices
+from semsyntax.families.ordinal.cuts import answer_cuts, cuts_of
+from semsyntax.families.ordinal.methods import integration_of
+from semsyntax.families.ordinal.subsets import item_columns
+from semsyntax.plan.parts import Block, Cell
+from semsyntax.support.arrays import Array, Indices
+
+DATA_NAMES = ("N", "x", "y", "sample_mean", "below", "above", "n_z", "z")
 
 
-class SubsetWriter(BlockWriter):
-    """Writes the likelihood of one subset of a block's cases, which the program calls a part.
+def ordinal_writer(writing: Writing, blocks: Sequence[Block]) -> GroupWriter:
+    """Return a writer of ordered probits if all outcomes are items that only factors join."""
+    (block,) = blocks
+    outcome_count = len(block.observed) - len(block.structure.covariates)
+    if len(integration_of(block).independent) == outcome_count:
+        return ProbitWriter(writing, blocks)
+    return ResponseWriter(writing, blocks)
 
-    `number` is a position in `subsets_of(block)`. Without data there is one subset, with every continuous
-    variable. A block's first subset also writes what belongs to the whole block.
+
+class _CaseWriter(GroupWriter):
+    """What both writers have: every case's covariates and answers.
+
+    Attributes:
+        q: The number of fixed covariates.
+        p: The number of outcomes, continuous and ordinal.
     """
 
-    def __init__(self, plan: Plan, block: Block, symbols: Symbols, suffix: str, number: int) -> None:
-        super().__init__(plan, block, symbols, f"{suffix}_part{number + 1}" if number else suffix)
-        self._number = number
-        self._is_first = number == 0
-        self._method = method_for(plan, block)
-        self._function = function_for(self._method)
-        self._arguments = method_arguments(self._function)
-        self._arrays = conditioning_arguments("weights")
-        self._arrays += (argument for argument in self._arguments if argument.name != "scores")
-        if block.sample:
-            columns = subsets_of(block)[number].continuous_columns
-        else:
-            columns = [column for column in range(len(block.observed)) if column not in item_columns(block)]
-        self._continuous = [block.observed[column] for column in columns]
-        self.samples_latent_z = any(argument.name == "scores" for argument in self._arguments)
+    samples_responses: ClassVar[bool]
+    _matrices: Matrices
+
+    def __init__(self, writing: Writing, blocks: Sequence[Block]) -> None:
+        super().__init__(writing, blocks)
+        (self._block,) = blocks
+        self.q = len(self._block.structure.covariates)
+        self.p = len(self._block.observed) - self.q
 
     def legend(self) -> list[str]:
-        """Return the comment lines that name the variables in the order of the matrices."""
-        return [f"v: {', '.join(self.block.names)}"] if self._is_first else []
-
-    def functions(self) -> list[str]:
-        return ["given_continuous", self._function]
-
-    def latent_z_size(self) -> int:
-        """Count the standard normal variables that are sampled for the subset's cases."""
-        subset = subsets_of(self.block)[self._number]
-        return 0 if self._plan.prior_only else latent_z_count(self.block, subset, self._method)
+        return self._matrices.legend()
 
     def data(self) -> dict[str, Any]:
-        """Return the subset's data by their names in the program."""
-        uses_data = not self._plan.prior_only
-        subset = subsets_of(self.block)[self._number]
-        # The prior alone needs no grid, but the program's data still declare one.
-        nodes = self._plan.nodes if uses_data else (2,) * MAX_GRID_FACTORS
-        available = subset_data(self.block, subset, self._method, nodes, shared=False)
-        arrays = {argument.name: available[argument.name] for argument in self._arrays}
-        data: dict[str, Any] = {"N": int(available["weights"].sum()) if uses_data else 0}
-        data |= arrays | {f"n_{name}": len(values) for name, values in arrays.items()}
-        data["W"] = available["W"].reshape(len(available["weights"]), len(self._continuous)).T
-        if self.samples_latent_z:
-            data["n_scores"] = self.latent_z_size()
-        data["origins"] = self.block.data.mean if uses_data else 0 * self.block.data.mean
+        cases = self._cases()
+        data: dict[str, Any] = {f"N{self.suffix}": len(cases), **self._outcome_data()}
+        if self.q:
+            data[f"x{self.suffix}"] = cases[:, : self.q]
+        return data | (self._means() if self.has_shifts else {})
+
+    @abstractmethod
+    def _outcome_data(self) -> dict[str, Any]:
+        """Return the data on the outcomes, by their full names."""
+
+    def _cases(self) -> Array:
+        sample = self._block.data
+        return sample.cases if sample.size else np.empty((0, len(sample.names)))
+
+    def _answers(self) -> Indices:
+        """Return each case's categories, counted from 0 and with -1 for none, shape (cases, items)."""
+        return np.nan_to_num(self._cases()[:, item_columns(self._block)], nan=-1).astype(int)
+
+
+class Item(NamedTuple):
+    """The names and the code that the template needs for one item's ordered probit."""
+
+    answers: str  # the data array of its categories
+    cases: str  # the data array of the cases that answered; empty if all did
+    size: str  # the number of answers
+    categories: int
+    thresholds: str
+    divided: str  # the code that divides by its residual SD; empty if that is 1
+
+
+class ProbitWriter(_CaseWriter):
+    """Samples each case's factors, given which its answers are independent ordered probits.
+
+    Attributes:
+        items: What the template needs of each item.
+        factor_count: The number of factors that have a residual, and so a standard normal value in each case.
+    """
+
+    samples_responses = False
+
+    def __init__(self, writing: Writing, blocks: Sequence[Block]) -> None:
+        super().__init__(writing, blocks)
+        block = self._block
+        self._matrices = Matrices(writing, block, list(block.thresholds), block.latent)
+        self.factor_count = len(self._matrices.varying)
+        self.items = [self._item(variable) for variable in block.thresholds]
+
+    def functions(self) -> list[str]:
+        return []
+
+    def matrices(self) -> list[Line]:
+        matrices = self._matrices
+        return [*matrices.coefficients(), *matrices.psi(), *matrices.means(), *self._predictions()]
+
+    def latent_z_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {f"z{self.suffix}": (len(self._cases()), self.factor_count)} if self.factor_count else {}
+
+    def _outcome_data(self) -> dict[str, Any]:
+        data: dict[str, Any] = {}
+        for item, answers in zip(self.items, self._answers().T, strict=True):
+            answered = np.flatnonzero(answers >= 0)
+            data[item.answers] = answers[answered] + 1
+            if item.cases:
+                data |= {item.size: len(answered), item.cases: answered + 1}
+        return data
+
+    def _item(self, variable: int) -> Item:
+        block, symbols = self._block, self._writing.symbols
+        name = block.names[variable]
+        has_gaps = bool(block.sample and name in block.sample.incomplete)
+        sd = symbols.sd(block.variances[variable])
+        return Item(
+            answers=symbols.fresh("answers", name, self.suffix),
+            cases=symbols.fresh("answered", name, self.suffix) if has_gaps else "",
+            size=symbols.fresh("n_answered", name, self.suffix) if has_gaps else self.units,
+            categories=len(block.thresholds[variable]) + 1,
+            thresholds=vector(map(self._writing.value, block.thresholds[variable])),
+            divided="" if sd == "1" else f" / {grouped(sd)}",
+        )
+
+    def _predictions(self) -> Iterator[Line]:
+        """Yield the statements for the means of each case's latent responses, given its factors."""
+        terms = [f"rep_matrix(mu', {self.units})"]
+        if self.q:
+            terms.append(f"x{self.suffix} * Pi'")
+        if self.factor_count:
+            yield f"matrix[{self.p}, {self.factor_count}] Z_effects = {self._matrices.shocks()};", ""
+            terms.append(f"z{self.suffix} * Z_effects'")
+        yield f"matrix[{self.units}, {self.p}] Mean = {total(terms)};", "of each case's latent responses"
+
+
+class ResponseWriter(_CaseWriter):
+    """Samples the latent responses within their answers' intervals, and any missing continuous values.
+
+    Attributes:
+        continuous_count: The number of continuous outcomes, which come first in y.
+    """
+
+    samples_responses = True
+
+    def __init__(self, writing: Writing, blocks: Sequence[Block]) -> None:
+        super().__init__(writing, blocks)
+        block = self._block
+        self._continuous = [
+            variable for variable in block.observed[self.q :] if variable not in block.thresholds
+        ]
+        self.continuous_count = len(self._continuous)
+        self._matrices = Matrices(writing, block, [*self._continuous, *block.thresholds])
+
+    def functions(self) -> list[str]:
+        return ["multi_normal_answers"]
+
+    def matrices(self) -> list[Line]:
+        cuts = [
+            self._writing.value(cut) if isinstance(cut, Cell) else number(cut) for cut in cuts_of(self._block)
+        ]
+        return [
+            *self._matrices.moments(),
+            ("", "Every item's thresholds, between two stand-ins for infinity"),
+            (f"vector[{len(cuts)}] cuts = {vector(cuts)};", ""),
+        ]
+
+    def latent_z_shapes(self) -> dict[str, tuple[int, ...]]:
+        count = self._z_count()
+        return {f"z{self.suffix}": (count,)} if count else {}
+
+    def _outcome_data(self) -> dict[str, Any]:
+        below, above = answer_cuts(self._block, np.arange(len(self._block.thresholds)), self._answers())
+        data = {"below": below + 1, "above": above + 1, "n_z": self._z_count()}
+        if self._continuous:
+            data["y"] = self._continuous_values()
         return {name + self.suffix: value for name, value in data.items()}
 
-    def context(self) -> dict[str, Any]:
-        statements = list(self._matrices())
-        if self._is_first:
-            statements += self.joint_priors()
-        statements += self._likelihood()
-        return {
-            "title": self.suffix.strip("_") or "part1",
-            "data": list(self._declarations()),
-            "statements": statements,
-        }
+    def _continuous_values(self) -> Array:
+        return self._cases()[:, [self._block.observed.index(variable) for variable in self._continuous]]
 
-    def origins(self) -> dict[Origin, str]:
-        keys = self.block.observed_origins if self._is_first else []
-        return {key: f"origins{self.suffix}[{position}]" for position, key in enumerate(keys, 1)}
-
-    def position(self, variable: int) -> tuple[str, int]:
-        return "Residual", variable
-
-    def _declarations(self) -> Iterator[Line]:
-        """Yield the subset's lines of the data block."""
-        suffix = self.suffix
-        names = [self.block.names[variable] for variable in self._continuous]
-        yield f"int<lower=0> N{suffix};", "cases; with none, the prior is sampled"
-        yield "", f"See given_continuous and {self._function} for these."
-        for argument in self._arrays:
-            name = argument.name + suffix
-            stan_type = f"array[n_{name}] int" if argument.is_integer else f"vector[n_{name}]"
-            yield f"int n_{name}; {stan_type} {name};", ""
-        yield f"matrix[{len(names)}, n_weights{suffix}] W{suffix};", ", ".join(names)
-        if self.block.shifts and self._is_first:
-            yield (
-                f"vector[{len(self.block.observed)}] origins{suffix};",
-                "the observed variables' means; 0 if ordinal",
-            )
-        if self.samples_latent_z:
-            yield f"int n_scores{suffix};", ""
-
-    def _matrices(self) -> Iterator[Line]:
-        """Yield the statements that declare and fill the block's matrices."""
-        for name, matrix in block_matrices(self.block).items():
-            rows, columns = matrix.shape
-            if name in {"intercepts", "cuts"}:
-                yield f"vector[{rows}] {name} = {vector(map(self.value, matrix.by_column()))};", ""
-            else:
-                yield f"matrix[{rows}, {columns}] {name} = rep_matrix(0, {rows}, {columns});", ""
-                yield from self.assignments(name, matrix.entries)
-
-    def _likelihood(self) -> Iterator[Line]:
-        """Yield the calls of given_continuous and of the method's function."""
-        suffix = self.suffix
-        targets = target_variables(self.block, self._method)
-        size = len(targets)
-        fixed = len(self.block.structure.covariates)
-        conditioning = f"{array(self._continuous)}, {fixed}, {array(targets)}, W{suffix}, weights{suffix}"
-        stan_type = f"tuple(real, matrix[{size}, n_weights{suffix}], matrix[{size}, {size}])"
-        arguments = ", ".join(argument.name + suffix for argument in self._arguments)
-        yield f"if (N{suffix}) {{", ""
-        yield f"  {stan_type} part = given_continuous(\nPaths, Residual, intercepts, {conditioning});", ""
-        yield f"  target += part.1 + {self._function}(\npart.2, part.3, cuts, {arguments});", ""
-        yield "}", ""
+    def _z_count(self) -> int:
+        """Count the missing continuous values, and the latent responses of all items but the last."""
+        values = self._continuous_values()
+        return int(np.isnan(values).sum()) + len(values) * (len(self._block.thresholds) - 1)

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from semsyntax.backends.jags.emit import jags_symbols
+from semsyntax.backends.jags.emit import jags_reported, jags_symbols, reported_context
 from semsyntax.backends.jags.factorizations import Phantoms, lkj_factor, phantoms
-from semsyntax.backends.jags.family import JagsFamily, JagsProgram
 from semsyntax.backends.jags.priors import log_prior
+from semsyntax.backends.jags.tuning import steps_from_mode
 from semsyntax.backends.request import Request
 from semsyntax.backends.symbols import Line, describe, group_suffix, grouped, product, shift_amounts, total
 from semsyntax.errors import SemError
@@ -23,7 +23,6 @@ from semsyntax.support.resources import render
 
 _MOST_VARIABLES = 60  # past which a sweep's matrices cost more than sampling every case
 _LEAST_CASES = 500  # below which a model without latent variables is faster with conjugate updates
-_STEP = 1e-4  # for finite differences, in posterior SDs
 _FAR = 1e300  # stands for an infinite bound
 # The stems of the names of each block's data, and of its nodes.
 _BLOCK_DATA = ("N", "X", "Y", "S", "unit", "ybar", "floor")
@@ -73,34 +72,35 @@ class MarginalProgram:
 
     is_marginal = True
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, is_printed: bool) -> None:
         if reason := obstacle(plan):
             raise SemError(f"form='marginal' is not supported with {reason}.")
         self._inequalities = plan.region.inequalities
         self._rejection_constraints = plan.region.rejection_constraints
-        self._plan = plan.with_plain_coordinates()
+        self.plan = plan.with_plain_coordinates()
         self._symbols = jags_symbols(plan, _RESERVED)
         self.monitors = self._symbols.stated
-        self.flags = [self._symbols.fresh("holds") for _ in self._rejection_constraints]
+        self._flags = [self._symbols.fresh("holds") for _ in self._rejection_constraints]
         self._suffixes = [group_suffix(plan, block) for block in plan.blocks]
         self._data_names = [
             {stem: self._symbols.fresh(stem, suffix) for stem in _BLOCK_DATA} for suffix in self._suffixes
         ]
+        self._reported = jags_reported(plan, self._symbols) if is_printed else None
+        self.outputs = self._flags + (self._reported.names if self._reported else [])
         self.source = self._render()
 
     def jobs(self, request: Request) -> list[dict[str, Any]]:
         """Return the data and the starting values of each chain."""
-        coordinates = Coordinates(self._plan)
+        coordinates = Coordinates(self.plan)
 
         def to_plain(free: Array) -> Array:
             """Convert the request's free coordinates to this program's sampled ones."""
-            sampled, _ = request.coordinates.constrain(free)
-            return coordinates.centred(request.coordinates.expand(sampled).stated)
+            return coordinates.centred(request.stated_at(free))
 
         # The normal approximation in the program's coordinates, with a triangular root of its covariance.
         centre = to_plain(request.mode)
-        steps = _STEP * np.linalg.cholesky(request.covariance).T
-        root = np.linalg.qr((to_plain(request.mode + steps) - centre) / _STEP, mode="r").T
+        points, step = steps_from_mode(request)
+        root = np.linalg.qr((to_plain(points) - centre) / step, mode="r").T
         data = {
             "K": len(centre),
             "centre": centre,
@@ -108,7 +108,9 @@ class MarginalProgram:
             "lower": np.maximum(coordinates.lower, -_FAR),
             "upper": np.minimum(coordinates.upper, _FAR),
         }
-        for block, names in zip(self._plan.blocks, self._data_names, strict=True):
+        if self._reported:
+            data |= self._reported.data(request)
+        for block, names in zip(self.plan.blocks, self._data_names, strict=True):
             data |= {names[stem]: statistic for stem, statistic in _statistics(block).items()}
         return [
             {"data": data, "inits": {"z": np.linalg.solve(root, to_plain(start) - centre)}}
@@ -117,7 +119,7 @@ class MarginalProgram:
 
     def _render(self) -> str:
         """Write the program. The order of the steps decides which of two clashing names gets a number."""
-        plan, symbols = self._plan, self._symbols
+        plan, symbols = self.plan, self._symbols
         parameters, origins = self._parameters_and_origins()
         phantoms_by_block = [
             [phantoms(block, covariances, symbols, suffix) for covariances in block.covariance_sets]
@@ -142,11 +144,12 @@ class MarginalProgram:
         ]
         rejection_constraints = [
             (f"{flag} <- {symbols.formula(constraint.formula)} > 0", constraint.text)
-            for flag, constraint in zip(self.flags, self._rejection_constraints, strict=True)
+            for flag, constraint in zip(self._flags, self._rejection_constraints, strict=True)
         ]
         by_block = zip(plan.blocks, phantoms_by_block, self._data_names, self._suffixes, strict=True)
         return render(
             "families/normal/marginal.jags.j2",
+            **reported_context(self._reported),
             open_priors=symbols.open_priors,
             parameters=parameters,
             derived=origins + prior_steps + derived,
@@ -158,7 +161,7 @@ class MarginalProgram:
 
     def _parameters_and_origins(self) -> tuple[list[Line], list[Line]]:
         """Return the statements that define the stated quantities, and the origins that their shifts need."""
-        plan, symbols = self._plan, self._symbols
+        plan, symbols = self.plan, self._symbols
         expressions = [f"sampled[{k + 1}]" for k in range(len(plan.parameters))]
         origins: list[Line] = []
         for block, names, suffix in zip(plan.blocks, self._data_names, self._suffixes, strict=True):
@@ -252,13 +255,3 @@ def _statistics(block: Block) -> dict[str, Any]:
     if block.shifts:
         statistics["ybar"] = sample.mean
     return statistics
-
-
-class NormalJags(JagsFamily):
-    """The normal family in JAGS, which has the marginal form beside the overparameterized one."""
-
-    def marginal_program(self, plan: Plan) -> JagsProgram:
-        return MarginalProgram(plan)
-
-    def prefers_marginal(self, plan: Plan) -> bool:
-        return is_faster(plan)
