@@ -1,4 +1,4 @@
-"""Runs each workload's export with its README's command, and holds it to the fit and to the shared program."""
+"""Runs each workload's export with its README's command, against the fit and the shared program."""
 
 import argparse
 import json
@@ -51,7 +51,7 @@ def gradients(fit, folder):
 
 
 def run_readme(fit, folder, seed):
-    """Its seconds, divergences and diagnostics, and its largest distance from the fit in Monte Carlo errors."""
+    """Its seconds and diagnostics, and its largest distance from the fit in Monte Carlo errors."""
     command = shlex.split(re.search(r"\./model (.*)", (folder / "README.txt").read_text())[1])
     executable = compiled((folder / "model.stan").read_text(), False).exe_file
     began = time.perf_counter()

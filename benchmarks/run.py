@@ -19,18 +19,32 @@ from workloads import CLASSIC, RANDOM
 import semsyntax as ss
 
 WORKLOADS = CLASSIC | RANDOM
-TOOLS = ["stan", "jags", "textbook", "lavaan", "blavaan", "blavaan_jags"]
-ONLY = {"jags": ["cfa", "democracy", "dual_change"], "blavaan_jags": ["cfa", "democracy"]}
+OURS = {
+    "stan": {"backend": "stan"},
+    "jags": {"backend": "jags"},
+    "overparameterized": {"backend": "jags", "form": "overparameterized"},
+}
+STYLES = {  # each tool's label and marker in the plot
+    "stan": ("semsyntax, Stan", "C0o"),
+    "jags": ("semsyntax, JAGS", "C0^"),
+    "overparameterized": ("semsyntax, overparameterized JAGS", "C0v"),
+    "textbook": ("textbook Stan", "C7s"),
+    "blavaan": ("blavaan, Stan", "C1o"),
+    "blavaan_jags": ("blavaan, JAGS", "C1^"),
+}
+TOOLS = [*STYLES, "lavaan"]
+ON_JAGS = ["cfa", "democracy", "dual_change"]
+ONLY = {"jags": ON_JAGS, "overparameterized": ON_JAGS, "blavaan_jags": ON_JAGS[:2]}
 R_PACKAGES = {"lavaan": ["lavaan"], "blavaan": ["blavaan"], "blavaan_jags": ["blavaan", "runjags", "rjags"]}
 STAGES = ["prepare", "warm-up", "sample", "collect"]
 
 
-def ours(workload, seed, backend):
+def ours(workload, seed, tool):
     began = time.perf_counter()
     model = ss.Model(workload.syntax, workload.data, workload.kind, **workload.options)
-    fit = model.fit(backend, cores=2, random_seed=seed, progress=False)
+    fit = model.fit(**OURS[tool], cores=2, random_seed=seed, progress=False)
     str(fit.summary())
-    if workload.checks and backend == "stan":
+    if workload.checks and tool == "stan":
         fit.criteria(), fit.fit_indices()
     return figures(time.perf_counter() - began, fit.diagnostics) | fit.timing
 
@@ -63,12 +77,12 @@ def work(name, tool, seeds, rscript):
 
             result = figures(*textbook.fit(workload, seed))
         else:
-            result = ours(workload, seed, tool) if tool in TOOLS[:2] else in_r(workload, seed, tool, rscript)
+            result = ours(workload, seed, tool) if tool in OURS else in_r(workload, seed, tool, rscript)
         peaks = [
             resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
         ]
         print(
-            json.dumps(result | {"seed": seed, "megabytes": max(peaks[tool in TOOLS[3:] :]) / 1024}),
+            json.dumps(result | {"seed": seed, "megabytes": max(peaks[tool in R_PACKAGES :]) / 1024}),
             flush=True,
         )
 
@@ -94,7 +108,7 @@ def summarize(runs):
     # A peer is credited with its ESS even where it has not converged, which can only lower our ratio.
     rates = (runs.ess / runs.seconds).groupby([runs.workload, runs.tool]).median()
     for column, peers in {
-        "times_blavaan": {"stan": "blavaan", "jags": "blavaan_jags"},
+        "times_blavaan": {"stan": "blavaan", "jags": "blavaan_jags", "overparameterized": "blavaan_jags"},
         "times_textbook": {"stan": "textbook"},
     }.items():
         table[column] = table.rate / [
@@ -109,9 +123,8 @@ def plot(table, path):
     rates = (table.ess / table.seconds).unstack().reindex(list(WORKLOADS)[::-1])
     figure = Figure(figsize=(8, 5.5), layout="constrained")
     axes = figure.subplots()
-    labels = ["semsyntax, Stan", "semsyntax, JAGS", "textbook Stan", "", "blavaan, Stan", "blavaan, JAGS"]
-    for tool, label, style in zip(TOOLS, labels, ["C0o", "C0^", "C7s", "", "C1o", "C1^"], strict=True):
-        if label and tool in rates:
+    for tool, (label, style) in STYLES.items():
+        if tool in rates:
             axes.plot(rates[tool], rates.index, style, label=label)
     axes.set(xscale="log", xlabel="Smallest bulk ESS a second, over the whole call")
     axes.grid(alpha=0.3)

@@ -14,8 +14,6 @@ from semsyntax.plan.parts import Plan
 from semsyntax.plan.signs import Reflection, reflections
 from semsyntax.support.arrays import Array
 
-_ROUGH_DRAWS = 400  # from the normal approximation, which show the way that each factor usually faces
-
 
 class Quantity(NamedTuple):
     """One statement that defines a number. With no name, it is only a comment."""
@@ -64,9 +62,7 @@ class Reported:
         """
         if request is None or request.plan.prior_only or not self.directions:
             return {name: np.eye(len(loadings))[0] for name, loadings in self.directions.items()}
-        noise = np.random.default_rng(0).standard_normal((_ROUGH_DRAWS, len(request.mode)))
-        free = request.mode + noise @ np.linalg.cholesky(request.covariance).T
-        weights = np.median(request.to_reported(request.stated_at(free)), axis=0)
+        weights = np.median(request.rough_draws(), axis=0)
         for k, parameter in enumerate(self._plan.parameters):
             units = self._plan.block_of(parameter.cell).units
             weights[k] *= (units[parameter.cell.source] / units[parameter.cell.target]) ** 2

@@ -15,6 +15,7 @@ from semsyntax.support.arrays import Array
 from semsyntax.support.counts import check_count
 from semsyntax.support.diagnostics import MIN_ESS, Diagnostics, diagnose
 
+_ROUGH_DRAWS = 1_000
 RAN_AS_PRINTED = "This is the program that ran."
 
 
@@ -91,6 +92,12 @@ class Request:
         """Convert points in free coordinates, shape (..., K), to the sampled plan's stated quantities."""
         sampled, _ = self.coordinates.constrain(free)
         return self.coordinates.expand(sampled).stated
+
+    def rough_draws(self) -> Array:
+        """Return the same reported draws from the normal approximation on every call, shape (draws, K)."""
+        noise = np.random.default_rng(0).standard_normal((_ROUGH_DRAWS, len(self.mode)))
+        with np.errstate(all="ignore"):
+            return self.to_reported(self.stated_at(self.mode + noise @ np.linalg.cholesky(self.covariance).T))
 
     def to_reported(self, stated: Array) -> Array:
         """Convert draws of the sampled plan to the reported one, with every factor facing one way."""

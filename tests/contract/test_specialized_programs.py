@@ -20,6 +20,12 @@ from semsyntax.numeric.density import Density
 from semsyntax.support.diagnostics import diagnose
 
 
+@pytest.fixture(autouse=True)
+def light_optimization(monkeypatch):
+    """These programs serve a test or two each, so a short compile matters more than their speed."""
+    monkeypatch.setenv("CPPFLAGS", "-O1")
+
+
 def prior_and_likelihood(model, free, casewise=False, latent_z=None):
     """The program's log prior with its Jacobian, and its log likelihood, at each row of `free`."""
     plan = model._plan
@@ -85,7 +91,8 @@ def many_levels():
 
 
 @pytest.mark.parametrize("make", [many_features, many_levels])
-def test_density(make):
+def test_density(make, monkeypatch):
+    monkeypatch.setenv("CPPFLAGS", "-O0")  # nothing is sampled
     model = make()
     assert_has_numpys_density(model, points(Density(model._plan)))
 
@@ -232,3 +239,32 @@ def test_printed_edited_and_exported_programs(tmp_path):
     (folder / "model.stan").write_text("// mine")
     with pytest.raises(ss.SemError, match="other contents"):
         model.export(folder)
+
+
+def weak_mediation():
+    """Either sign is plausible for both paths, so the constraint leaves two regions. One group has gaps."""
+    frames = [cases.simulated(20, seed=3), cases.with_gaps(cases.simulated(20, seed=4), ["a", "b"], 0.3)]
+    return cases.in_groups(["t0 ~ p*w\nz ~ q*t0\np*q > 0", "a + b ~ x"], frames)
+
+
+def test_a_casewise_export_keeps_a_constraint_that_splits_the_posterior(tmp_path):
+    model = weak_mediation()
+    fit = model.fit(random_seed=1)
+    assert_has_numpys_density(model, points_that_meet_the_constraints(model), casewise=True)
+    model.export(tmp_path, casewise=True)
+    draws = run_export(tmp_path, "num_warmup=200", "num_samples=400")
+    assert (draws["slope_t0_w"] * draws["slope_z_t0"] > 0).all() and not draws["divergent__"].any()
+    positive, expected = 1.0 * (draws["slope_t0_w"] > 0), fit.probability("p > 0")
+    assert positive.mean(axis=1).min() > 0  # every chain has been in both regions
+    assert positive.mean() == pytest.approx(expected, abs=4.5 * np.sqrt(expected * (1 - expected) / 400))
+    assert_same_means(draws, fit, {"slope_t0_w": "t0~w", "slope_z_t0": "z~t0", "cov_a_b_g2": "a~~b.g2"})
+    log_lik = np.array([values.mean() for column, values in draws.items() if column.startswith("log_lik")])
+    np.testing.assert_allclose(log_lik, fit.idata.log_likelihood.y.mean(("chain", "draw")), atol=0.25)
+
+
+def points_that_meet_the_constraints(model):
+    density = Density(model._plan)
+    free = points(density)
+    slopes = model._plan.of_kind("regression")
+    free[:, slopes] = np.abs(free[:, slopes])
+    return free

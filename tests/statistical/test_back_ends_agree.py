@@ -78,3 +78,20 @@ def test_back_ends_agree(name):
         jags = model.fit("jags", form=form, random_seed=1)
         assert stan.converged and jags.converged
         cases.assert_same_posterior(stan, jags)
+
+
+def test_back_ends_agree_on_change_scores_with_uncentred_means():
+    """The factors' means must move with the self-feedback, and 150 cases are pooled into a few rows."""
+    rng = np.random.default_rng(0)
+    state, slope = 6 + rng.standard_normal(150), 2 + 0.5 * rng.standard_normal(150)
+    columns, lines = {}, ["s =~ 1*d1 + 1*d2 + 1*d3", "p0 + s ~ NA*1", "p0 ~~ s"]
+    for wave in range(4):
+        columns[f"y{wave}"] = state + 0.4 * rng.standard_normal(150)
+        state = state + slope - 0.25 * state
+        lines += [f"p{wave} =~ 1*y{wave}", f"y{wave} ~ 0*1", f"y{wave} ~~ e*y{wave}"]
+        if wave:
+            lines += [f"p{wave} ~ 1*p{wave - 1}", f"d{wave} =~ 1*p{wave}", f"d{wave} ~ b*p{wave - 1}"]
+            lines += [f"p{wave} ~~ 0*p{wave}", f"d{wave} ~~ 0*d{wave}"]
+    model = ss.Model("\n".join(lines), pd.DataFrame(columns))
+    jags = model.fit("jags", form="overparameterized", random_seed=1)
+    cases.assert_same_posterior(model.fit(random_seed=1), jags)

@@ -4,7 +4,9 @@ import re
 import runpy
 
 import cases
+import numpy as np
 import pytest
+from scipy import stats
 
 import semsyntax as ss
 
@@ -13,6 +15,8 @@ CODE = {
     name: re.findall(r"```python\n(.*?)```", path.read_text(encoding="utf-8"), re.DOTALL)
     for name, path in PAGES.items()
 }
+
+CHECKED = ("tutorial.md", "code.md")  # each has a test of its own
 
 
 @pytest.fixture
@@ -32,7 +36,7 @@ def run_page(tmp_path, monkeypatch, capsys):
     return run
 
 
-@pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks and name != "tutorial.md"])
+@pytest.mark.parametrize("page", [name for name, blocks in CODE.items() if blocks and name not in CHECKED])
 def test_page_runs(page, run_page):
     run_page(page)
 
@@ -49,6 +53,27 @@ def test_the_tutorial_shows_what_it_says(run_page):
     assert fits["partial"].fit_indices()["mean"]["ppp"] < 0.05  # the best of the set still fits badly
     assert (names["scale"].estimates().op == "|").sum() == 4 * 5
     assert ss.load("scale.nc").estimates().equals(names["scale"].estimates())
+
+
+def test_the_guide_to_the_code_makes_a_student_t_model(run_page, monkeypatch):
+    monkeypatch.setenv("CPPFLAGS", "-O1")  # for a shorter compile
+    names = run_page("code.md")
+    model, robust = names["model"], names["robust"]
+    shown = re.search(r"```stan\n(.*?)```", PAGES["code.md"].read_text(encoding="utf-8"), re.DOTALL)[1]
+    assert shown.partition("\n")[2] == model.code("stan").partition("\n")[2]  # but for the version
+    assert len(set(names["code"].splitlines()) - set(model.code("stan", casewise=True).splitlines())) == 2
+
+    robust.save("robust.nc")
+    robust = ss.load("robust.nc")
+    assert "Added by the Edit" in str(robust.summary())
+    draw = robust.idata.posterior.to_dataset().isel(chain=0, draw=0)
+    (a, b, c), (first, second) = draw.regression.to_numpy(), draw.intercept.to_numpy()
+    data = ss.datasets.democracy()
+    residuals = np.column_stack([data.y1 - first - a * data.x1, data.y5 - second - b * data.y1 - c * data.x1])
+    expected = stats.multivariate_t.logpdf(residuals, shape=np.diag(draw.variance), df=float(draw.df))
+    np.testing.assert_allclose(robust.idata.log_likelihood.y[0, 0], expected, atol=1e-7)
+    with pytest.raises(ss.SemError, match="changes more than the priors"):
+        robust.criteria()
 
 
 def test_links_lead_somewhere():

@@ -1,11 +1,14 @@
 """JAGS accepts every program, and its processes start, fail and end cleanly."""
 
+import re
 import subprocess
 import sys
 
 import cases
+import numpy as np
 import pyjags
 import pytest
+from scipy import special
 
 import semsyntax as ss
 from semsyntax.backends.jags import chains, run
@@ -64,3 +67,44 @@ def test_a_script_needs_no_main_guard(tmp_path):
         subprocess.run([sys.executable, tmp_path / "script.py"], capture_output=True, text=True).stdout
         == "True\n"
     )
+
+
+@pytest.mark.parametrize("form", ["overparameterized", "marginal"])
+def test_an_export_computes_what_a_fit_reports(form, tmp_path):
+    """In the mirror image too, which the first loading's start puts it in."""
+    text = "f =~ u1 + l*u2 + u3\nf ~ b*x\nu2 ~~ e*u2\nbl := b*l\nT := sqrt(e) + plogis(bl) + b"
+    model = ss.Model(text, cases.simulated(), std_lv=True)
+    model.export(tmp_path, "jags", form=form)
+    script = (tmp_path / "run.jags").read_text(encoding="utf-8")
+    data, inits = (read_dump(tmp_path / name) for name in ("data.R", "init_1.R"))
+    if form == "overparameterized":
+        inits |= {name: -value for name, value in inits.items() if re.match("load|slope|f$", name)}
+    chain = pyjags.Model(
+        (tmp_path / "model.jags").read_text(encoding="utf-8"),
+        data=data,
+        init=inits,
+        chains=1,
+        progress_bar=False,
+        seed=1,
+    )
+    draws = {
+        name: values.ravel()
+        for name, values in chain.sample(500, re.findall(r"monitor (\w+)", script)).items()
+    }
+    assert (draws["load_f_u1"].mean() < 0) == (form == "overparameterized")
+    slope, loading = draws["aligned_slope_f_x"], draws["aligned_load_f_u2"]
+    assert slope.min() > 0 and loading.min() > 0
+    np.testing.assert_allclose(draws["bl"], draws["slope_f_x"] * draws["load_f_u2"])
+    np.testing.assert_allclose(draws["var_u2"], draws["sd_u2"] ** 2)
+    np.testing.assert_allclose(draws["T_2"], draws["sd_u2"] + special.expit(slope * loading) + slope)
+
+
+def read_dump(path):
+    """The numbers and arrays of a file in R's dump format, without the generator's settings."""
+    values = {}
+    for name, text in re.findall(r'"(\w+)" <- (.*)', path.read_text(encoding="utf-8")):
+        numbers, *shape = (
+            np.array(part.split(","), float) for part in re.findall(r"c\(([^()]*)\)", text) or [text]
+        )
+        values[name] = numbers.reshape(shape[0].astype(int), order="F") if shape else numbers
+    return values

@@ -3,6 +3,8 @@
 After a change that is meant, run `pytest tests/unit/test_golden.py --update-golden` and read that diff.
 """
 
+from importlib.metadata import version
+
 import cases
 import pytest
 
@@ -45,6 +47,7 @@ LEVELS = "level: 1\na ~ x\nlevel: 2\na ~ 1"
 def assert_golden(request):
     def compare(name, text):
         path = GOLDEN / name
+        text = text.replace(f"by semsyntax {version('semsyntax')}", "by semsyntax VERSION")
         if request.config.getoption("--update-golden"):
             path.parent.mkdir(exist_ok=True)
             path.write_text(text, encoding="utf-8")
@@ -59,6 +62,11 @@ def test_emitted_programs_and_structure(name, assert_golden):
     assert_golden(f"emitted/{name}.stan", model.code("stan"))
     assert_golden(f"emitted/{name}.jags", model.code("jags"))
     assert_golden(f"structures/{name}.txt", f"{model.structure}\n")
+
+
+@pytest.mark.parametrize("name", ["cfa", "missing_values", "ordinal_quadrature", "two_level_groups"])
+def test_casewise_stan_programs(name, assert_golden):
+    assert_golden(f"emitted/{name}.casewise.stan", MODELS[name]().code("stan", casewise=True))
 
 
 @pytest.mark.parametrize("name", ["democracy", "groups"])
@@ -92,6 +100,11 @@ def test_errors(assert_golden):
         "no identification": lambda: ss.sem("f =~ u1 + u2", frame),
         "an unknown back end": lambda: ss.Model("a ~ x").code("bugs"),
         "a form for Stan": lambda: ss.Model("a ~ x").code("stan", "marginal"),
+        "casewise JAGS": lambda: ss.Model("a ~ x").code("jags", casewise=True),
+        "casewise moments": lambda: ss.Model("a ~ x", **moments).export("unused", casewise=True),
+        "a specialized pairwise fit": lambda: cases.ordinal("one_factor").fit(
+            method="pairwise", specialize=True
+        ),
         "an unknown form": lambda: ss.Model("a ~ x").code("jags", "short"),
         "a cap for Stan": lambda: ss.sem("a ~ x", frame, max_iterations=2000),
         "no data": lambda: ss.sem("a ~ x"),

@@ -91,7 +91,6 @@ class CaseLoop:
             shift = self._shift_of.get(variable, Shift(variable, (), 0.0, block.centred[variable]))
             self._shift_of[variable] = replace(shift, amount=subtract(shift.amount, drift))
         has_origin = {path.source for path in block.paths if path.source not in block.unmeasured}
-        has_origin |= set(block.indices(block.structure.covariates))  # PyJAGS refuses data that go unused
         has_origin |= {shift.variable for shift in self.shifts if shift.intercept is None}
         self._origins = {
             variable: self._fresh("origin", variable) for variable in sorted(has_origin) if not prior_only

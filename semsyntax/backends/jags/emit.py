@@ -5,6 +5,7 @@ by phantom variables. Working means and gamma mixtures add parameters that the d
 speed up Gibbs sampling; they leave the plan's posterior as it is.
 """
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import version
 from typing import Any
@@ -105,7 +106,8 @@ class OverparameterizedProgram:
     def data(self) -> dict[str, Array | float]:
         """Return the program's data by name, with NaN for NA."""
         loops = () if self.plan.prior_only else self._case_loops
-        return {name: value for loop in loops for name, value in loop.data().items()}
+        used = set(re.findall(r"\w+", re.sub("#.*", "", self.source)))  # PyJAGS refuses data that go unused
+        return {name: value for loop in loops for name, value in loop.data().items() if name in used}
 
     def jobs(self, request: Request) -> list[dict[str, Any]]:
         """Return the data and the starting values of each chain."""

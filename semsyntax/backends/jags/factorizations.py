@@ -83,7 +83,9 @@ def loop_determinant(block: Block, loop: list[int], symbols: Symbols) -> tuple[l
         columns = [column for column in later if (pivot, column) in matrix]
         for row in rows:
             for column in columns:
-                change = f"{matrix[row, pivot]} * {matrix[pivot, column]} / {matrix[pivot, pivot]}"
+                change = f"{matrix[row, pivot]} * {matrix[pivot, column]}"
+                if matrix[pivot, pivot] != "1":
+                    change += f" / {matrix[pivot, pivot]}"
                 name = symbols.fresh("eliminated", block.names[row], block.names[column])
                 statements.append(f"{name} <- {_difference(matrix.get((row, column), '0'), [change])}")
                 matrix[row, column] = name

@@ -1,13 +1,14 @@
 """Reads the text of a Stan program, with no toolchain."""
 
 import re
+from collections import Counter
+from collections.abc import Collection
 
 _COMMENTS = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-# In text with no white space: what adds to `lprior`, any `~`, and what defines or fills a `prior_*`.
-# Also `target += *_lpdf(...)` that is not a likelihood of the program's own.
-_PRIORS = re.compile(
-    r"(?<=[;{}])((lprior\+=|target\+=(?!multi_normal|std_normal)\w+_lu?pdf\(|(real|matrix\[[\d,]+\])?prior_)[^;{}]*"
-    r"|[^;{}]*~[^;{}]*);"
+# In text with no white space: what adds to `lprior`, what defines or fills a `prior_*`, and any `~` or
+# `target += *_lpdf(...)`. The last two give priors only if they use no data.
+_DENSITIES = re.compile(
+    r"(?<=[;{}])((lprior\+=|target\+=\w+_lu?pdf\(|(real|matrix\[[\d,]+\])?prior_)[^;{}]*|[^;{}]*~[^;{}]*);"
 )
 # The words that cannot name a variable.
 KEYWORDS = frozenset(
@@ -36,6 +37,19 @@ def data_names(source: str) -> set[str]:
     return set(re.findall(r"(\w+)\s*;", block[1])) if block else set()
 
 
+def without_unused(source: str, names: Collection[str]) -> str:
+    """Drop the declarations of those of these numbers and vectors that nothing else uses."""
+    while True:
+        counts = Counter(re.findall(r"\w+", without_comments(source)))
+        unused = "|".join(name for name in names if counts[name] == 1)
+        shorter = re.sub(
+            rf"(?m)^ *(real|vector\[\d+\]) ({unused})( =[^;]*)?;.*\n( {{4,}}//.*\n)*", "", source
+        )
+        if shorter == source:
+            return source
+        source = shorter
+
+
 def same_likelihood(first: str, second: str) -> bool:
     """Say whether two programs differ only in comments, layout and the statements that give priors."""
     return _without_priors(first) == _without_priors(second)
@@ -43,4 +57,9 @@ def same_likelihood(first: str, second: str) -> bool:
 
 def _without_priors(source: str) -> str:
     """Return a program's text with no comments, no white space and no statements that give priors."""
-    return _PRIORS.sub("", re.sub(r"\s+", "", without_comments(source)))
+    data = {name for name in data_names(source) if not name.startswith("prior_")}
+
+    def unless_prior(statement: re.Match[str]) -> str:
+        return statement[0] if data & words_in(statement[0]) else ""
+
+    return _DENSITIES.sub(unless_prior, re.sub(r"\s+", "", without_comments(source)))

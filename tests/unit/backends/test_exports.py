@@ -21,7 +21,7 @@ def rows_shown(column, text):
     return sum(repr(value)[:11] in text for value in column.dropna())
 
 
-@pytest.mark.parametrize(("lacking", "shown"), [(0, 0), (2, 2), (30, 0)])
+@pytest.mark.parametrize(("lacking", "shown"), [(0, 0), (1, 1), (30, 0)])
 def test_a_stan_export_says_whether_missing_values_expose_cases(tmp_path, lacking, shown):
     frame = cases.simulated().assign(b=lambda d: d.b.mask(d.index < lacking))
     files = exported(tmp_path, ss.Model("a + b ~ x", frame))
@@ -35,12 +35,18 @@ def test_a_stan_export_of_an_ordinal_model_says_that_it_holds_cases(tmp_path):
     files = exported(tmp_path, cases.ordinal("probit"))
     assert rows_shown(cases.simulated(120).x, files["data.json"]) == 120
     assert "data.json HOLDS INDIVIDUAL CASES" in files["README.txt"]
-    assert all(np.ndim(value) == 0 for value in json.loads(files["init_1.json"]).values())
+    assert max(np.size(value) for value in json.loads(files["init_1.json"]).values()) == 2  # the thresholds
+
+
+def test_a_casewise_export_says_that_it_holds_cases(tmp_path):
+    files = exported(tmp_path, cases.small("regression"), casewise=True)
+    assert rows_shown(cases.simulated().a, files["data.json"]) == 80
+    assert "data.json HOLDS INDIVIDUAL CASES" in files["README.txt"]
 
 
 def test_a_stan_export_of_two_levels_says_that_it_can_reveal_cases(tmp_path):
-    files = exported(tmp_path, cases.two_level("random_intercept", 15))
-    assert rows_shown(cases.clustered(15).a, files["data.json"]) == 3  # the clusters of one
+    files = exported(tmp_path, cases.two_level("random_intercept", 5))
+    assert rows_shown(cases.clustered(5).a, files["data.json"]) == 1  # the only cluster of one
     assert "data.json CAN REVEAL INDIVIDUAL CASES" in files["README.txt"]
 
 

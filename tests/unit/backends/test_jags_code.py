@@ -1,5 +1,7 @@
 """What the JAGS program makes of covariances and of zero variances."""
 
+import re
+
 import cases
 import pytest
 
@@ -16,3 +18,15 @@ def test_covariances_are_phantoms_and_zero_variances_are_deterministic():
 def test_simultaneous_exact_equations_are_refused_by_name():
     with pytest.raises(ss.SemError, match=r"JAGS cannot.*'t1' and 't2'"):
         ss.Model(cases.SMALL["growth_covariates"][0] + "\nt1 ~~ 0*t1\nt2 ~~ 0*t2", kind="growth").code("jags")
+
+
+@pytest.mark.parametrize("name", ["cfa", "democracy", "dual_change", "growth"])
+def test_working_nodes_are_explained_where_they_first_appear(name):
+    code = cases.example(name).code("jags")
+    firsts = [
+        re.search(rf"\b{kind}_\w+", code)
+        for kind in ("phantom", "unique", "working_mean", "origin", "centred", "rate")
+    ]
+    assert any(firsts)
+    for first in filter(None, firsts):
+        assert code[first.start() - 2 :].startswith(f"# {first[0]} is "), first[0]

@@ -5,7 +5,7 @@ from stanio import dump_stan_json
 from semsyntax.backends.request import Request
 from semsyntax.backends.stan.family import StanFamily
 from semsyntax.backends.stan.specialized.program import SpecializedProgram
-from semsyntax.backends.stan.specialized.run import first_tuning
+from semsyntax.backends.stan.specialized.run import tunings
 from semsyntax.support.resources import render
 
 
@@ -19,7 +19,7 @@ def files(family: StanFamily, request: Request, casewise: bool) -> dict[str, str
     readme = render(
         f"{family.templates}/export.txt.j2",
         chains=len(starts),
-        tuning=first_tuning(program, request.plan),
+        tuning=tunings(program, request)[0],
         casewise=casewise,
         has_rejection_constraints=bool(request.plan.region.rejection_constraints),
         **family.export_context(request.plan),

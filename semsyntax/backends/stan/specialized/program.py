@@ -13,13 +13,15 @@ from semsyntax.backends.stan.functions import function_names, function_templates
 from semsyntax.backends.stan.specialized.parameters import Parameters
 from semsyntax.backends.stan.specialized.priors import prior_statements
 from semsyntax.backends.stan.specialized.statements import Writing
-from semsyntax.backends.stan.text import KEYWORDS
+from semsyntax.backends.stan.text import KEYWORDS, data_names, without_unused, words_in
 from semsyntax.backends.symbols import Symbols, group_suffix
 from semsyntax.plan.parts import Plan
 from semsyntax.support.arrays import Array
 from semsyntax.support.resources import render
 
 _RESERVED = ("lprior", "log_lik", "prior_only", "prior_scale", "prior_location", "prior_moment")
+# What starts the names of values that the plan has in case a formula needs them.
+_HELPERS = ("origin_", "derived_", "sample_mean", "mean_")
 
 
 class SpecializedProgram:
@@ -35,8 +37,8 @@ class SpecializedProgram:
     def __init__(self, family: StanFamily, plan: Plan, casewise: bool = False) -> None:
         self._plan = plan
         suffixes = {group_suffix(plan, block) for block in plan.blocks}
-        data_names = (stem + suffix for stem in family.data_names for suffix in suffixes)
-        symbols = Symbols(plan, FUNCTION_NAMES, (*KEYWORDS, *_RESERVED, *function_names(), *data_names))
+        group_names = (stem + suffix for stem in family.data_names for suffix in suffixes)
+        symbols = Symbols(plan, FUNCTION_NAMES, (*KEYWORDS, *_RESERVED, *function_names(), *group_names))
         self.stated = symbols.stated
         self._parameters = Parameters(plan, symbols)
         writing = Writing(
@@ -44,7 +46,12 @@ class SpecializedProgram:
         )
         self._groups = [family.group_writer(writing, blocks) for blocks in plan.blocks_by_group]
         self._reported = Reported(plan, symbols, "{} < 0 ? -1 : 1", self._parameters.thresholds)
-        self.source = self._render(family, symbols, casewise)
+        source = self._render(family, symbols, casewise)
+        # A user's `:=` may look like a helper, but is there to be read.
+        helpers = {name for name in words_in(source) if name.startswith(_HELPERS)} - {
+            *symbols.defined.values()
+        }
+        self.source = without_unused(source, helpers)
 
     @property
     def samples_latent_values(self) -> bool:
@@ -54,7 +61,9 @@ class SpecializedProgram:
     def data(self, request: Request | None = None) -> dict[str, Any]:
         """Return the program's data by name. A request says which way each factor is to face."""
         of_groups = {name: value for group in self._groups for name, value in group.data().items()}
-        return {"prior_only": int(self._plan.prior_only), **of_groups, **self._reported.data(request)}
+        available = {"prior_only": int(self._plan.prior_only), **of_groups, **self._reported.data(request)}
+        declared = data_names(self.source)
+        return {name: value for name, value in available.items() if name in declared}
 
     def inits(self, sampled: Array) -> dict[str, Any]:
         """Return a chain's starting values, from a point in the plan's sampled coordinates."""

@@ -1,6 +1,6 @@
 """Runs a specialized program, or the user's edit of one, as plain CmdStan would: Stan adapts by itself."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import cmdstanpy
@@ -20,6 +20,7 @@ from semsyntax.support.arrays import Array
 from semsyntax.support.progress import progress_bar
 
 _WARMUP = 1_000
+_ATTEMPTS = ((0.95, 1), (0.99, 2), (0.99, 4))  # each one's acceptance target and thinning
 _MOST_FOR_DENSE_METRIC = 150  # parameters, past which the warm-up is too short to estimate every covariance
 _RAN_EDITED = f"{RAN_AS_PRINTED} It is an edit of the one that semsyntax wrote for the model."
 
@@ -33,15 +34,19 @@ class Tuning:
     thin: int = 1
 
 
-def first_tuning(program: SpecializedProgram, plan: Plan) -> Tuning:
-    """Return the options that an export's README gives, and with which a fit makes its first attempt.
+def tunings(program: SpecializedProgram, request: Request) -> list[Tuning]:
+    """List the options of each attempt in turn. An export's README gives the first.
 
-    The logarithm of an SD near zero makes a funnel, which takes short steps. But the points that violate a
-    rejection constraint lower the acceptance rate however short the steps are, so a high one is out of reach.
+    The logarithm of an SD near zero makes a funnel, which takes short steps, and so a high acceptance rate.
+    But a point that violates a rejection constraint is never accepted, however short the step to it was.
     """
+    plan = request.plan
     is_dense = not program.samples_latent_values and len(plan.parameters) <= _MOST_FOR_DENSE_METRIC
-    acceptance = 0.8 if plan.region.rejection_constraints else 0.95
-    return Tuning("dense_e" if is_dense else "diag_e", acceptance)
+    metric = "dense_e" if is_dense else "diag_e"
+    share = 1.0
+    if plan.region.rejection_constraints:
+        share = max(float(plan.region.meets_rejection_constraints(request.rough_draws()).mean()), 0.1)
+    return [Tuning(metric, round(acceptance * share, 2), thin) for acceptance, thin in _ATTEMPTS]
 
 
 def sample(family: StanFamily, request: Request) -> Draws:
@@ -59,13 +64,7 @@ def sample(family: StanFamily, request: Request) -> Draws:
     # What the edit declares besides the model's own quantities, and the pointwise likelihood if it has one.
     added = words_in(source) - (words_in(program.source) - {"log_lik"})
     warmup = _WARMUP if settings.tune is None else settings.tune
-    first = first_tuning(program, request.plan)
-    acceptance = first.acceptance if request.plan.region.rejection_constraints else 0.99
-    for tuning in (
-        first,
-        replace(first, acceptance=acceptance, thin=2),
-        replace(first, acceptance=acceptance, thin=4),
-    ):
+    for tuning in tunings(program, request):
         columns = _run_once(model, program, request, warmup, tuning, {*program.stated, *SAMPLE_STATS, *added})
         _require(program.stated, set(columns))
         stats = {name: columns.pop(column) for column, name in SAMPLE_STATS.items()}

@@ -81,11 +81,6 @@ class GroupWriter(ABC):
         """Return, by name, the shape of any standard normal parameter that holds cases' latent values."""
         return {}
 
-    @property
-    def has_shifts(self) -> bool:
-        """Whether any intercept is centred, for which the program needs each block's `means_name`."""
-        return any(block.shifts for block in self.blocks)
-
     def means_name(self, block: Block) -> str:
         """Return the name of the data vector with the means of a block's observed variables."""
         return f"sample_mean{self.suffix}"

@@ -90,7 +90,7 @@ class TwoLevelWriter(GroupWriter):
     def data(self) -> dict[str, Any]:
         data = self._cell_data() if self.by_cell else self._size_data()
         data = {name + self.suffix: value for name, value in data.items()}
-        return data | (self._means() if self.has_shifts else {})
+        return data | self._means()
 
     def _stacked(self) -> Iterator[Line]:
         """Yield the statements that place each level's moments among all of y."""

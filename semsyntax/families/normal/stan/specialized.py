@@ -51,10 +51,7 @@ class NormalWriter(GroupWriter):
             data = self._by_pattern()
         else:
             data = moment_data(self._block)
-        has_means = self.has_shifts or "sample_mean" in data
-        return {name + self.suffix: value for name, value in data.items()} | (
-            self._means() if has_means else {}
-        )
+        return {name + self.suffix: value for name, value in data.items()} | self._means()
 
     def _by_case(self) -> dict[str, Any]:
         sample = self._block.data

@@ -52,7 +52,7 @@ class _CaseWriter(GroupWriter):
         data: dict[str, Any] = {f"N{self.suffix}": len(cases), **self._outcome_data()}
         if self.q:
             data[f"x{self.suffix}"] = cases[:, : self.q]
-        return data | (self._means() if self.has_shifts else {})
+        return data | self._means()
 
     @abstractmethod
     def _outcome_data(self) -> dict[str, Any]:
