@@ -17,6 +17,7 @@ from semsyntax.output.storage.netcdf import Run
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.specification import Specification
 from semsyntax.support.resources import PACKAGE_FOLDER
+from semsyntax.support.threads import CORES
 
 # Whether a fit that did not converge warns of it. Unlike a warnings filter, this is safe among threads.
 WARNS = ContextVar("warns", default=True)
@@ -37,7 +38,8 @@ def fit_model(
         plan, dataset = specification.for_fitting(prior_only, method)
     try:
         sampler = family.sampler(backend, family, settings, np.random.default_rng(seed), timer)
-        plan, draws = sampler.sample(plan)
+        with CORES.set(settings.cores):
+            plan, draws = sampler.sample(plan)
     except OSError as error:
         raise SemError(
             f"The sampler could not run: {error}. Is the temporary folder full or read-only?"

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from semsyntax.backends import backend_named
+from semsyntax.backends import BACKENDS, backend_named
 from semsyntax.backends.protocol import Backend
 from semsyntax.backends.request import Settings, Timer
 from semsyntax.data.files import read_text
@@ -65,9 +65,9 @@ class Model:
         sample_mean: The means that go with `sample_cov`.
         sample_nobs: The number of cases that goes with `sample_cov`.
         ordered: The ordinal variables. Give True, their names, or a dict {name: number of categories}.
-        method: How the likelihood of ordinal variables is computed. "table", "quadrature", "factors" and
-            "responses" are all exact, and by default the first of them that applies is used. "pairwise" is
-            approximate.
+        method: How the likelihood of ordinal variables is computed. "propagation", "table",
+            "quadrature", "factors" and "responses" all give the full-information posterior, and by default
+            the fastest that proves accurate is used. "pairwise" is approximate.
         cluster: The column that holds the clusters of a two-level model.
         missing_codes: The values that stand for missing, such as -999 or [-9, "refused"]. A dict gives them
             by column.
@@ -241,6 +241,12 @@ class Model:
         family = self._specification.family
         if self._specification.dataset is None or self._is_approximate(None):
             raise SemError("export needs data, and an exact method. code() gives the program alone.")
+        for other in BACKENDS.values():  # the README says what the whole folder reveals of the cases
+            if other is not engine and (as_path(folder) / other.data_file).exists():
+                raise SemError(
+                    f"{str(folder)!r} has {other.data_file} from an export for {other.title}, which may hold "
+                    "your cases. Export to another folder."
+                )
         settings = Settings(
             draws=1000,
             tune=None,

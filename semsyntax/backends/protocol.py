@@ -27,6 +27,7 @@ class Backend(ABC):
     name: ClassVar[str]  # as users give it
     title: ClassVar[str]  # as summaries print it
     package: ClassVar[str]  # the Python package that runs it, whose version a fit records
+    data_file: ClassVar[str]  # the name of the file in which an export has the data
     forms: ClassVar[tuple[str, ...]] = ()  # the forms that its program can take, where there is a choice
     runs_edited_programs: ClassVar[bool] = False
     has_casewise_program: ClassVar[bool] = False  # whether it can write `log_lik`, unit by unit

@@ -52,8 +52,11 @@ class Reported:
 
     @property
     def names(self) -> list[str]:
-        """The names of all the quantities."""
-        return [name for quantities in self.sections.values() for name, _, _ in quantities if name]
+        """The names of all the quantities, after those of the table's rows that follow from constraints."""
+        derived = zip(self._symbols.derived, self._plan.derived, strict=True)
+        return [name for name, value in derived if value.row] + [
+            name for quantities in self.sections.values() for name, _, _ in quantities if name
+        ]
 
     def data(self, request: Request | None = None) -> dict[str, Array]:
         """Return the vectors of `directions`, with which the signs are aligned as a fit aligns them.
@@ -117,7 +120,7 @@ class Reported:
             text = " ".join(f"{definition.name} := {definition.text}".split())
             if is_finite(formula):
                 known[definition.name] = Leaf(definition.name)
-                code = self._symbols.formula(formula, self._values | self._symbols.defined)
+                code = self._symbols.unguarded(formula, self._values | self._symbols.defined)
                 yield Quantity(self._symbols.defined[definition.name], code, text)
             else:
                 known[definition.name] = math.nan

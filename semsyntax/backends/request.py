@@ -73,6 +73,33 @@ class Timer:
 
 
 @dataclass(frozen=True)
+class Probes:
+    """The true log posterior's gradient at pairs of opposite points around a centre, in free coordinates.
+
+    The points are as far out as draws are, so what they show is an average over the posterior.
+    """
+
+    centre: Array  # shape (K,)
+    root: Array  # of a covariance matrix near the posterior's, shape (K, K)
+    offsets: Array  # of each pair's first point, in units of `root`, shape (pairs, K)
+    gradients: Array  # at `points`
+
+    @property
+    def points(self) -> Array:
+        """Each pair's first point, and then each pair's second, shape (2 × pairs, K)."""
+        return self.centre + np.vstack([self.offsets, -self.offsets]) @ self.root.T
+
+    def quadratic(self, gradients: Array) -> tuple[Array, Array]:
+        """Return the slope and the Hessian, in units of `root`, that best give some gradients at the points.
+
+        The difference within a pair is free of the cubic terms, which would be most of the noise.
+        """
+        first, second = np.split(gradients @ self.root, 2)
+        hessian = np.linalg.lstsq(self.offsets, (first - second) / 2)[0]
+        return (first + second).mean(axis=0) / 2, (hessian + hessian.T) / 2
+
+
+@dataclass(frozen=True)
 class Request:
     """Everything that a back end needs to sample a plan. K is the number of parameters."""
 
@@ -87,6 +114,8 @@ class Request:
     values_at_mode: Array  # the mode on lavaan's scale, shape (plan.size,)
     rng: np.random.Generator
     timer: Timer
+    # Given where the back end is to sample its stand-in for the likelihood, whose draws are then corrected.
+    probes: Probes | None = None
 
     def stated_at(self, free: Array) -> Array:
         """Convert points in free coordinates, shape (..., K), to the sampled plan's stated quantities."""
@@ -98,6 +127,16 @@ class Request:
         noise = np.random.default_rng(0).standard_normal((_ROUGH_DRAWS, len(self.mode)))
         with np.errstate(all="ignore"):
             return self.to_reported(self.stated_at(self.mode + noise @ np.linalg.cholesky(self.covariance).T))
+
+    def aligned_starts(self) -> Array:
+        """Return the starting points in sampled coordinates, with each factor facing as it is reported.
+
+        The sampled plan must have the reported one's anchors.
+        """
+        sampled, _ = self.coordinates.constrain(self.starts)
+        stated = self.stated_at(self.starts)
+        aligned = Signs(self.reported, self.rough_draws()).align(stated)
+        return np.where(aligned * stated < 0, -sampled, sampled)
 
     def to_reported(self, stated: Array) -> Array:
         """Convert draws of the sampled plan to the reported one, with every factor facing one way."""

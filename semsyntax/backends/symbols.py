@@ -9,6 +9,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from copy import copy
 from typing import Any
 
 from semsyntax.errors import listing
@@ -70,10 +71,9 @@ class Symbols:
         self.prior_steps = [self.fresh(step.name) for step in plan.joint_prior.steps]
         self._leaf_names = self.stated + self.derived + self.prior_steps
         # By its name in the syntax, the identifier of each `:=`.
-        self.defined = {
-            definition.name: self.fresh(definition.name)
-            for definition in plan.design.equations.table.definitions
-        }
+        names = [definition.name for definition in plan.design.equations.table.definitions]
+        valid_first = sorted(names, key=lambda name: not (name.isascii() and name.isidentifier()))
+        self.defined = {name: self.fresh(name) for name in valid_first}
         self.purposes: dict[str, str] = {}  # the purpose of each identifier that `working` has made
         # The length of each data vector that stands in for prior arguments which wait for data.
         self.open_priors: Counter[str] = Counter()
@@ -115,6 +115,12 @@ class Symbols:
     def formula(self, formula: Formula, renamed: Mapping[Any, str] | None = None) -> str:
         """Return the code of a formula. `renamed` has the code of further or other leaves, by their keys."""
         return self._printed(formula, _SUM, renamed or {})
+
+    def unguarded(self, formula: Formula, renamed: Mapping[Any, str]) -> str:
+        """Return the code of a formula that is only reported, and so must stay undefined where it is."""
+        plain = copy(self)
+        plain._guard = False
+        return plain.formula(formula, renamed)
 
     def prior_arguments(self, parameter: Parameter) -> list[str]:
         """Return the code of each argument of a parameter's prior.

@@ -45,7 +45,7 @@ MODEL: Options = {
         "action": "store",
         "help": "ordinal columns; all or none; A=3,B=5 without data",
     },
-    "method": {"help": "for ordinal data: table, quadrature, factors, responses or pairwise"},
+    "method": {"help": "for ordinal data: propagation, table, quadrature, factors, responses or pairwise"},
     "cluster": {"metavar": "COLUMN", "help": "the column of a two-level model's clusters"},
     "priors": {
         "action": "append",

@@ -103,7 +103,7 @@ def climb(density: Density, free: Array, known: Sequence[Mode] = ()) -> Mode:
         # Far from the mode a full step can send a variance to zero, from where no gradient leads back.
         largest_move = np.abs(step[density.coordinates.bounded]).max(initial=1.0)
         candidates = free + _STEP_LENGTHS * step / largest_move
-        heights = density(candidates)
+        heights = _heights(density, candidates, height)
         if heights.max() <= height:
             break
         free = candidates[heights.argmax()]
@@ -112,9 +112,23 @@ def climb(density: Density, free: Array, known: Sequence[Mode] = ()) -> Mode:
     return Mode(free, height, (covariance + covariance.T) / 2, is_peak=gradient @ step < 2 * _NEARLY_THERE)
 
 
+def _heights(density: Density, candidates: Array, height: float) -> Array:
+    """Return the density after each length of step. A costly one is not taken further once it has risen."""
+    if density.plan.family.strategy.has_cheap_likelihood:
+        return density(candidates)
+    heights = np.full(len(candidates), -np.inf)
+    for first in range(0, len(candidates), 2):
+        heights[first : first + 2] = density(candidates[first : first + 2])
+        if heights.max() > height:
+            break
+    return heights
+
+
 def _fit_intercepts(density: Density, free: Array) -> Array:
     """Take one exact step for the intercepts alone, or the variances would chase the misfit of the means."""
     intercepts = [k for k in density.plan.of_kind("intercept") if not density.coordinates.bounded[k]]
+    if not intercepts:
+        return free
     gradient, curvature = density.gradient_and_curvature(free)
     moved = free.copy()
     moved[intercepts] += _solve(curvature[np.ix_(intercepts, intercepts)], gradient[intercepts])

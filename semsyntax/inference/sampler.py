@@ -1,7 +1,6 @@
 """From a plan to its draws: the mode, starting points, a back end, and the checks that follow."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -78,14 +77,17 @@ class Sampler:
 
     def run(self, request: Request) -> Draws:
         """Run the back end, and check that its draws hold every mode in proportion."""
-        sample = partial(self.backend.sample, self.programs)
         if request.plan.region.rejection_constraints:
-            draws = sample_with_rejection(sample, request)
+            draws = sample_with_rejection(self.draw, request)
         else:
-            draws = sample(request)
+            draws = self.draw(request)
         with self.timer.stage("collect"):
             missed = missed_mode(request.plan, request.reported, request.modes, draws.stated)
         return replace(draws, diagnostics=replace(draws.diagnostics, missed_mode=missed))
+
+    def draw(self, request: Request) -> Draws:
+        """Return draws from the posterior without its rejection constraints."""
+        return self.backend.sample(self.programs, request)
 
     def finish(self, request: Request, draws: Draws) -> tuple[Plan, Draws]:
         """Return the plan and the draws as they are reported. Here a family checks or corrects them."""

@@ -38,7 +38,7 @@ class _Effort:
 
 
 _THOROUGH = _Effort(nearby=1, wide=24, all_reflections=4)
-_THRIFTY = _Effort(nearby=0, wide=4, all_reflections=2)  # for gradients by finite differences
+_THRIFTY = _Effort(nearby=0, wide=4, all_reflections=2)  # for a likelihood that is costly
 
 
 def search(density: Density, guess: Array, first: Mode, rng: np.random.Generator) -> list[tuple[Mode, float]]:
@@ -63,7 +63,7 @@ class _ModeSearch:
         self._plan = density.plan
         self._guess = guess
         self._rng = rng
-        self._effort = _THOROUGH if density.plan.family.strategy.has_analytic_score else _THRIFTY
+        self._effort = _THOROUGH if density.plan.family.strategy.has_cheap_likelihood else _THRIFTY
         self._patterns = Patterns(density.plan)
         self._loadings = _free_loadings(density.plan, self._patterns)
         self.modes = [first]

@@ -1,5 +1,6 @@
 """The log posterior density in free coordinates, with its gradient and curvature."""
 
+import math
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from semsyntax.plan.parts import Plan
 from semsyntax.support.arrays import Array
 
 _STEP = 1e-3  # for finite differences, in units of each coordinate
+_SMALL_STEP = 1e-6  # for forward differences
+_NUMBERS_AT_ONCE = 2_000_000
 
 
 class _PriorBatch(NamedTuple):
@@ -116,6 +119,22 @@ class Density:
                     total += (covariances.lkj - 1) * _log_det(moments, values, list(covariances.members))
         return total
 
+    def gradients(self, free: Array) -> Array:
+        """Return the gradient at each of many points, in their shape (points, parameters)."""
+        size = free.shape[-1]
+        steps = np.vstack([np.diag(_SMALL_STEP * self.units), np.zeros(size)])
+        gradients = np.empty(free.shape)
+        with np.errstate(all="ignore"):
+            scores = self.likelihood.score(self.prior(free)[0].values)
+            for rows in np.array_split(
+                np.arange(len(free)), math.ceil(len(free) * size**2 / _NUMBERS_AT_ONCE)
+            ):
+                point, log_prior = self.prior(free[rows, None] + steps)
+                change = log_prior[:, :-1] - log_prior[:, -1:]
+                change += np.matvec(point.values[:, :-1] - point.values[:, -1:], scores[rows])
+                gradients[rows] = change / (_SMALL_STEP * self.units)
+        return gradients
+
     def gradient_and_curvature(self, free: Array) -> tuple[Array, Array]:
         """Return the gradient and the curvature at one point, the latter of shape (parameters, parameters).
 
@@ -151,7 +170,7 @@ class Density:
 
         They differ where the model does not fit; on the Holzinger data the correction doubles the ESS.
         """
-        if not self.plan.family.strategy.has_analytic_score:  # each score is itself a round of differences
+        if not self.plan.family.strategy.has_cheap_likelihood:
             return expected
         root = np.linalg.cholesky(expected)
         with np.errstate(all="ignore"):

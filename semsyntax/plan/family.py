@@ -55,7 +55,7 @@ class IdentifiedMoments(Protocol):
 class Strategy:
     """How the search for the mode and the samplers should treat a family's posterior."""
 
-    has_analytic_score: bool = True  # finite differences cost about a hundred times as much
+    has_cheap_likelihood: bool = True  # False where it takes a pass over all the cases
     stretches_loadings: bool = True  # see plan/stretching.py
     softplus_sds: bool = True  # False where SDs have heavy tails, which only a logarithm tames
 
@@ -100,8 +100,8 @@ class PlanFamily(ABC):
     def likelihoods(self, plan: Plan, exact: bool = True) -> Sequence[GroupLikelihood]:
         """Return each group's likelihood. Unless `exact`, a cheap stand-in may serve to find the mode."""
 
-    def simulation_error(self, plan: Plan, values: Array) -> float:
-        """Return the SD of the log-likelihood at one point, if it can be computed only by simulation."""
+    def likelihood_error(self, plan: Plan, values: Array) -> float:
+        """Return the size of the log-likelihood's numerical error, from a few draws' values."""
         return 0.0
 
     def approximation(self, plan: Plan) -> str:

@@ -19,7 +19,6 @@ from semsyntax.support.arrays import Array, thinned
 
 CRITERIA = ("dic", "dic_jags", "waic", "looic")
 LIKELIHOODS = ("marginal", "conditional")
-_SIMULATED_DRAWS = 500  # the most draws at which a simulated likelihood is evaluated
 _CHUNK_VALUES = 200_000  # the log-likelihoods that are handled at once: few enough for the processor's cache
 
 
@@ -36,13 +35,10 @@ def compute_criteria(posterior: Posterior, likelihood: str, deviance: Deviance) 
     """Compute every criterion that the deviance allows. `likelihood` is its name, for the table."""
     plan = posterior.plan
     draws = posterior.flat
-    used = thinned(np.arange(len(draws)), _SIMULATED_DRAWS if deviance.is_simulated else len(draws))
-    used = used[: len(used) // 2 * 2]  # an even number, since the divergence is between pairs
+    used = slice(len(draws) // 2 * 2)  # an even number, since the divergence is between pairs
     stated = posterior.stated.reshape(len(draws), -1)[used]
     draws = draws[used]
     ess = float(np.nan_to_num(posterior.diagnostics.ess_bulk.mean(), nan=len(draws)))
-    if deviance.is_simulated:
-        ess = min(ess, len(draws))
     sums = _Sums(relative_ess=ess / len(draws))
     for piece in deviance.pieces(draws, plug_in_values(plan, stated, draws)):
         sums.add(piece)
@@ -60,8 +56,7 @@ def compute_criteria(posterior: Posterior, likelihood: str, deviance: Deviance) 
         return Criteria(table, pointwise[:0])
 
     _add_notes(table, by_unit, deviance, len(draws))
-    if deviance.is_simulated:
-        table["mcse"] = np.hypot(table.mcse, 2 * plan.family.simulation_error(plan, draws[-1]))
+    table["mcse"] = np.hypot(table.mcse, 2 * plan.family.likelihood_error(plan, thinned(draws, 4)))
     pointwise = pointwise.assign(pareto_k=by_unit.pareto_k)
     if deviance.positions is not None:
         pointwise = pointwise.set_axis(deviance.positions).sort_index()

@@ -37,7 +37,6 @@ class Deviance:
     positions: Indices | None  # each case's position in the input, in the pieces' order; None for other units
     divergence: Array | None = None  # the divergence within each pair of draws, unless the pieces have it
     without_divergence: str = ""  # why there is no divergence at all, and so no penalty of Plummer's
-    is_simulated: bool = False  # whether the likelihood is costly, and has a Monte Carlo error of its own
 
 
 def affordable_pairs(numbers_per_pair: int, draws: int) -> int:

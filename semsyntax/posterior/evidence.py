@@ -24,9 +24,9 @@ from semsyntax.plan.signs import Signs, met_backwards
 from semsyntax.posterior.batches import Estimate, batch_means, error_of_mean
 from semsyntax.posterior.covariate_evidence import covariate_parameters, log_covariate_evidence
 from semsyntax.posterior.estimates import Posterior
-from semsyntax.support.arrays import Array, Mask
+from semsyntax.support.arrays import Array, Mask, thinned
 
-# The number of draws from the proposal. A likelihood with no analytic score is too costly for so many, and
+# The number of draws from the proposal. A likelihood that is costly
 # gets as many as there are posterior draws in the bridge.
 _PROPOSALS = 8_000
 _MAX_ITERATIONS = 1_000
@@ -58,7 +58,7 @@ def log_marginal_likelihood(posterior: Posterior, rng: np.random.Generator) -> E
             integral.mcse,
             mass_error,
             covariate_evidence.mcse,
-            plan.family.simulation_error(posterior.plan, posterior.flat[-1]),
+            plan.family.likelihood_error(posterior.plan, thinned(posterior.flat, 4)),
         ),
     )
 
@@ -201,7 +201,7 @@ def _bridge_integral(density: Density, directions: _Directions, rng: np.random.G
         return symmetric + 0.5 * np.square(z).sum(axis=1) + log_normalizer
 
     at_draws = log_ratio(np.linalg.solve(root, (bridge_draws - centre).T).T)
-    count = _PROPOSALS if density.plan.family.strategy.has_analytic_score else len(bridge_draws)
+    count = _PROPOSALS if density.plan.family.strategy.has_cheap_likelihood else len(bridge_draws)
     at_proposals = log_ratio(rng.standard_normal((count, len(centre))))
     return _optimal_bridge(at_draws[np.isfinite(at_draws)], at_proposals)
 

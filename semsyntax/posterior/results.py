@@ -144,11 +144,6 @@ class Results:
 
     # With defaults that suit independent cases.
 
-    @property
-    def has_pointwise_likelihood(self) -> bool:
-        """Whether each unit's marginal log-likelihood can be computed exactly, at every draw."""
-        return True
-
     def pointwise_log_likelihood(self) -> Array:
         """Return each unit's marginal log-likelihood, shape (chains, draws, units)."""
         by_group = [group.pointwise(self.posterior.values) for group in Likelihood.of(self.plan).groups]

@@ -40,7 +40,7 @@ def to_tree(results: Results, sampled: Draws, with_likelihood: bool) -> Any:
         }
         groups["observed_data"] = {"data": cases.to_numpy()}
         coords |= results.unit_coordinates()
-        if with_likelihood and results.has_pointwise_likelihood and not prior_only:
+        if with_likelihood and not prior_only:
             groups["log_likelihood"] = _log_likelihood(results, len(coords[results.unit]))
         elif "log_lik" in sampled.added and sampled.added["log_lik"].shape[2:] == (
             len(coords[results.unit]),

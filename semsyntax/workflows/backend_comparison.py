@@ -142,6 +142,8 @@ def compare_backends(model: Model, *, max_iterations: int | None = None, **optio
     if "backend" in options:
         raise SemError("compare_backends fits on both back ends, so it takes no backend.")
     form = options.pop("form", None)
+    if form not in (None, "both", *_JAGS.forms):
+        raise SemError(f"form must be {', '.join(map(repr, _JAGS.forms))} or 'both', not {form!r}.")
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
         # What JAGS cannot sample is refused before Stan has run.
         forms = {name: name for name in reversed(_JAGS.forms)} if form == "both" else {"jags": form}

@@ -70,7 +70,9 @@ def fitted(name, **options):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
+        ("one_factor", {"method": "quadrature"}),
         ("one_factor", {"method": "factors"}),
+        ("mixed_table", {"method": "table"}),
         ("one_factor", {"method": "responses"}),
         ("one_factor", {"backend": "jags"}),
         ("mixed_table", {"method": "responses"}),
@@ -88,11 +90,12 @@ def test_every_way_gives_one_posterior(name, options):
         ("responses", 'u1 ~~ prior("beta(8, 8)")*v1 + 0*u2\nu2 ~ z'),
     ],
 )
-def test_jags_agrees_where_sampled_scores_are_the_default(method, text):
+def test_jags_agrees_with_sampled_scores_and_with_the_default(method, text):
     frame = cases.with_gaps(cases.categorized(cases.simulated(50), {"u1": 3, "u2": 2, "v1": 2}), ["u2"])
     model = ss.Model(text, frame, ordered=["u1", "u2", "v1"])
-    assert model.structure.likelihood == method
-    cases.assert_same_posterior(*(model.fit(backend, random_seed=1) for backend in ("stan", "jags")), True)
+    jags = model.fit("jags", random_seed=1)
+    for options in ({"method": method}, {}):
+        cases.assert_same_posterior(model.fit(**options, random_seed=1), jags, True)
 
 
 def test_the_default_prior_is_uniform_on_a_standardized_loading():
@@ -167,7 +170,9 @@ def test_the_pairwise_posterior_is_adjusted_to_about_the_exact_ones_spread(five)
 
 def test_a_coarse_grid_is_refined():
     frame = cases.likert(2, 500, (0.97, 0.97, 0.97, 0.97))
-    fit = ss.cfa("f =~ q0 + q1 + q2 + q3", frame, ordered=True, std_lv=True, random_seed=1)
+    fit = ss.cfa(
+        "f =~ q0 + q1 + q2 + q3", frame, ordered=True, std_lv=True, method="quadrature", random_seed=1
+    )
     plan, draws = fit._posterior.plan, fit._posterior.flat[::200]
     coarse, used, fine = (
         Likelihood.of(replace(plan, nodes=n)).log_density(draws) for n in ((27,), plan.nodes, (801,))
@@ -202,3 +207,61 @@ def test_with_covariates_the_delta_scale_is_given_them_and_their_own_pairs_are_n
     np.testing.assert_allclose(delta, theta, atol=1e-9)
     assert theta["high~*~high"] == pytest.approx(1)
     assert fit.residuals()[["lhs", "rhs"]].to_numpy().tolist() == [["x2", "high"], ["x3", "high"]]
+
+
+def test_a_slower_method_takes_over_where_propagation_is_not_accurate():
+    """Rare answers to strong binary items are where its error is largest."""
+    frame = 1 * (cases.likert(3, 1000, (0.9,) * 5) == 3)
+    fit = ss.cfa(FIVE, frame, ordered=True, std_lv=True, random_seed=1)
+    assert "quadrature" in fit.summary().facts["Likelihood"]
+    with pytest.raises(ss.SemError, match="expectation propagation has an error"):
+        ss.cfa(FIVE, frame, ordered=True, std_lv=True, method="propagation", random_seed=1)
+
+
+def test_propagation_gives_quadratures_criteria_and_marginal_likelihood(five):
+    frame = cases.with_gaps(cases.likert(0), ["q1"])
+    exact = ss.cfa(FIVE, frame, ordered=True, std_lv=True, method="quadrature", random_seed=1)
+    assert "expectation propagation" in five.summary().facts["Likelihood"]
+    assert "log-likelihood error" in five.summary().facts["Back end"]
+    cases.assert_same_posterior(five, exact, standardized=True)
+    one, two = five.criteria(), exact.criteria()
+    assert ((one.value - two.value).abs() < 4.5 * np.hypot(one.mcse, two.mcse)).all() and one.mcse.max() < 1
+    one, two = five.log_marginal_likelihood(), exact.log_marginal_likelihood()
+    assert abs(one.value - two.value) < 4.5 * np.hypot(one.mcse, two.mcse) < 1
+    one, two = (fit.idata.log_likelihood.y.mean(("chain", "draw")) for fit in (five, exact))
+    np.testing.assert_allclose(one, two, atol=0.05)
+
+
+def test_four_factors_are_recovered_whatever_the_cores():
+    rng = np.random.default_rng(4)
+    factors = rng.multivariate_normal(np.zeros(4), 0.3 + 0.7 * np.eye(4), 300)
+    responses = 0.7 * np.repeat(factors, 4, axis=1) + np.sqrt(0.51) * rng.standard_normal((300, 16))
+    frame = pd.DataFrame(np.digitize(responses, [-0.8, 0, 0.8])).add_prefix("q")
+    text = "\n".join(f"f{k} =~ " + " + ".join(frame.columns[4 * k : 4 * k + 4]) for k in range(4))
+    one, two = (ss.cfa(text, frame, ordered=True, draws=500, cores=cores, random_seed=1) for cores in (1, 2))
+    assert "expectation propagation" in one.summary().facts["Likelihood"]
+    pd.testing.assert_frame_equal(one.estimates(), two.estimates())
+    rows = one.estimates(standardized=True).query("op == '=~' or (op == '~~' and lhs != rhs)")
+    z = (rows["mean"] - np.where(rows.op == "=~", 0.7, 0.3)) / rows.sd
+    assert len(z) == 22 and z.abs().max() < 3.5 and 0.5 < z.std() < 1.5
+
+
+def test_a_modification_index_foretells_the_gain_from_freeing_its_term():
+    rng = np.random.default_rng(5)
+    cov = 0.49 + 0.51 * np.eye(5)
+    cov[3, 4] = cov[4, 3] = 0.62
+    frame = pd.DataFrame(
+        np.digitize(rng.multivariate_normal(np.zeros(5), cov, 800), [-1, 0, 0.8])
+    ).add_prefix("q")
+    fit, freed = (ss.cfa(FIVE + more, frame, ordered=True, random_seed=1) for more in ("", "\nq3 ~~ q4"))
+    indices = fit.modification_indices()
+    assert (
+        len(indices) == 10 and (indices.op == "~~").all()
+    )  # no variance or intercept, which are not identified
+    best = indices.iloc[0]
+    assert (best.lhs, best.rhs) == ("q3", "q4")
+    one, two = (
+        criteria.value - 2 * criteria.penalty
+        for criteria in (fit.criteria().loc["dic"], freed.criteria().loc["dic"])
+    )
+    assert best.mi == pytest.approx(one - two, rel=0.25)  # a score test against a likelihood ratio

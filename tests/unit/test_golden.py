@@ -135,7 +135,6 @@ def test_errors(assert_golden):
         "an ICC of one level": normal.icc,
         "scores on a level that is absent": lambda: normal.scores(level=2),
         "conditional criteria of ordinal data": lambda: ordinal.criteria("conditional"),
-        "modification indices of ordinal data": ordinal.modification_indices,
         "modification indices of two levels": levels.modification_indices,
         "Plummer's DIC of ordinal data": lambda: ss.compare({"one": ordinal, "two": ordinal}, "dic_jags"),
     }

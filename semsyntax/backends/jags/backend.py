@@ -14,6 +14,7 @@ class Jags(Backend):
     name = "jags"
     title = "JAGS"
     package = "pyjags"
+    data_file = "data.R"
     forms = ("overparameterized", "marginal")
     uses_family_likelihood = False
 

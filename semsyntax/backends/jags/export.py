@@ -32,7 +32,7 @@ def files(family: JagsFamily, request: Request) -> dict[str, str]:
         "README.txt": render(
             "jags/README.txt.j2",
             holds=data_kind,
-            has_flags=bool(request.plan.region.rejection_constraints),
+            flags=program.outputs[: len(request.plan.region.rejection_constraints)],
             inits_by_case=inits_by_case,
         ),
     }

@@ -14,6 +14,7 @@ class Stan(Backend):
     name = "stan"
     title = "Stan"
     package = "cmdstanpy"
+    data_file = "data.json"
     runs_edited_programs = True
     has_casewise_program = True
     uses_family_likelihood = True

@@ -126,7 +126,8 @@ def _record_time(timer: Timer, seconds: float, logs: list[str]) -> None:
 
 def _digits_of_energy(request: Request) -> int:
     """Return the significant digits that the log density needs: it grows with the data, unlike its spread."""
-    return 3 + len(str(sum(block.data.size * len(block.observed) for block in request.plan.blocks)))
+    decimals = 5 if request.probes else 3  # importance weights are differences of it
+    return decimals + len(str(sum(block.data.size * len(block.observed) for block in request.plan.blocks)))
 
 
 def _has_edge(plan: Plan) -> bool:

@@ -11,6 +11,7 @@ from semsyntax.backends.stan.binding import Binding
 from semsyntax.backends.stan.build import compiled
 from semsyntax.backends.stan.chains import Attempt, run_chains
 from semsyntax.backends.stan.family import StanFamily
+from semsyntax.backends.stan.tilt import tilted
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.support.arrays import Array
 from semsyntax.support.diagnostics import MIN_ESS
@@ -41,6 +42,9 @@ def sample(family: StanFamily, request: Request) -> Draws:
         metric = request.covariance * np.outer(slope, slope)
     with request.timer.stage("compile"):
         model = compiled(binding.source, settings.progress)
+    if request.probes:
+        with request.timer.stage("prepare"):
+            binding = tilted(str(model.exe_file), binding, request.probes)
     return _run_attempts(model, binding, request, starts, metric)
 
 

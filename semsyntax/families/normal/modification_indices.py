@@ -1,7 +1,7 @@
-"""Modification indices: how much freeing each fixed, tied or absent term would improve a normal model."""
+"""Modification indices: how much freeing each fixed, tied or absent term would improve a model."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import batched, combinations, permutations, product
 
 import numpy as np
@@ -10,16 +10,29 @@ import pandas as pd
 from semsyntax.families.normal.likelihood import NormalLikelihood
 from semsyntax.frontend.table.rows import Row
 from semsyntax.numeric.moments import implied_sd
+from semsyntax.plan.family import GroupLikelihood
 from semsyntax.plan.parts import Block, Cell, Plan
 from semsyntax.posterior.estimates import Posterior
 from semsyntax.posterior.linearization import Linearization
 from semsyntax.support.arrays import Array
 
 _CANDIDATES_AT_ONCE = 400
-_UNIDENTIFIED = 1e-10  # drops a candidate if the other parameters leave only this share of its information
 
 
-def modification_indices(posterior: Posterior, linear: Linearization) -> pd.DataFrame:
+@dataclass(frozen=True)
+class Widening:
+    """How a family computes the likelihood of a block in which further terms are free."""
+
+    # Takes the widened block, the block as it was fitted, and the number of values with the new ones.
+    likelihood: Callable[[Block, Block, int], GroupLikelihood] = lambda widened, _, size: NormalLikelihood(
+        widened, size
+    )
+    unidentified: float = (
+        1e-10  # drops a candidate if the other parameters leave only this share of its information
+    )
+
+
+def modification_indices(posterior: Posterior, linear: Linearization, widening: Widening) -> pd.DataFrame:
     """Return each candidate's modification index and expected parameter change, the largest index first.
 
     They are score tests at the posterior mean, in which only priors that the user chose count as information.
@@ -33,14 +46,14 @@ def modification_indices(posterior: Posterior, linear: Linearization) -> pd.Data
     for block in plan.blocks:
         sd = implied_sd(block, linear.values)
         for cells in batched(_candidates(plan, block), _CANDIDATES_AT_ONCE, strict=False):
-            scores, information, cross = _derivatives(block, cells, linear)
+            scores, information, cross = _derivatives(block, cells, linear, widening)
             # Partial out the model's parameters, which move too once a candidate is freed.
             partial_information = information - np.vecdot(cross @ inverse, cross)
             scores = scores - cross @ inverse @ gradient
             for cell, score, precision, unadjusted in zip(
                 cells, scores, partial_information, information, strict=True
             ):
-                if precision > _UNIDENTIFIED * unadjusted:
+                if precision > widening.unidentified * unadjusted:
                     change = score / precision
                     standardized = change * _standardizer(block, cell, sd, linear)
                     term = cell.row.lhs, cell.row.op, cell.row.rhs, cell.row.block
@@ -91,7 +104,9 @@ def _possible_terms(block: Block, rows: Sequence[Row], excluded: set[str]) -> It
         yield Row(outcome, "~", predictor)
 
 
-def _derivatives(block: Block, cells: Sequence[Cell], linear: Linearization) -> tuple[Array, Array, Array]:
+def _derivatives(
+    block: Block, cells: Sequence[Cell], linear: Linearization, widening: Widening
+) -> tuple[Array, Array, Array]:
     """Return the score and the information for a change in each cell alone, and the cross-information.
 
     The first two have shape (cells,). The last is with the model's parameters, shape (cells, parameters).
@@ -108,7 +123,7 @@ def _derivatives(block: Block, cells: Sequence[Cell], linear: Linearization) -> 
     jacobian = np.vstack(
         [linear.jacobian, *(constant if cell.slot is None else linear.jacobian[cell.slot] for cell in cells)]
     )
-    likelihood = NormalLikelihood(replace(block, cells=(*kept, *freed)), len(values))
+    likelihood = widening.likelihood(replace(block, cells=(*kept, *freed)), block, len(values))
     information = likelihood.information(values, exact=True)[-len(cells) :]
     return (
         likelihood.score(values)[size:],

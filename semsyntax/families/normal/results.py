@@ -12,7 +12,7 @@ from semsyntax.data.sample import check_size
 from semsyntax.families.normal.deviance import conditional_pieces, marginal_divergence, marginal_pieces
 from semsyntax.families.normal.effects import effects
 from semsyntax.families.normal.fit_indices import fit_indices
-from semsyntax.families.normal.modification_indices import modification_indices
+from semsyntax.families.normal.modification_indices import Widening, modification_indices
 from semsyntax.families.normal.predictive import NormalSimulator
 from semsyntax.families.normal.reliability import reliability
 from semsyntax.families.normal.saturated import Saturated, saturate
@@ -89,7 +89,7 @@ class NormalResults(SingleLevelResults):
         return [group.correlations(self.posterior.flat) for group in self.saturated]
 
     def modification_indices(self) -> pd.DataFrame:
-        return modification_indices(self.posterior, self.linearization)
+        return modification_indices(self.posterior, self.linearization, Widening())
 
     def simulator(self) -> Simulator:
         return NormalSimulator(self.posterior)

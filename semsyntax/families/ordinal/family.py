@@ -14,13 +14,14 @@ from semsyntax.data.sample import Sample
 from semsyntax.errors import SemError, listing
 from semsyntax.families.normal.family import LinearFamily
 from semsyntax.families.normal.latent import draw_variables
+from semsyntax.families.ordinal.accuracy import likelihood_error
 from semsyntax.families.ordinal.coordinates import loading_reparameterizations
 from semsyntax.families.ordinal.data import summarize_ordinal
 from semsyntax.families.ordinal.identification import ScaleFreeMoments
 from semsyntax.families.ordinal.jags import OrdinalJags
 from semsyntax.families.ordinal.latent_responses import ResponseSampler
 from semsyntax.families.ordinal.likelihood import block_likelihoods
-from semsyntax.families.ordinal.methods import METHODS, find_integration, integration_of, needs_simulation
+from semsyntax.families.ordinal.methods import METHODS, find_integration, integration_of
 from semsyntax.families.ordinal.population import OrdinalPopulation
 from semsyntax.families.ordinal.priors import response_scales, with_ordinal_defaults
 from semsyntax.families.ordinal.results import OrdinalResults
@@ -30,13 +31,10 @@ from semsyntax.families.protocol import Description, Source
 from semsyntax.frontend.analysis.equations import Equations
 from semsyntax.frontend.priors.prior import Prior
 from semsyntax.frontend.table.rows import ParameterTable, Row
-from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.plan.family import GroupLikelihood, IdentifiedMoments, Strategy
 from semsyntax.plan.parts import Block, Parameter, Plan, Reparameterization
 from semsyntax.plan.scaling.scales import Scale, Variable
 from semsyntax.support.arrays import Array
-
-_SIMULATION_SEEDS = 10
 
 
 class OrdinalFamily(LinearFamily):
@@ -44,7 +42,7 @@ class OrdinalFamily(LinearFamily):
 
     name = "ordinal"
     description = "ordinal"
-    strategy = Strategy(has_analytic_score=False, stretches_loadings=False, softplus_sds=False)
+    strategy = Strategy(has_cheap_likelihood=False, stretches_loadings=False, softplus_sds=False)
     stan = OrdinalStan()
     jags = OrdinalJags()
     sampler = OrdinalSampler
@@ -88,9 +86,13 @@ class OrdinalFamily(LinearFamily):
 
     def describe(self, equations: Equations, method: str) -> Description:
         methods, texts = [], []
+        are_tables = all(
+            len(block.structure.observed) == len({row.lhs for row in block.working if row.op == "|"}) <= 2
+            for block in equations.blocks
+        )
         for block in equations.blocks:
             integration = find_integration(block.working, block.roles, block.structure.incomplete)
-            methods.append(method or integration.methods[0])
+            methods.append(method or ("table" if are_tables else "propagation"))
             texts.append("\n".join([block.structure.describe(), *integration.describe(methods[-1])]))
         return Description(methods[0], tuple(texts))
 
@@ -125,14 +127,8 @@ class OrdinalFamily(LinearFamily):
     def likelihoods(self, plan: Plan, exact: bool = True) -> Sequence[GroupLikelihood]:
         return block_likelihoods(plan, exact)
 
-    def simulation_error(self, plan: Plan, values: Array) -> float:
-        if not needs_simulation(plan):
-            return 0.0
-        by_seed = [
-            Likelihood(block_likelihoods(plan, seed=seed)).log_density(values)
-            for seed in range(_SIMULATION_SEEDS)
-        ]
-        return float(np.std(by_seed, ddof=1))
+    def likelihood_error(self, plan: Plan, values: Array) -> float:
+        return likelihood_error(plan, values)
 
     def approximation(self, plan: Plan) -> str:
         return plan.method if plan.method == "pairwise" else ""

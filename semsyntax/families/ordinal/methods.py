@@ -15,6 +15,7 @@ METHODS = {
     "quadrature": "quadrature over the distinct response patterns",
     "factors": "sampled factors",
     "responses": "a sampled latent response for each answer",
+    "propagation": "expectation propagation, with full information",
     "pairwise": "the APPROXIMATE likelihood of all two-way tables, with a sandwich adjustment",
 }
 
@@ -35,10 +36,15 @@ class Integration:
         return [method for method in METHODS if method not in self.obstacles]
 
     def describe(self, method: str) -> list[str]:
-        """Return sentences that name the method in use, and say why no faster one applies."""
-        faster = list(METHODS)[: list(METHODS).index(method)]
-        reasons = (f"Not by {name}: {self.obstacles[name]}." for name in faster if name in self.obstacles)
-        return [f"The ordinal variables enter through {METHODS[method]}.", *reasons]
+        """Return sentences that name the method in use, and say why those before it do not apply."""
+        lines = [f"The ordinal variables enter through {METHODS[method]}."]
+        if method == "propagation":
+            method = self.methods[0]
+            lines.append(f"Unless that proves accurate, a default fit takes {METHODS[method]}.")
+        earlier = list(METHODS)[: list(METHODS).index(method)]
+        return lines + [
+            f"Not by {name}: {self.obstacles[name]}." for name in earlier if name in self.obstacles
+        ]
 
 
 _INTEGRATIONS: WeakKeyDictionary[Block, Integration] = WeakKeyDictionary()
@@ -53,18 +59,16 @@ def integration_of(block: Block) -> Integration:
 
 
 def method_for(plan: Plan, block: Block) -> str:
-    """Return the method that was asked for, or else the fastest that applies to this block."""
+    """Return the method that was asked for, or else the first that applies and that Stan computes itself.
+
+    A default fit tries "propagation" before those; see sampler.py.
+    """
     return plan.method or integration_of(block).methods[0]
 
 
-def has_closed_likelihood(plan: Plan, block: Block) -> bool:
-    """Say whether a block's exact likelihood can be computed without simulation."""
-    return method_for(plan, block) == "quadrature" or "table" in integration_of(block).methods
-
-
-def needs_simulation(plan: Plan) -> bool:
-    """Say whether any block's exact likelihood can be computed only by simulation."""
-    return not all(has_closed_likelihood(plan, block) for block in plan.blocks)
+def is_one_table(block: Block) -> bool:
+    """Say whether a block's data are one contingency table, of one or two ordinal variables."""
+    return len(block.observed) == len(block.thresholds) <= 2
 
 
 def find_integration(rows: Sequence[Row], roles: Roles, incomplete: bool) -> Integration:

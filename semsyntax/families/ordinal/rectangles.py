@@ -64,20 +64,3 @@ def grid_probabilities(by_factor: list[Array], correlation: Array, grids: list[A
     for probabilities in by_factor[1:]:
         sums = (probabilities[:, None, :] @ sums.reshape(len(sums), probabilities.shape[1], -1))[:, 0]
     return sums[:, 0]
-
-
-def simulated_probabilities(low: Array, high: Array, cov: Array, uniforms: Array) -> Array:
-    """Estimate the probabilities of rectangles under N(0, cov) by the GHK simulator, shape (rows,).
-
-    The bounds have shape (variables, rows), and `uniforms` has shape (variables, rows, points).
-    """
-    root = np.linalg.cholesky(cov)
-    z = np.zeros(uniforms.shape)
-    product = np.ones(uniforms.shape[1:])
-    for variable, sd in enumerate(np.diag(root)):
-        centre = np.tensordot(root[variable, :variable], z[:variable], 1)
-        z_low = (low[variable, :, None] - centre) / sd
-        z_high = (high[variable, :, None] - centre) / sd
-        z[variable], probability = truncated(z_low, z_high, uniforms[variable])
-        product *= probability
-    return product.mean(axis=1) + 1e-300

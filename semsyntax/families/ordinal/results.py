@@ -1,20 +1,25 @@
 """The results of an ordinal model."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import cached_property
 
 import pandas as pd
 
+from semsyntax.families.normal.modification_indices import Widening, modification_indices
 from semsyntax.families.normal.results import SingleLevelResults
 from semsyntax.families.ordinal.checks import Checks, run_checks, table_checks
 from semsyntax.families.ordinal.fit_indices import fit_indices
-from semsyntax.families.ordinal.likelihood import OrdinalLikelihood, block_likelihoods, conditioned_on
-from semsyntax.families.ordinal.methods import METHODS, method_for, needs_simulation
+from semsyntax.families.ordinal.likelihood import block_likelihoods, conditioned_on
+from semsyntax.families.ordinal.methods import METHODS, method_for
 from semsyntax.families.ordinal.predictive import OrdinalSimulator
+from semsyntax.families.ordinal.propagated_likelihood import PropagatedLikelihood
 from semsyntax.families.ordinal.reliability import reliability
+from semsyntax.families.ordinal.row_likelihood import RowLikelihood
 from semsyntax.families.ordinal.scores import OrdinalScorer
 from semsyntax.plan.parts import Block
 from semsyntax.posterior.deviance import Deviance, LogLikelihoodChunk, cases_at_once
+from semsyntax.posterior.linearization import Linearization
 from semsyntax.posterior.predictive import Simulator
 from semsyntax.posterior.residuals import Correlations
 from semsyntax.support.arrays import Array
@@ -35,7 +40,6 @@ class OrdinalResults(SingleLevelResults):
             self.unit,
             self._case_positions(),
             without_divergence="its divergence has no form for ordinal data",
-            is_simulated=needs_simulation(self.plan),
         )
 
     def fit_indices(self, prob: float) -> pd.DataFrame:
@@ -43,6 +47,13 @@ class OrdinalResults(SingleLevelResults):
 
     def correlations(self) -> list[Correlations]:
         return [checks.correlations() for checks in self._checks]
+
+    def modification_indices(self) -> pd.DataFrame:
+        self.require_exact("Modification indices")
+        # The fitted and the new terms must have their information from the same simulated cases.
+        propagated = replace(self.posterior, plan=replace(self.plan, method="propagation"))
+        widening = Widening(lambda widened, fitted, _: PropagatedLikelihood(widened, (), like=fitted), 1e-6)
+        return modification_indices(propagated, Linearization(propagated), widening)
 
     def table_checks(self) -> pd.DataFrame:
         return table_checks(self._checks)
@@ -52,10 +63,6 @@ class OrdinalResults(SingleLevelResults):
 
     def simulator(self) -> Simulator:
         return OrdinalSimulator(self.posterior)
-
-    @property
-    def has_pointwise_likelihood(self) -> bool:
-        return not needs_simulation(self.plan)
 
     def conditioned_on(self, block: Block) -> list[int]:
         return conditioned_on(self.plan, block)
@@ -73,7 +80,7 @@ class OrdinalResults(SingleLevelResults):
         return run_checks(self.plan.blocks, self.posterior.flat, self.rng("tables"))
 
 
-def _pieces(likelihood: OrdinalLikelihood, draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
+def _pieces(likelihood: RowLikelihood, draws: Array, centres: Array) -> Iterator[LogLikelihoodChunk]:
     """Yield the cases' log-likelihoods a run at a time, though each distinct row is computed only once."""
     at_draws = likelihood.rowwise(draws)
     at_means = likelihood.rowwise(centres)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from semsyntax.errors import SemError
-from semsyntax.families.ordinal.likelihood import OrdinalLikelihood
+from semsyntax.families.ordinal.closed_likelihood import ClosedLikelihood
 from semsyntax.families.ordinal.subsets import subsets_of
 from semsyntax.numeric.density import Density
 from semsyntax.support.arrays import Array
@@ -23,7 +23,7 @@ def sandwich(density: Density, free: Array) -> Array:
     # The prior counts as more data, with as much variability as curvature.
     variability = curvature - density.likelihood.information(values, jacobian)
     for block, likelihood in zip(density.plan.blocks, density.likelihood.groups, strict=True):
-        assert isinstance(likelihood, OrdinalLikelihood)
+        assert isinstance(likelihood, ClosedLikelihood)
         counts = np.concatenate([subset.counts for subset in subsets_of(block)])
         scores = jacobian[likelihood.slots].T @ likelihood.by_row(likelihood.slopes(values))
         if np.linalg.matrix_rank(jacobian[likelihood.slots]) >= counts.sum():

@@ -19,6 +19,7 @@ from semsyntax.support.diagnostics import Diagnostics, diagnose
 
 _MEDIAN_MARK = "(m) "
 # The title of each table, in the order of printing, by operator; the variances have a table to themselves.
+_MOST_ADDED_ELEMENTS = 30
 _TABLE_TITLES = {
     "=~": "Latent Variables",
     "<~": "Composites",
@@ -42,7 +43,7 @@ def summarize(
 ) -> Summary:
     """Lay out a fit's results. `facts` are its first lines, and `edited` says that the priors are unknown.
 
-    `added` has the draws of what an edit added to the program, of which the single numbers are shown.
+    `added` has the draws of what an edit added to the program.
     """
     posterior = results.posterior
     diagnostics = posterior.diagnostics
@@ -66,8 +67,12 @@ def summarize(
 
 
 def _added_tables(added: Mapping[str, Array], prob: float) -> Iterator[Table]:
-    """Yield a table of the single numbers that an edit added to the program, if any of them vary."""
-    varying = {name: draws for name, draws in added.items() if draws.ndim == 2 and np.ptp(draws) > 0}
+    """Yield a table of what an edit added to the program, without any long vector such as `log_lik`."""
+    numbers = {name: draws for name, draws in added.items() if draws.ndim == 2}
+    for name, draws in added.items():
+        if draws.ndim > 2 and draws.shape[2] <= _MOST_ADDED_ELEMENTS and name != "log_lik":
+            numbers |= {f"{name}[{index + 1}]": draws[..., index] for index in range(draws.shape[2])}
+    varying = {name: draws for name, draws in numbers.items() if np.ptp(draws) > 0}
     if not varying:
         return
     figures = summary_columns({name: draws.ravel() for name, draws in varying.items()}, prob)

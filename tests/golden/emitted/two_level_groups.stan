@@ -95,11 +95,11 @@ transformed parameters {
     lprior += normal_lpdf(intercept_b_g2_l2 | -0.2, 698);
     // The correlation of a and b
     lprior += uniform_lpdf(cor_a_b | -1, 1);
-    // The correlation of a and b
+    // The correlation of a and b on level 2
     lprior += uniform_lpdf(cor_a_b_l2 | -1, 1);
-    // The correlation of a and b
+    // The correlation of a and b in group 2
     lprior += uniform_lpdf(cor_a_b_g2 | -1, 1);
-    // The correlation of a and b
+    // The correlation of a and b in group 2 on level 2
     lprior += uniform_lpdf(cor_a_b_g2_l2 | -1, 1);
   }
 }

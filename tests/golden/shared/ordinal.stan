@@ -240,6 +240,52 @@ functions {
     return lp;
   }
 
+  // A cheap stand-in for the log likelihood of n cases, whose draws the true one corrects. Mean and V are those of
+  // all observed variables. An item has the exact likelihood of its own `counts`, and a score that rises by
+  // `steps` at its cuts. Scores and continuous variables then depend on one another as if they were normal, with
+  // the covariances that three terms of Mehler's series give them. `sample` has n and the sample's moments.
+  real ordinal_stand_in(
+      matrix Mean, matrix V, vector cuts, array[] int items, array[] int cut_item, array[] int from_cut,
+      array[] int to_cut, data vector counts, data vector steps, data vector square_steps, data vector lowest,
+      data vector sample) {
+    int t = rows(V), p = size(items), c = size(cut_item);
+    real n = sample[1];
+    vector[t] sample_mean = sample[2:t + 1];
+    matrix[t, t] sample_root = to_matrix(sample[t + 2:], t, t);
+    matrix[p, c] Steps = to_matrix(steps, p, c), Square_steps = to_matrix(square_steps, p, c);
+
+    vector[t] centre = Mean[:, 1], variance = diagonal(V);
+    vector[t] first = sqrt(variance), second = zeros_vector(t), third = zeros_vector(t);
+    vector[t] scale = inv(first);
+    vector[c] z = (cuts[2:c + 1] - centre[cut_item]) .* scale[cut_item];
+    vector[c] above = Phi(-z), density = exp(-0.5 * square(z)) / sqrt(2 * pi());
+    vector[c + 2] tail = append_row(1, append_row(above, 0));
+    real lp = dot_product(counts, log(fmax(tail[from_cut] - tail[to_cut], 1e-300)));
+
+    vector[p] score_mean = lowest + Steps * above;
+    vector[p] score_variance = square(lowest) + Square_steps * above - square(score_mean);
+    centre[items] = score_mean;
+    first[items] = Steps * density;
+    second[items] = Steps * (density .* z) / sqrt(2);
+    third[items] = Steps * (density .* (square(z) - 1)) / sqrt(6);
+    variance[items] = score_variance;
+    matrix[t, t] Sigma;
+    for (j in 1:t) {
+      Sigma[j, j] = variance[j];
+      for (k in 1:(j - 1)) {
+        real r = V[j, k] * scale[j] * scale[k];
+        Sigma[j, k] = r * fma(r, fma(r, third[j] * third[k], second[j] * second[k]), first[j] * first[k]);
+        Sigma[k, j] = Sigma[j, k];
+      }
+    }
+    matrix[t, t] L = cholesky_decompose(Sigma);
+    matrix[t, t + 1] E = append_col(sample_root, sample_mean - centre);
+    lp -= n * (sum(log(diagonal(L))) + 0.5 * dot_self(to_vector(mdivide_left_tri_low(L, E))));
+    // Each item's own normal density comes off again, since its counts stand for it.
+    vector[p] squares = rows_dot_self(sample_root[items]) + square(sample_mean[items] - score_mean);
+    return lp + 0.5 * n * sum(log(score_variance) + squares ./ score_variance);
+  }
+
   // One run of a ragged array.
   array[] int run(array[] int all, array[] int end, int s) {
     return end[s] < end[s + 1] ? all[end[s] + 1:end[s + 1]] : rep_array(0, 0);
@@ -297,6 +343,10 @@ data {
   array[n_pattern_row] int pattern_row;
   int<lower=0> n_nodes;
   array[n_nodes] int nodes;
+  int<lower=0> n_items;
+  array[n_items] int items;
+  int<lower=0> n_cut_item;
+  array[n_cut_item] int cut_item;
   int<lower=0> n_Paths_at;
   array[n_Paths_at] int Paths_at;
   int<lower=0> n_Residual_at;
@@ -373,6 +423,18 @@ data {
   array[n_steepest_end] int steepest_end;
   int<lower=0> n_side_end;
   array[n_side_end] int side_end;
+  int<lower=0> n_items_end;
+  array[n_items_end] int items_end;
+  int<lower=0> n_cut_item_end;
+  array[n_cut_item_end] int cut_item_end;
+  int<lower=0> n_steps_end;
+  array[n_steps_end] int steps_end;
+  int<lower=0> n_square_steps_end;
+  array[n_square_steps_end] int square_steps_end;
+  int<lower=0> n_lowest_end;
+  array[n_lowest_end] int lowest_end;
+  int<lower=0> n_sample_end;
+  array[n_sample_end] int sample_end;
   int<lower=0> n_scores_end;
   array[n_scores_end] int scores_end;
   int<lower=0> n_partial_at;
@@ -449,6 +511,14 @@ data {
   vector[n_steepest] steepest;
   int<lower=0> n_side;
   vector[n_side] side;
+  int<lower=0> n_steps;
+  vector[n_steps] steps;
+  int<lower=0> n_square_steps;
+  vector[n_square_steps] square_steps;
+  int<lower=0> n_lowest;
+  vector[n_lowest] lowest;
+  int<lower=0> n_sample;
+  vector[n_sample] sample;
   int<lower=0> n_centre;
   vector[n_centre] centre;
   int<lower=0> n_root_entry;
@@ -521,6 +591,9 @@ data {
   vector[n_stretched_beta_a] stretched_beta_a;
   int<lower=0> n_stretched_beta_b;
   vector[n_stretched_beta_b] stretched_beta_b;
+  int<lower=0> n_tilt;  // K if the density is tilted, and otherwise 0
+  matrix[n_tilt, n_tilt] tilt_whitening, tilt_half_hessian;
+  vector[n_tilt] tilt_centre, tilt_slope, tilt_reach;
 }
 transformed data {
   real log_knees = sum(log(abs(knee)));
@@ -541,6 +614,12 @@ model {
   else for (k in 1:K) {
     int from = root_end[k] + 1, to = root_end[k + 1];
     sampled[k] = centre[k] + dot_product(root_entry[from:to], white[root_column[from:to]]);
+  }
+  if (n_tilt) {
+    // A quadratic in coordinates of SD 1. Each levels off at its reach, so the density stays proper.
+    vector[K] u = tilt_whitening * (sampled - tilt_centre);
+    u = u .* inv_sqrt(sqrt(1 + square(square(u ./ tilt_reach))));
+    target += dot_product(u, tilt_slope + tilt_half_hessian * u);
   }
   for (s in 1:n_one_sided_at) {
     real free = sampled[one_sided_at[s]];
@@ -666,5 +745,16 @@ model {
         run(from_cut, from_cut_end, g),
         run(to_cut, to_cut_end, g),
         side[side_end[g] + 1:side_end[g + 1]]);
+    if (method[g] == 5) target += ordinal_stand_in(
+        part.2, part.3, cuts,
+        run(items, items_end, g),
+        run(cut_item, cut_item_end, g),
+        run(from_cut, from_cut_end, g),
+        run(to_cut, to_cut_end, g),
+        counts[counts_end[g] + 1:counts_end[g + 1]],
+        steps[steps_end[g] + 1:steps_end[g + 1]],
+        square_steps[square_steps_end[g] + 1:square_steps_end[g + 1]],
+        lowest[lowest_end[g] + 1:lowest_end[g + 1]],
+        sample[sample_end[g] + 1:sample_end[g + 1]]);
   }
 }

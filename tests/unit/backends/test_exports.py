@@ -68,3 +68,21 @@ def test_a_jags_export_of_moments_holds_no_cases(tmp_path):
     ):
         assert rows_shown(frame.u1, "".join(files.values())) == 0
         assert "No file here holds individual cases" in files["README.txt"]
+
+
+def test_an_export_does_not_join_one_that_may_hold_cases(tmp_path):
+    model = cases.small("regression")
+    model.export(tmp_path, "jags")
+    with pytest.raises(ss.SemError, match=r"has data\.R from an export for JAGS"):
+        model.export(tmp_path, overwrite=True)
+
+
+def test_a_jags_export_monitors_what_follows_from_equalities(tmp_path):
+    script = exported(tmp_path, cases.small("effects_coding"), "jags")["run.jags"]
+    assert all(f"monitor load_f_u{k}," in script for k in (1, 2, 3))
+
+
+def test_stan_starts_with_the_factors_facing_as_they_are_reported(tmp_path):
+    frame = cases.simulated().assign(u1=lambda data: -data.u1)  # so the first item faces against the rest
+    inits = json.loads(exported(tmp_path, ss.Model("f =~ u1 + u2 + u3", frame, std_lv=True))["init_1.json"])
+    assert inits["load_f_u1"] > 0 > inits["load_f_u2"]

@@ -30,3 +30,8 @@ def test_working_nodes_are_explained_where_they_first_appear(name):
     assert any(firsts)
     for first in filter(None, firsts):
         assert code[first.start() - 2 :].startswith(f"# {first[0]} is "), first[0]
+
+
+def test_a_defined_parameter_stays_undefined_where_it_is():
+    code = ss.Model("y ~ a*x\nroot := sqrt(a) + log(a)").code("jags")
+    assert "root <- sqrt(slope_y_x) + log(slope_y_x)" in code

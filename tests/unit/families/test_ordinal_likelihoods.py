@@ -9,10 +9,13 @@ import pytest
 from scipy import integrate, special, stats
 
 import semsyntax as ss
-from semsyntax.families.ordinal import rectangles
+from semsyntax.families.ordinal import propagated_likelihood, rectangles
 from semsyntax.families.ordinal.cuts import answer_cuts, cut_values
 from semsyntax.families.ordinal.likelihood import block_likelihoods
+from semsyntax.families.ordinal.methods import method_for
+from semsyntax.families.ordinal.propagated_likelihood import PropagatedLikelihood
 from semsyntax.inference.guess import first_guess
+from semsyntax.inference.mode import find_mode, rough_draws
 from semsyntax.numeric.density import Density
 from semsyntax.numeric.likelihood import Likelihood
 from semsyntax.numeric.moments import MomentMap, submatrix
@@ -29,7 +32,7 @@ def test_bivariate_cdf_in_the_tails_and_at_zero(rho):
 
 
 @pytest.mark.parametrize(
-    ("name", "tolerance"), [("polychoric", 1e-3), ("three_factors", 2e-3), ("correlated_residuals", 0.03)]
+    ("name", "tolerance"), [("polychoric", 1e-3), ("three_factors", 2e-3), ("correlated_residuals", 2e-3)]
 )
 def test_each_likelihood_gives_scipys_probabilities(name, tolerance):
     plan = replace(cases.ordinal(name)._plan, nodes=(41, 37, 39))
@@ -52,7 +55,7 @@ def test_each_likelihood_gives_scipys_probabilities(name, tolerance):
     )
 
 
-def test_the_simulated_likelihood_is_unbiased_for_every_pattern_of_answers():
+def test_propagation_is_right_for_every_pattern_of_answers():
     """With u1 and v1 given their common residual, the items are independent, so a grid gives the truth."""
     text = "f =~ 0.9*u1 + 1.2*u2 + 0.7*u3 + 0.5*v1\nf ~~ 1*f\nu1 ~~ 0.4*v1"
     frame = cases.categorized(cases.simulated(120), {"u1": 3, "u2": 3, "u3": 2, "v1": 3})
@@ -73,19 +76,64 @@ def test_the_simulated_likelihood_is_unbiased_for_every_pattern_of_answers():
             chances *= np.subtract(*(special.ndtr((end - means[item]) / sds[item]) for end in (high, low)))
         return chances.sum()
 
-    by_seed = [np.exp(block_likelihoods(plan, seed=seed)[0].pointwise(values)) for seed in range(200)]
-    ratios = np.array(by_seed) / frame.apply(probability, axis=1).to_numpy()
-    errors = ratios.std(axis=0, ddof=1) / np.sqrt(200)
-    assert len(frame) > 40 and errors.max() < 0.002
-    assert (np.abs(ratios.mean(axis=0) - 1) < 4.5 * errors).all()
+    (likelihood,) = block_likelihoods(plan)
+    assert isinstance(likelihood, PropagatedLikelihood) and len(frame) > 40
+    expected = np.log(frame.apply(probability, axis=1))
+    np.testing.assert_allclose(likelihood.pointwise(values), expected, rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize("name", cases.ORDINAL)
+def test_the_propagated_score_is_the_slope_of_its_likelihood(name, monkeypatch):
+    for tolerance in ("_FOR_VALUES", "_FOR_SLOPES"):
+        monkeypatch.setattr(propagated_likelihood, tolerance, 1e-14)
+    density = Density(cases.ordinal(name)._plan)
+    values = density.prior(first_guess(density) + 0.1)[0].values
+    likelihood = PropagatedLikelihood(density.plan.blocks[-1], ())
+    steps = 1e-5 * np.eye(len(values))
+    slopes = (likelihood.log_density(values + steps) - likelihood.log_density(values - steps)) / 2e-5
+    np.testing.assert_allclose(likelihood.score(values), slopes, rtol=0, atol=1e-4)
+
+
+def test_the_information_of_a_probit_regression_has_its_closed_form():
+    frame = cases.categorized(cases.simulated(300), {"u3": 2})
+    plan = ss.Model("u3 ~ x", frame, ordered=["u3"])._plan
+    slope, threshold = 0.5, 1.2
+    z = threshold - slope * frame.x.to_numpy()
+    design = np.column_stack([frame.x, -np.ones(300)])
+    expected = design.T * stats.norm.pdf(z) ** 2 / (special.ndtr(z) * special.ndtr(-z)) @ design
+    information = PropagatedLikelihood(plan.blocks[0], ()).information(
+        np.array([slope, threshold]), exact=True
+    )
+    np.testing.assert_allclose(information, expected, rtol=0.04)  # 20,000 cases leave an error of 1%
+
+
+@pytest.mark.parametrize(
+    ("loadings", "cuts"),
+    [([0.7] * 5, [0]), ([0.9] * 5, [1]), ([0.97, 0.95, 0.9, 0.6], [-1, 0, 1]), ([0.8] * 8, [1.2, 2])],
+)
+def test_the_stated_error_of_propagation_bounds_its_distance_from_quadrature(loadings, cuts):
+    rng, loadings = np.random.default_rng(0), np.array(loadings)
+    responses = np.outer(rng.standard_normal(800), loadings)
+    responses += rng.standard_normal(responses.shape) * np.sqrt(1 - loadings**2)
+    frame = pd.DataFrame(np.digitize(responses, cuts)).add_prefix("q")
+    plan = ss.Model("f =~ " + " + ".join(frame), frame, ordered=True, std_lv=True)._plan
+    density = Density(plan)
+    values = density.prior(rough_draws(find_mode(density, first_guess(density), rng), 8, rng)[0])[0].values
+    propagated = replace(plan, method="propagation")
+    exact, approximate = (
+        Likelihood.of(one).log_density(values) for one in (replace(plan, nodes=(301,)), propagated)
+    )
+    bound = plan.family.likelihood_error(propagated, values)
+    assert bound / 30 < abs((exact - approximate).mean()) < bound
 
 
 def test_the_analyzer_says_which_likelihood_and_why():
-    chosen = {
-        name: cases.ordinal(name).structure.likelihood
-        for name in ("mixed_table", "two_factors", "covariates", "correlated_residuals")
-    }
-    assert list(chosen.values()) == ["table", "quadrature", "factors", "responses"]
+    models = [
+        cases.ordinal(name) for name in ("polychoric", "two_factors", "covariates", "correlated_residuals")
+    ]
+    assert [model.structure.likelihood for model in models] == ["table", *["propagation"] * 3]
+    in_reserve = [method_for(model._plan, model._plan.blocks[0]) for model in models]
+    assert in_reserve == ["table", "quadrature", "factors", "responses"]
     assert "the residuals of u1 and v1 are not independent" in repr(
         cases.ordinal("correlated_residuals").structure
     )

@@ -33,7 +33,9 @@ def test_files_of_every_format(path):
         assert list(fit.estimates().free) == list(expected.free)
     np.testing.assert_allclose(fit.estimates(standardized=True)["mean"], expected["mean"], atol=1e-6)
     assert list(fit.estimates().prior) == list(expected.prior)
-    assert fit.criteria().value["waic"] == pytest.approx(expected.waic[0], abs=1e-4)
+    # This one's figure was recorded from a simulated likelihood, with that simulation's error.
+    tolerance = 0.02 if path.name == "ordinal_covariates.2.nc" else 1e-4
+    assert fit.criteria().value["waic"] == pytest.approx(expected.waic[0], abs=tolerance)
 
 
 def test_stored_priors_outlast_the_defaults(monkeypatch):

@@ -13,7 +13,7 @@ def files(family: StanFamily, request: Request, casewise: bool) -> dict[str, str
     """Return, by file name, the specialized program, its data, each chain's starting values and a README."""
     program = SpecializedProgram(family, request.plan, casewise)
     contents = {"model.stan": program.source, "data.json": dump_stan_json(program.data(request))}
-    starts, _ = request.coordinates.constrain(request.starts)
+    starts = request.aligned_starts()
     for chain, start in enumerate(starts, 1):
         contents[f"init_{chain}.json"] = dump_stan_json(program.inits(start))
     readme = render(

@@ -100,6 +100,10 @@ def _matrix_prior(
     """Yield the LKJ prior of a set of correlations, if it has one or must be kept positive definite."""
     eta = number(covariances.lkj)
     names = listing([block.names[member] for member in covariances.members])
+    if block.group > 1:
+        names += f" in group {block.group}"
+    if block.key.level > 1:
+        names += " on level 2"
     if factor := parameters.cholesky_factors.get((block, covariances.members)):
         yield "", f"The correlations of {names}"
         yield f"lprior += lkj_corr_cholesky_lpdf({factor} | {eta});", ""

@@ -100,7 +100,7 @@ def _run_once(
 ) -> dict[str, Array]:
     """Run the chains, and return the `wanted` variables that the output has, shape (chains, draws, ...)."""
     settings = request.settings
-    starts, _ = request.coordinates.constrain(request.starts)
+    starts = request.aligned_starts()
     adaptation: dict[str, Any] = {"adapt_delta": tuning.acceptance} if warmup else {"adapt_engaged": False}
     data = program.data(request)
     with working_folder("semsyntax-") as folder, request.timer.stage("sample"):

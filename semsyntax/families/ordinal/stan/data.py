@@ -12,7 +12,13 @@ from semsyntax.families.ordinal.subsets import CaseSubset, threshold_counts
 from semsyntax.plan.parts import Block
 from semsyntax.support.arrays import Indices, distinct_rows
 
-FUNCTIONS = ("ordinal_table", "ordinal_quadrature", "ordinal_factors", "ordinal_responses")
+FUNCTIONS = (
+    "ordinal_table",
+    "ordinal_quadrature",
+    "ordinal_factors",
+    "ordinal_responses",
+    "ordinal_stand_in",
+)
 _FROM_PARAMETERS = ("Mean", "V", "cuts")
 
 
@@ -28,22 +34,15 @@ def conditioning_arguments(*names: str) -> list[Argument]:
 
 def function_for(method: str) -> str:
     """Return the name of the Stan function that computes the likelihood by a method."""
-    return "ordinal_table" if method == "pairwise" else f"ordinal_{method}"
+    return {"pairwise": "ordinal_table", "propagation": "ordinal_stand_in"}.get(method, f"ordinal_{method}")
 
 
 def block_matrices(block: Block) -> dict[str, Matrix]:
-    """Return a block's paths, residual covariances, intercepts and cuts, by their names in Stan.
-
-    A fixed covariate gets standard moments, since what is conditional on it does not depend on them.
-    """
+    """Return a block's paths, residual covariances, intercepts and cuts, by their names in Stan."""
     size = len(block.names)
-    fixed = len(block.structure.covariates)
-    residual: dict[tuple[int, int], Entry] = {(variable, variable): 1.0 for variable in range(fixed)}
-    residual |= {(cell.target, cell.source): cell for cell in block.covariances if cell.target >= fixed}
+    residual: dict[tuple[int, int], Entry] = {(cell.target, cell.source): cell for cell in block.covariances}
     intercepts: dict[tuple[int, int], Entry] = {
-        (variable, 0): cell
-        for variable, cell in block.intercepts.items()
-        if variable >= fixed and not cell.row.is_zero
+        (variable, 0): cell for variable, cell in block.intercepts.items() if not cell.row.is_zero
     }
     cuts = cuts_of(block)
     return {

@@ -13,6 +13,7 @@ from semsyntax.backends.stan.shared import (
     run_ends,
     shared_data,
 )
+from semsyntax.backends.stan.tilt import NO_TILT
 from semsyntax.families.ordinal.methods import method_for
 from semsyntax.families.ordinal.stan.data import (
     FUNCTIONS,
@@ -23,6 +24,7 @@ from semsyntax.families.ordinal.stan.data import (
     method_arguments,
     subset_data,
 )
+from semsyntax.families.ordinal.stan.stand_in import stand_in_data
 from semsyntax.families.ordinal.subsets import subsets_of
 from semsyntax.plan.coordinates import Coordinates
 from semsyntax.plan.parts import Plan
@@ -66,11 +68,18 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
     blocks, methods, data_by_subset, z_counts = [], [], [], []  # each with an entry for every subset
     for block in () if plan.prior_only else plan.blocks:
         method = method_for(plan, block)
-        for subset in subsets_of(block):
+        if method == "propagation":
+            parts = [(stand_in_data(block), 0)]
+        else:
+            parts = [
+                (subset_data(block, subset, method, plan.nodes), latent_z_count(block, subset, method))
+                for subset in subsets_of(block)
+            ]
+        for by_name, z_count in parts:
             blocks.append(block)
             methods.append(method)
-            data_by_subset.append(subset_data(block, subset, method, plan.nodes))
-            z_counts.append(latent_z_count(block, subset, method))
+            data_by_subset.append(by_name)
+            z_counts.append(z_count)
 
     z_ends = run_ends(z_counts)
     arrays: Arrays = {"scores_end": z_ends}
@@ -85,4 +94,4 @@ def bind(plan: Plan, coordinates: Coordinates) -> Binding:
         "variables": [len(block.names) for block in blocks],
         "fixed": [len(block.structure.covariates) for block in blocks],
     }
-    return Binding(source(), data, coordinates, z_ends[-1])
+    return Binding(source(), data | NO_TILT, coordinates, z_ends[-1])
