@@ -27,6 +27,7 @@ class Example:
     options: dict = field(default_factory=dict)  # of both simulate() and Model
     design: dict = field(default_factory=dict)  # of simulate() alone
     backends: tuple = ("stan", "jags")
+    method: str | None = None  # one that Stan computes itself, if by default it samples a stand-in
 
 
 EXAMPLES = {
@@ -38,9 +39,10 @@ EXAMPLES = {
     "ordinal": Example(
         "f =~ y1 + k*y2 + y3\ny4 ~ f",
         {"k": 1.2, "loading": 0.8, "y4 ~ f": 0.7, "y1 | t1": -1, "y1 | t2": 0.2},
-        {"conditional criteria", "modification_indices", "icc"},
+        {"conditional criteria", "icc"},
         {"ordered": {"y1": 3, "y2": 3, "y3": 2, "y4": 3}, "std_lv": True},
         backends=("stan",),  # JAGS would take minutes; statistical/test_ordinal.py compares it with Stan
+        method="quadrature",
     ),
     "two_level": Example(
         "level: 1\nf =~ y1 + k*y2 + y3\nf ~ x\nlevel: 2\ny1 ~ w\ny1 ~~ y1",
@@ -82,7 +84,8 @@ def test_exactly_one_family_applies(family):
 
 @each_family
 def test_the_shared_program_has_numpys_density(family):
-    density = Density(fit_of(family)._posterior.plan)  # which has what the sampler chose, such as a grid
+    fit = model_of(family).fit(method=EXAMPLES[family].method, draws=500, random_seed=1)
+    density = Density(fit._posterior.plan, exact=True)  # whose plan has the sampler's choices, such as a grid
     free, stan = points(density), FAMILIES[family].stan
     binding = stan.bind_shared(density.plan, density.coordinates)
     assert binding.source == stan.shared_source

@@ -91,7 +91,7 @@ def test_paths_sampled_as_standardized_values(name):
 def test_shared_ordinal_program(name):
     plan = replace(cases.ordinal(name)._plan, nodes=(15, 12, 17))
     for method in {"table", "quadrature", "pairwise"}.intersection(integration_of(plan.blocks[0]).methods):
-        density = Density(replace(plan, method=method))
+        density = Density(replace(plan, method=method), exact=method != "pairwise")
         free = points(density)
         binding = shared_ordinal.bind(density.plan, density.coordinates)
         # Stan's pairwise CDF is good to 1e-8, in each of some hundred cells.
