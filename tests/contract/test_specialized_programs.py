@@ -206,7 +206,8 @@ def test_printed_edited_and_exported_programs(tmp_path):
         fit.report(tmp_path / "report.html")
         assert says in (tmp_path / "report.html").read_text(encoding="utf-8")
 
-    edited = many_methods(None).fit(program=model.code("stan"), **short, random_seed=1)
+    # The sampled responses mix too slowly for a short run.
+    edited = many_methods(None).fit(program=model.code("stan"), tune=200, draws=1200, random_seed=1)
     cases.assert_same_estimates(
         *(fit.estimates(True).query("block in (1, 3, 4)") for fit in (edited, shared))
     )

@@ -51,8 +51,8 @@ model {
     vector[3] alpha = [intercept_p, intercept_d, 0]';
     // Psi has only the members of eta that have a residual: p, d.
     vector[2] psi_sd = [sd_p, sd_d]';
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[2, 3] Effects = mdivide_right_tri_low(Lambda, identity_matrix(3) - B);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[2, 3] Effects = Lambda * mdivide_left_tri_low(identity_matrix(3) - B, identity_matrix(3));
     vector[2] mu = Effects * alpha;
     // Psi is diagonal, so its SDs scale the columns one by one.
     matrix[2, 2] Sigma = tcrossprod(diag_post_multiply(Effects[:, 1:2], psi_sd));

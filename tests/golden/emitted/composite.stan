@@ -172,8 +172,8 @@ model {
     Psi[6, 5] = derived_own_covariance_b_t0;  // b ~~ t0
     Psi = symmetrize_from_lower_tri(Psi);
     vector[9] theta_sd = [0, 0, 0, 0, 0, 0, sd_t1, sd_t2, sd_t3]';
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[9, 9] Effects = mdivide_right_tri_low(Lambda, identity_matrix(9) - B);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[9, 9] Effects = Lambda * mdivide_left_tri_low(identity_matrix(9) - B, identity_matrix(9));
     vector[9] mu = nu + Effects * alpha;
     // Theta is diagonal, so its variances are added element by element.
     matrix[9, 9] Sigma = add_diag(quad_form_sym(Psi, Effects[:, {1, 2, 3, 4, 6, 7, 9}]'), square(theta_sd));

@@ -180,8 +180,8 @@ model {
     Theta[11, 9] = cor_y6_y8 * sd_y6 * sd_y8;
     Theta[10, 6] = cor_y3_y7 * sd_y3 * sd_y7;
     Theta = symmetrize_from_lower_tri(Theta);
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[11, 3] Effects = mdivide_right_tri_low(Lambda, identity_matrix(3) - B);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[11, 3] Effects = Lambda * mdivide_left_tri_low(identity_matrix(3) - B, identity_matrix(3));
     // Psi is diagonal, so its SDs scale the columns one by one.
     matrix[11, 11] Sigma = tcrossprod(diag_post_multiply(Effects, psi_sd)) + Theta;
 

@@ -105,8 +105,8 @@ model {
     vector[6] mu = [intercept_u1, intercept_u2, intercept_u3, intercept_v1, intercept_v2, intercept_v3]';
     vector[2] psi_sd = [sd_f, sd_g]';
     vector[6] theta_sd = [sd_u1, sd_u2, sd_u3, sd_v1, sd_v2, sd_v3]';
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[6, 2] Effects = mdivide_right_tri_low(Lambda, identity_matrix(2) - B);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[6, 2] Effects = Lambda * mdivide_left_tri_low(identity_matrix(2) - B, identity_matrix(2));
     matrix[6, 1] Pi = Effects * Gamma;  // the total effects of x on y
     // Psi is diagonal, so its SDs scale the columns one by one.
     // Theta is diagonal, so its variances are added element by element.

@@ -125,8 +125,8 @@ model {
     vector[4] mu = [intercept_a, 0, 0, 0]';
     vector[2] psi_sd = [sd_f, 1]';
     vector[4] theta_sd = [sd_a, 1, 1, 0]';
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[4, 2] Effects = mdivide_right_tri_low(Lambda, identity_matrix(2) - B);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[4, 2] Effects = Lambda * mdivide_left_tri_low(identity_matrix(2) - B, identity_matrix(2));
     matrix[4, 2] Pi = Effects * Gamma;  // the total effects of x on y
     // Psi is diagonal, so its SDs scale the columns one by one.
     // Theta is diagonal, so its variances are added element by element.

@@ -105,8 +105,8 @@ model {
     Gamma[3, 2] = slope_v1_b;
     vector[3] alpha = [intercept_a, 0, 0]';
     vector[3] psi_sd = [sd_a, 1, 1]';
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[3, 3] Effects = mdivide_right_tri_low(identity_matrix(3), identity_matrix(3) - B);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[3, 3] Effects = mdivide_left_tri_low(identity_matrix(3) - B, identity_matrix(3));
     vector[3] mu = Effects * alpha;
     matrix[3, 2] Pi = Effects * Gamma;  // the total effects of x on y
     // Psi is diagonal, so its SDs scale the columns one by one.

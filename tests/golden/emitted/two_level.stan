@@ -148,8 +148,8 @@ model {
     vector[2] alpha_w = [intercept_x, 0]';
     vector[2] psi_sd_w = [sd_x, sd_f]';
     vector[4] theta_sd_w = [0, sd_u1, sd_u2, sd_u3]';
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[4, 2] Effects_w = mdivide_right_tri_low(Lambda_w, identity_matrix(2) - B_w);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[4, 2] Effects_w = Lambda_w * mdivide_left_tri_low(identity_matrix(2) - B_w, identity_matrix(2));
     vector[4] mu_w = Effects_w * alpha_w;
     // Psi is diagonal, so its SDs scale the columns one by one.
     // Theta is diagonal, so its variances are added element by element.
@@ -167,8 +167,8 @@ model {
     vector[5] nu_b = [intercept_u1_l2, intercept_u2_l2, intercept_u3_l2, 0, 0]';
     vector[3] psi_sd_b = [sd_p_l2, sd_h_l2, sd_q_l2]';
     vector[5] theta_sd_b = [sd_u1_l2, sd_u2_l2, sd_u3_l2, 0, 0]';
-    // B is lower triangular, so substitution gives the total effects, with no inverse.
-    matrix[5, 3] Effects_b = mdivide_right_tri_low(Lambda_b, identity_matrix(3) - B_b);
+    // B is lower triangular, so forward substitution gives the total effects.
+    matrix[5, 3] Effects_b = Lambda_b * mdivide_left_tri_low(identity_matrix(3) - B_b, identity_matrix(3));
     vector[5] mu_b = nu_b + Effects_b * alpha_b;
     // Psi is diagonal, so its SDs scale the columns one by one.
     // Theta is diagonal, so its variances are added element by element.

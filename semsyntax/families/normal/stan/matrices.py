@@ -103,13 +103,14 @@ class Matrices:
         p, m = len(self.y), len(self.eta)
         if self._has_b:
             i_minus_b = f"identity_matrix({m}) - {self._named('B')}"
-            loadings = self._named("Lambda") if self._has_lambda else f"identity_matrix({m})"
+            loadings = self._named("Lambda") if self._has_lambda else ""
             if self._block.structure.b_lower_triangular:
-                yield "", "B is lower triangular, so substitution gives the total effects, with no inverse."
-                solved = f"mdivide_right_tri_low({loadings}, {i_minus_b})"
+                yield "", "B is lower triangular, so forward substitution gives the total effects."
+                # Stan differentiates a solve from the left as a whole, and one from the right term by term.
+                solved = product(loadings or "1", f"mdivide_left_tri_low({i_minus_b}, identity_matrix({m}))")
             else:
                 yield "", "B has feedback, so the total effects need a general solve."
-                solved = f"{loadings} / ({i_minus_b})"
+                solved = f"{loadings or f'identity_matrix({m})'} / ({i_minus_b})"
             yield f"matrix[{p}, {m}] {self._effects} = {solved};", ""
         mu, pi, q = self._named("mu"), self._named("Pi"), len(self.x)
         if mu not in (self._nu, self._alpha):
