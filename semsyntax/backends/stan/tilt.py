@@ -13,15 +13,15 @@ from semsyntax.backends.stan.processes import working_folder
 from semsyntax.errors import SemError
 from semsyntax.support.arrays import Array
 
-_REACH = (
-    3.5  # in posterior SDs. Further out, a likelihood that flattens would leave the quadratic a false peak.
-)
+# In posterior SDs. Further out, a likelihood that flattens would leave the quadratic a false peak.
+_REACH = 3.5
 NO_TILT: dict[str, Any] = {
     "n_tilt": 0,
-    **{
-        name: []
-        for name in ("tilt_whitening", "tilt_half_hessian", "tilt_centre", "tilt_slope", "tilt_reach")
-    },
+    "tilt_whitening": [],
+    "tilt_half_hessian": [],
+    "tilt_centre": [],
+    "tilt_slope": [],
+    "tilt_reach": [],
 }
 
 
